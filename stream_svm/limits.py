@@ -1,0 +1,9 @@
+"""The stated limits on input. Past one, a record is dead-lettered. See docs/messages.md."""
+
+MAX_MESSAGE_BYTES = 4 * 1024 * 1024
+MAX_KEY_BYTES = 16 * 1024
+MAX_ID_LENGTH = 1024
+MAX_NESTING = 32
+MAX_FEATURES_PER_EXAMPLE = 100_000
+MAX_CLASSES = 100
+MAX_WEIGHT = 1e9

@@ -1,0 +1,38 @@
+"""What a model tells of itself, for the metrics, `/model`, `model show` and `replay`."""
+
+from msgspec import Struct
+
+
+class Totals(Struct, frozen=True):
+    """Unweighted test-then-train sums over the examples this model learned itself.
+
+    They only rise: a rollback keeps them, and other shards' examples are not in them.
+    In a multiclass model the confusion counts are summed over the classes, each against the rest.
+    """
+
+    examples: int = 0
+    hinge_loss: float = 0.0
+    zero_one_loss: int = 0
+    inside_margin: int = 0
+    beyond_margin: int = 0
+    majority_errors: int = 0
+    true_positives: int = 0
+    false_positives: int = 0
+    true_negatives: int = 0
+    false_negatives: int = 0
+    drift_events: int = 0
+
+
+class Report(Struct, frozen=True):
+    """The model's state in a few numbers. "Recent" is about the last thousand examples."""
+
+    step: int
+    features: int
+    classes: list[str]
+    bias: float
+    weight_norm: float
+    objective: float
+    recent_hinge_loss: float
+    recent_zero_one_loss: float
+    recent_majority_error: float
+    totals: Totals

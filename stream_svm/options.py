@@ -1,0 +1,37 @@
+"""The options that `run` and `replay` share, as plain values."""
+
+from msgspec import Struct
+
+DEFAULT_MAX_FEATURES = 1_000_000
+DEFAULT_MAX_PENDING = 1_000_000
+
+
+class ModelOptions(Struct, frozen=True, kw_only=True):
+    """What a model is and how it reads features. These are stored with the model."""
+
+    lam: float | None = None
+    classes: tuple[str, ...] = ()
+    multiclass: bool = False
+    class_weight: tuple[str, ...] = ()
+    """Either ("balanced",) or items such as "spam=5"."""
+    text: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    max_features: int = DEFAULT_MAX_FEATURES
+
+
+class Fields(Struct, frozen=True, kw_only=True):
+    """Dotted paths to the parts of a message. A `features` of "." is the record itself."""
+
+    id: str = "id"
+    label: str = "label"
+    weight: str = "weight"
+    features: str = "features"
+
+
+class Patience(Struct, frozen=True, kw_only=True):
+    """How long, in record time, and how many examples may wait for a late label."""
+
+    wait_ms: int
+    max_pending: int = DEFAULT_MAX_PENDING
