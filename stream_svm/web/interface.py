@@ -1,0 +1,23 @@
+"""All that the routes ask of the daemon."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from stream_svm.errors import Fault
+
+
+class Service(Protocol):
+    """Every method may be called from any thread, and none changes the model."""
+
+    def alive(self) -> bool: ...
+
+    def not_ready(self) -> str | None:
+        """None when restored and serving, else the cause."""
+
+    def describe(self) -> dict[str, object] | None:
+        """The body of `/model`; None until a model is restored."""
+
+    def predict(
+        self, values: Sequence[bytes], explain: bool
+    ) -> list[dict[str, object] | Fault] | None:
+        """Scores messages, all at one step; None until a model is restored."""
