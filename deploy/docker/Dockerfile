@@ -1,0 +1,28 @@
+# From the repository's root: docker build -f deploy/docker/Dockerfile -t stream-svm:0.1.0 .
+FROM python:3.11.13-slim-bookworm AS base
+
+FROM base AS build
+COPY . /src
+RUN python -m venv /opt/stream-svm && /opt/stream-svm/bin/pip install --no-cache-dir /src
+
+FROM base
+COPY --from=build /opt/stream-svm /opt/stream-svm
+
+# numba files compiled code under the CPU it was made for. Naming one CPU, here and at run time,
+# makes the code compiled below serve on every machine.
+ARG CPU=generic
+ENV PATH=/opt/stream-svm/bin:$PATH \
+    NUMBA_CPU_NAME=$CPU \
+    NUMBA_CPU_FEATURES="" \
+    NUMBA_CACHE_DIR=/var/cache/stream-svm
+
+# numba ignores a cache that it cannot write to, so the daemon's user owns it.
+RUN useradd --uid 10001 --user-group --no-create-home stream-svm \
+    && install -d -o stream-svm -g stream-svm /var/cache/stream-svm
+USER 10001:10001
+COPY deploy/docker/warm_up.py /opt/warm_up.py
+RUN python /opt/warm_up.py
+
+EXPOSE 8000
+ENTRYPOINT ["stream-svm"]
+CMD ["run"]

@@ -1,0 +1,92 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: stream-svm
+spec:
+  # One for each shard, and one more as a hot standby. Kafka decides which is which.
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels: &selector
+      app.kubernetes.io/name: stream-svm
+      # The model's name, for the daemon and for Prometheus alike.
+      app.kubernetes.io/instance: stream-svm
+  template:
+    metadata:
+      labels: *selector
+    spec:
+      automountServiceAccountToken: false
+      # A Service called stream-svm would otherwise set STREAM_SVM_* variables of its own.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: *selector
+      initContainers:
+        # numba ignores a cache that it cannot write to, and the root file system is read-only.
+        - name: copy-kernel
+          image: stream-svm:0.1.0
+          command: [cp, -R, /var/cache/stream-svm/., /kernel]
+          securityContext: &confined
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: 100m, memory: 64Mi}
+            limits: {memory: 64Mi}
+          volumeMounts:
+            - {name: kernel, mountPath: /kernel}
+      containers:
+        - name: stream-svm
+          image: stream-svm:0.1.0
+          args: [run, --kafka-config, /etc/stream-svm/kafka.properties]
+          envFrom:
+            - configMapRef: {name: stream-svm}
+          env:
+            - name: STREAM_SVM_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.labels['app.kubernetes.io/instance']
+            - name: STREAM_SVM_HTTP_TOKEN
+              valueFrom:
+                secretKeyRef: {name: stream-svm, key: http-token}
+          ports:
+            - {name: http, containerPort: 8000}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 90
+          # Not /readyz: a restart does not help while the broker is away.
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # Memory follows --max-features and --max-pending. A CPU limit would only add latency.
+          resources:
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {memory: 3Gi}
+          securityContext: *confined
+          volumeMounts:
+            - {name: kafka, mountPath: /etc/stream-svm, readOnly: true}
+            - {name: kernel, mountPath: /var/cache/stream-svm}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: kafka
+          secret:
+            secretName: stream-svm
+            items: [{key: kafka.properties, path: kafka.properties}]
+        - {name: kernel, emptyDir: {}}
+        - {name: tmp, emptyDir: {}}

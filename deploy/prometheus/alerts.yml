@@ -1,0 +1,80 @@
+# What to do about each alert is in docs/runbook.md.
+groups:
+  - name: stream-svm-alerts
+    rules:
+      # The second half covers processes that are down or gone, and so export nothing.
+      - alert: StreamSVMNoActiveInstance
+        expr: |
+          sum by (model) (stream_svm_owned_shards * stream_svm_ready)
+            < max by (model) (stream_svm_shards)
+          or (
+            max by (model) (max_over_time(up{job="stream-svm"}[1d]))
+              unless on (model) stream_svm_shards
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.model }} has a shard that no ready process serves."
+          runbook: docs/runbook.md#streamsvmnoactiveinstance
+
+      # An idle shard commits nothing, so an old commit matters only while records wait.
+      - alert: StreamSVMStalled
+        expr: |
+          max by (model, shard) (stream_svm_consumer_lag) > 0
+          unless time() - max by (model, shard) (stream_svm_last_commit_timestamp_seconds) < 120
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.model }} has records waiting and commits nothing."
+          runbook: docs/runbook.md#streamsvmstalled
+
+      - alert: StreamSVMLagGrowing
+        expr: |
+          model:stream_svm_consumer_lag:sum > 10000
+          and deriv(model:stream_svm_consumer_lag:sum[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} is falling behind its input."
+          runbook: docs/runbook.md#streamsvmlaggrowing
+
+      # A long window and a floor on examples keep chance from raising it on a slow stream.
+      - alert: StreamSVMNoBetterThanBaseline
+        expr: |
+          sum by (model) (increase(stream_svm_zero_one_loss_total[1h]))
+            >= (sum by (model) (increase(stream_svm_majority_errors_total[1h])) > 0)
+          and sum by (model) (increase(stream_svm_examples_total[1h])) >= 500
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} errs as often as always guessing the commonest class."
+          runbook: docs/runbook.md#streamsvmnobetterthanbaseline
+
+      - alert: StreamSVMDrift
+        expr: sum by (model) (increase(stream_svm_drift_events_total[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.model }} has seen its error rise."
+          runbook: docs/runbook.md#streamsvmdrift
+
+      # It fires for as long as examples come without labels, and not when the whole stream rests.
+      - alert: StreamSVMLabelsStopped
+        expr: |
+          sum by (model) (increase(stream_svm_predictions_total[30m])) > 0
+          and sum by (model) (increase(stream_svm_examples_total[30m])) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} goes on predicting but has learned nothing for 30 minutes."
+          runbook: docs/runbook.md#streamsvmlabelsstopped
+
+      - alert: StreamSVMDeadLettersRising
+        expr: |
+          model:stream_svm_dead_letters:rate5m
+            / (model:stream_svm_dead_letters:rate5m + model:stream_svm_predictions:rate5m)
+          > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} cannot use more than 1% of its input."
+          runbook: docs/runbook.md#streamsvmdeadlettersrising

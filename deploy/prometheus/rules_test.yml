@@ -1,0 +1,175 @@
+# promtool test rules deploy/prometheus/rules_test.yml
+# Each test holds models that must raise its alert beside models that must not.
+rule_files: [recording.yml, alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: losses are weighted by each process's examples
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_examples_total{model="m", instance="a"}', values: 0+180x10}
+      - {series: 'stream_svm_examples_total{model="m", instance="b"}', values: 0+60x10}
+      - {series: 'stream_svm_examples_total{model="m", instance="standby"}', values: 0x10}
+      - {series: 'stream_svm_hinge_loss_total{model="m", instance="a"}', values: 0+60x10}
+      - {series: 'stream_svm_hinge_loss_total{model="m", instance="b"}', values: 0+60x10}
+      - {series: 'stream_svm_hinge_loss_total{model="m", instance="standby"}', values: 0x10}
+      - {series: 'stream_svm_examples_total{model="idle"}', values: 9x10}
+      - {series: 'stream_svm_hinge_loss_total{model="idle"}', values: 3x10}
+    promql_expr_test:
+      - expr: model:stream_svm_hinge_loss:mean5m
+        eval_time: 10m
+        exp_samples: [{labels: 'model:stream_svm_hinge_loss:mean5m{model="m"}', value: 0.5}]
+
+  - name: a shard reported by two processes counts once
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_consumer_lag{model="m", shard="0", instance="a"}', values: 5x1}
+      - {series: 'stream_svm_consumer_lag{model="m", shard="0", instance="b"}', values: 7x1}
+      - {series: 'stream_svm_consumer_lag{model="m", shard="1", instance="b"}', values: 20x1}
+    promql_expr_test:
+      - expr: model:stream_svm_consumer_lag:sum
+        eval_time: 1m
+        exp_samples: [{labels: 'model:stream_svm_consumer_lag:sum{model="m"}', value: 27}]
+
+  - name: no active instance
+    interval: 1m
+    input_series:
+      - {series: 'up{job="stream-svm", model="down"}', values: 0x20}
+      - {series: 'up{job="stream-svm", model="gone"}', values: 1x3 stale}
+      - {series: 'stream_svm_shards{model="gone"}', values: 1x3 stale}
+      - {series: 'stream_svm_shards{model="half"}', values: 2x20}
+      - {series: 'stream_svm_owned_shards{model="half"}', values: 1x20}
+      - {series: 'stream_svm_ready{model="half"}', values: 1x20}
+      - {series: 'stream_svm_shards{model="no-broker"}', values: 1x20}
+      - {series: 'stream_svm_owned_shards{model="no-broker"}', values: 1x20}
+      - {series: 'stream_svm_ready{model="no-broker"}', values: 0x20}
+      - {series: 'up{job="stream-svm", model="took-over", instance="a"}', values: 0x20}
+      - {series: 'up{job="stream-svm", model="took-over", instance="b"}', values: 1x20}
+      - {series: 'stream_svm_shards{model="took-over", instance="b"}', values: 1x20}
+      - {series: 'stream_svm_owned_shards{model="took-over", instance="b"}', values: 0x18 1 1}
+      - {series: 'stream_svm_ready{model="took-over", instance="b"}', values: 1x20}
+    promql_expr_test:
+      - expr: count by (model) (ALERTS{alertname="StreamSVMNoActiveInstance", alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{model="down"}', value: 1}
+          - {labels: '{model="gone"}', value: 1}
+          - {labels: '{model="half"}', value: 1}
+          - {labels: '{model="no-broker"}', value: 1}
+    alert_rule_test:
+      - {alertname: StreamSVMNoActiveInstance, eval_time: 1m, exp_alerts: []}
+
+  - name: stalled
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_consumer_lag{model="m", shard="0"}', values: 50x10}
+      - {series: 'stream_svm_consumer_lag{model="m", shard="1"}', values: 50x10}
+      - {series: 'stream_svm_last_commit_timestamp_seconds{model="m", shard="0"}', values: 0+60x10}
+      - {series: 'stream_svm_last_commit_timestamp_seconds{model="m", shard="1"}', values: 0x10}
+      - {series: 'stream_svm_consumer_lag{model="idle"}', values: 0x10}
+      - {series: 'stream_svm_last_commit_timestamp_seconds{model="idle"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: StreamSVMStalled, eval_time: 4m, exp_alerts: []}
+      - alertname: StreamSVMStalled
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: m, shard: "1", severity: critical}
+            exp_annotations:
+              summary: m has records waiting and commits nothing.
+              runbook: docs/runbook.md#streamsvmstalled
+
+  - name: lag growing
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_consumer_lag{model="m"}', values: 0+5000x30}
+      - {series: 'stream_svm_consumer_lag{model="catching-up"}', values: 900000-5000x30}
+      - {series: 'stream_svm_consumer_lag{model="slight"}', values: 0+10x30}
+    alert_rule_test:
+      - {alertname: StreamSVMLagGrowing, eval_time: 10m, exp_alerts: []}
+      - alertname: StreamSVMLagGrowing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: m is falling behind its input.
+              runbook: docs/runbook.md#streamsvmlaggrowing
+
+  - name: no better than the baseline
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_examples_total{model="m"}', values: 0+100x60}
+      - {series: 'stream_svm_zero_one_loss_total{model="m"}', values: 0+30x60}
+      - {series: 'stream_svm_majority_errors_total{model="m"}', values: 0+30x60}
+      - {series: 'stream_svm_examples_total{model="good"}', values: 0+100x60}
+      - {series: 'stream_svm_zero_one_loss_total{model="good"}', values: 0+10x60}
+      - {series: 'stream_svm_majority_errors_total{model="good"}', values: 0+30x60}
+      - {series: 'stream_svm_examples_total{model="one-class"}', values: 0+100x60}
+      - {series: 'stream_svm_zero_one_loss_total{model="one-class"}', values: 0x60}
+      - {series: 'stream_svm_majority_errors_total{model="one-class"}', values: 0x60}
+      - {series: 'stream_svm_examples_total{model="slow"}', values: 0+3x60}
+      - {series: 'stream_svm_zero_one_loss_total{model="slow"}', values: 0+2x60}
+      - {series: 'stream_svm_majority_errors_total{model="slow"}', values: 0+1x60}
+    alert_rule_test:
+      - {alertname: StreamSVMNoBetterThanBaseline, eval_time: 10m, exp_alerts: []}
+      - alertname: StreamSVMNoBetterThanBaseline
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: m errs as often as always guessing the commonest class.
+              runbook: docs/runbook.md#streamsvmnobetterthanbaseline
+
+  - name: drift
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_drift_events_total{model="m"}', values: 0x5 1x30}
+      - {series: 'stream_svm_drift_events_total{model="restarted"}', values: 3x5 0x30}
+    alert_rule_test:
+      - {alertname: StreamSVMDrift, eval_time: 30m, exp_alerts: []}
+      - alertname: StreamSVMDrift
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: m, severity: info}
+            exp_annotations:
+              summary: m has seen its error rise.
+              runbook: docs/runbook.md#streamsvmdrift
+
+  - name: labels stopped
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_predictions_total{model="m"}', values: 0+100x180}
+      - {series: 'stream_svm_examples_total{model="m"}', values: 0+100x10 1000x170}
+      - {series: 'stream_svm_predictions_total{model="resting"}', values: 0+100x10 1000x170}
+      - {series: 'stream_svm_examples_total{model="resting"}', values: 0+100x10 1000x170}
+      - {series: 'stream_svm_predictions_total{model="good", instance="a"}', values: 0+100x180}
+      - {series: 'stream_svm_examples_total{model="good", instance="a"}', values: 0+1x180}
+      - {series: 'stream_svm_examples_total{model="good", instance="standby"}', values: 0x180}
+    alert_rule_test:
+      - {alertname: StreamSVMLabelsStopped, eval_time: 35m, exp_alerts: []}
+      - alertname: StreamSVMLabelsStopped
+        eval_time: 50m
+        exp_alerts: &unlabelled
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: m goes on predicting but has learned nothing for 30 minutes.
+              runbook: docs/runbook.md#streamsvmlabelsstopped
+      - {alertname: StreamSVMLabelsStopped, eval_time: 3h, exp_alerts: *unlabelled}
+
+  - name: dead letters rising
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_predictions_total{model="m"}', values: 0x20}
+      - {series: 'stream_svm_dead_letters_total{model="m", reason="malformed"}', values: 0+50x20}
+      - {series: 'stream_svm_predictions_total{model="few"}', values: 0+1000x20}
+      - {series: 'stream_svm_dead_letters_total{model="few", reason="malformed"}', values: 0+5x20}
+      - {series: 'stream_svm_predictions_total{model="idle"}', values: 9x20}
+      - {series: 'stream_svm_dead_letters_total{model="idle", reason="malformed"}', values: 9x20}
+    alert_rule_test:
+      - {alertname: StreamSVMDeadLettersRising, eval_time: 5m, exp_alerts: []}
+      - alertname: StreamSVMDeadLettersRising
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: m cannot use more than 1% of its input.
+              runbook: docs/runbook.md#streamsvmdeadlettersrising

@@ -1,0 +1,80 @@
+"""The files of deploy/, each checked by its own tool. test_running.py runs what they say."""
+
+import re
+import shutil
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from stream_svm import __version__
+from tests.support.deployment import DEPLOY, ROOT, compose_config, manifests, program, run
+
+PROMETHEUS = DEPLOY / "prometheus"
+
+
+def test_compose_pins_images_and_publishes_on_loopback_only():
+    for name, service in compose_config()["services"].items():
+        assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"]), name
+        for port in service.get("ports", []):
+            assert port["host_ip"] == "127.0.0.1", name
+            assert service["healthcheck"]["test"], name
+
+
+def test_grafana_is_pointed_at_what_compose_mounts_and_serves():
+    services = compose_config()["services"]
+    mounts = {mount["target"]: mount["source"] for mount in services["grafana"]["volumes"]}
+    provisioning = ROOT / mounts["/etc/grafana/provisioning"]
+    (provider,) = yaml.safe_load((provisioning / "dashboards/stream-svm.yml").read_text())[
+        "providers"
+    ]
+    home = services["grafana"]["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
+    folder, _, name = home.rpartition("/")
+    assert folder == provider["options"]["path"]
+    assert (ROOT / mounts[folder] / name).is_file()
+    sources = yaml.safe_load((provisioning / "datasources/prometheus.yml").read_text())
+    port = services["prometheus"]["ports"][0]["target"]
+    assert sources["datasources"][0]["url"] == f"http://prometheus:{port}"
+
+
+@pytest.mark.parametrize("kind", ["ConfigMap", "Deployment", "PodDisruptionBudget", "Service"])
+def test_manifests_fit_the_kubernetes_schema(kind):
+    assert manifests(kind)
+    for manifest in manifests(kind):
+        kubernetes_validate.validate(manifest, kubernetes_validate.latest_version(), strict=True)
+
+
+def test_the_deployment_runs_this_version_with_a_standby():
+    (deployment,), (settings,) = manifests("Deployment"), manifests("ConfigMap")
+    pod = deployment["spec"]["template"]["spec"]
+    images = {container["image"] for container in pod["initContainers"] + pod["containers"]}
+    assert images == {f"stream-svm:{__version__}"}
+    assert deployment["spec"]["replicas"] == int(settings["data"]["STREAM_SVM_SHARDS"]) + 1
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    text = (DEPLOY / "systemd/stream-svm.service").read_text()
+    unit = tmp_path / "stream-svm.service"
+    unit.write_text(text.replace("/opt/stream-svm/bin/stream-svm", shutil.which("true")))
+    # An unknown setting is only warned of, so the exit status is not enough.
+    assert unit.name not in run(program("systemd-analyze"), "verify", unit).stderr
+
+
+@pytest.mark.parametrize("name", ["prometheus.yml", "kubernetes.yml"])
+def test_promtool_accepts_the_configuration_and_its_rules(name):
+    checked = run(program("promtool"), "check", "config", "--lint-fatal", PROMETHEUS / name)
+    assert "2 rule files found" in checked.stdout
+
+
+def test_each_alert_fires_and_stays_quiet_when_it_should():
+    tested = run(program("promtool"), "test", "rules", PROMETHEUS / "rules_test.yml")
+    assert "SUCCESS" in tested.stdout
+
+
+def test_each_alert_has_a_test_and_a_runbook_entry():
+    (group,) = yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"]
+    for rule in group["rules"]:
+        name = rule["alert"]
+        assert f"alertname: {name}," in (PROMETHEUS / "rules_test.yml").read_text()
+        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert f"\n## {name}\n" in (ROOT / "docs/runbook.md").read_text()

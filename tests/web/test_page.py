@@ -1,0 +1,133 @@
+import shutil
+import time
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from stream_svm.web import curve
+from stream_svm.web.server import serving, url
+from tests.support.needs import missing
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+TAG = '<img src=x onerror="document.title=1"><b>bold</b>'
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        missing("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+
+
+@pytest.fixture
+def page(browser):
+    """A tab that fails its test if a script throws or the security policy refuses anything."""
+    page = browser.new_page()
+    errors = []
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
+    yield page
+    page.close()
+    assert errors == []
+
+
+@contextmanager
+def site(service, token=None):
+    with serving(service, service.registry, ("127.0.0.1", 0), token) as address:
+        yield url(address)
+
+
+def test_a_late_visitor_sees_the_figures_and_the_curve_so_far(service, page, monkeypatch):
+    monkeypatch.setattr(curve, "INTERVAL_SECONDS", 0.01)
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    with site(service) as home:
+        while len(page.request.get(f"{home}/curve").json()) < 30:
+            time.sleep(0.05)
+        page.goto(home)
+        expect(page.locator("#chart polyline")).to_have_count(3)
+        lines = page.evaluate("""Object.fromEntries([...document.querySelectorAll("polyline")]
+            .map((line) => [line.classList[0], [...line.points].map((point) => point.y)]))""")
+    assert len(lines["hinge"]) >= 30
+    majority, hinge, zero_one = (lines[name][0] for name in ("majority", "hinge", "zero-one"))
+    assert (zero_one - hinge) / (hinge - majority) == pytest.approx(0.22 / 0.14, rel=1e-3)
+    shown = {"step": "2,000", "hinge": "0.300", "zero-one": "8.0%", "majority": "44.0%"}
+    shown |= {"wrong": "10.0%", "inside": "30.0%", "beyond": "60.0%"}
+    assert {name: page.inner_text(f"#{name}") for name in shown} == shown
+    assert all(address.startswith(home) for address in requests)
+
+
+def test_names_that_look_like_html_stay_text(service, page):
+    service.name = TAG
+    service.strongest = [[TAG, 2.0]]
+    with site(service) as home:
+        page.goto(home)
+        expect(page.locator("#strongest bdi")).to_have_text([TAG])
+        page.click("#try button")
+        expect(page.locator("#contributions bdi")).to_have_text([TAG, "bias"])
+        page.fill("#example", TAG)
+        page.click("#try button")
+        expect(page.locator("#verdict")).to_have_text(f"no features in {TAG}")
+    assert page.inner_text("#name") == TAG
+    assert page.locator("img, b").count() == 0
+    assert page.title() == "stream-svm"
+
+
+def test_the_bars_of_an_explanation_add_up_to_the_score(service, page):
+    service.strongest = [[f"word={n}", n - 5.0] for n in range(15)]
+    with site(service) as home:
+        page.goto(home)
+        page.fill("#example", '{"features": {"word": "1"}}')
+        page.click("#try button")
+        expect(page.locator("#verdict")).to_contain_text("score 30.250")
+    assert service.asked == [([b'{"features": {"word": "1"}}'], True)]
+    values = page.locator("#contributions span").all_inner_texts()
+    assert sum(float(value.replace("−", "-")) for value in values) == 30.25
+
+
+def test_the_page_asks_for_the_token(service, page):
+    with site(service, "s3crét") as home:
+        page.goto(home)
+        page.fill("#token", "guess")
+        page.click("#login button")
+        expect(page.locator("#status")).to_have_text("wrong token")
+        expect(page.locator("#live")).to_be_hidden()
+        page.fill("#token", "s3crét")
+        page.click("#login button")
+        expect(page.locator("#step")).to_have_text("2,000")
+        expect(page.locator("#login")).to_be_hidden()
+        assert page.url == f"{home}/"
+
+
+def test_the_page_tells_of_trouble(service, page):
+    service.restored, service.trouble = False, "restoring"
+    with site(service) as home:
+        page.goto(home)
+        expect(page.locator("#status.trouble")).to_have_text("restoring")
+        service.restored, service.trouble = True, "the broker does not answer"
+        expect(page.locator("#status.trouble")).to_have_text("the broker does not answer")
+        service.trouble = None
+        expect(page.locator("#status:not(.trouble)")).to_have_text("active")
+    expect(page.locator("#status.trouble")).to_have_text("the daemon does not answer")
+
+
+def test_long_names_do_not_widen_a_narrow_page(service, page):
+    service.name = "n" * 200
+    service.strongest = [["w" * 500, 1e200]]
+    page.set_viewport_size({"width": 340, "height": 700})
+    with site(service) as home:
+        page.goto(home)
+        expect(page.locator("#strongest li")).to_have_count(1)
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
