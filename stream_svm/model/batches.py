@@ -12,6 +12,8 @@ Ints = NDArray[np.int64]
 
 UNLABELLED = -1
 SCORE_NOW = -1
+NO_CLASS = -1
+"""What a `--multiclass` model predicts until it has been taught a class."""
 
 
 class Packed(NamedTuple):

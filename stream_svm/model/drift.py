@@ -1,0 +1,47 @@
+"""Drift events: rises in the error, found by river's ADWIN. They only report.
+
+The detector is fed the errors of each block of BLOCK examples. The blocks it has seen since it
+last started are part of the model's state, so a restored model rebuilds it exactly.
+"""
+
+from collections.abc import Iterable
+
+# The compiled core of river.drift.ADWIN. That module imports SciPy, which takes over a second.
+from river._river_rust.drift import AdaptiveWindowing
+
+from stream_svm.model.state import DRIFT_BLOCKS, State
+
+BLOCK = 32
+NO_BLOCK = 255
+ADWIN_SETTINGS = {"clock": 2, "max_buckets": 5, "min_window_length": 5, "grace_period": 10}
+DELTA = 0.0001
+UNIT = 4.0
+"""ADWIN's threshold has a term that assumes values of about 0 to 1, and that would hide a burst
+of errors in a block's mean. So a block's value is its errors over this, not over BLOCK."""
+
+
+class DriftDetector:
+    """Follows one model's `State.blocks`. Make a new one if anything else changes those."""
+
+    def __init__(self) -> None:
+        self._window: AdaptiveWindowing | None = None
+
+    def update(self, state: State, blocks: Iterable[int]) -> None:
+        held = int(state.totals["blocks"][0])
+        for errors in blocks:
+            if held == DRIFT_BLOCKS:
+                held //= 2
+                state.blocks[:held] = state.blocks[held:]
+                self._window = None
+            if self._window is None:
+                self._window = AdaptiveWindowing(delta=DELTA, **ADWIN_SETTINGS)
+                for earlier in state.blocks[:held].tolist():
+                    self._window.update(earlier / UNIT)
+            state.blocks[held] = errors
+            held += 1
+            if self._window.update(errors / UNIT):
+                # ADWIN has dropped the blocks from before the change.
+                after = self._window.get_total() / self._window.get_width()
+                state.totals["drift_events"] += after > state.blocks[:held].mean() / UNIT
+                held, self._window = 0, None
+        state.totals["blocks"] = held

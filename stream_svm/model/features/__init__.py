@@ -1,0 +1,1 @@
+"""From raw features to a sparse vector: bytes, then named tokens, then rows and values."""

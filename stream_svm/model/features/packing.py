@@ -1,0 +1,99 @@
+"""Python objects to checked MessagePack: one encode for the batch, and one compiled pass."""
+
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import msgspec
+import numpy as np
+
+from stream_svm.errors import Fault, Reason
+from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
+from stream_svm.model.batches import Ints, Packed
+from stream_svm.model.compiled import entry_point
+from stream_svm.model.features import walk as outcomes
+from stream_svm.model.features.tokens import Tokens
+from stream_svm.model.features.walk import FINE, Rules, walk
+from stream_svm.model.features.wire import Bytes, read_item, skip_item
+
+_FAULTS = {
+    outcomes.NOT_A_CONTAINER: (Reason.BAD_FEATURE, "the features must be an object or a list"),
+    outcomes.TOO_DEEP: (Reason.TOO_DEEP, f"{{}} is nested more than {MAX_NESTING} deep"),
+    outcomes.TOO_MANY: (
+        Reason.TOO_MANY_FEATURES,
+        f"the example passes {MAX_FEATURES_PER_EXAMPLE:,} features at {{}}",
+    ),
+    outcomes.BAD_KEY: (Reason.BAD_FEATURE, "{} has a key that is neither a string nor a number"),
+    outcomes.BAD_TYPE: (
+        Reason.BAD_FEATURE,
+        "{} is not a number, boolean, string, list or object; --ignore leaves it out",
+    ),
+    outcomes.NOT_A_NUMBER: (Reason.BAD_FEATURE, "{} is not a number, but --numeric names it"),
+}
+
+
+def _stand_in(value: object) -> object:
+    """What to encode for a type that MessagePack lacks. Bytes end as a fault with a name."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    return next((plain(value) for plain in (float, int, str) if isinstance(value, plain)), b"")
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_stand_in, decimal_format="number").encode
+_UNENCODABLE = (OverflowError, ValueError, RecursionError)
+
+
+def _tidy(value: object, depth: int = 0) -> object:
+    """Rewrite what the encoder refuses: huge integers, lone surrogates, bottomless nesting."""
+    if depth > MAX_NESTING:
+        return None
+    if isinstance(value, Mapping):
+        return {_tidy(str(key)): _tidy(member, depth + 1) for key, member in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_tidy(member, depth + 1) for member in value]
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        return float(value) if abs(value) <= sys.float_info.max else math.inf
+    return value
+
+
+def _encode_one(example: object) -> msgspec.Raw:
+    with suppress(*_UNENCODABLE):
+        return msgspec.Raw(_encode(example))
+    with suppress(*_UNENCODABLE):
+        return msgspec.Raw(_encode(_tidy(example)))
+    return msgspec.Raw(_encode(b""))
+
+
+@entry_point
+def _check(data: Bytes, rules: Rules, tokens: Tokens, bounds: Ints, i: int) -> tuple[int, int, int]:
+    """Fill `bounds` from example i on. Stop at a fault: its example, outcome and name's length."""
+    bounds[0] = read_item(data, 0)[2]
+    while i < len(bounds) - 1:
+        outcome, length, bounds[i + 1] = walk(data, bounds[i], rules, tokens)
+        if outcome != FINE:
+            bounds[i + 1] = skip_item(data, bounds[i])
+            return i, outcome, length
+        i += 1
+    return i, FINE, 0
+
+
+def pack(features: Sequence[object], rules: Rules, tokens: Tokens) -> Packed:
+    try:
+        data = _encode(features if isinstance(features, list) else list(features))
+    except _UNENCODABLE:
+        data = _encode([_encode_one(example) for example in features])
+    packed = Packed(data, np.empty(len(features) + 1, np.int64), {})
+    view = np.frombuffer(data, np.uint8)
+    i = -1
+    while True:
+        i, outcome, length = _check(view, rules, tokens, packed.bounds, i + 1)
+        if outcome == FINE:
+            return packed
+        reason, detail = _FAULTS[outcome]
+        field = tokens.path[:length].tobytes().decode(errors="ignore")
+        packed.faults[i] = Fault(reason, detail.format(f"feature {field!r}" if field else "it"))

@@ -1,0 +1,110 @@
+"""Free text in any script, as a set of words and of pairs of neighbouring words.
+
+A word is a run of letters and digits, case-folded. A symbol is a word by itself, and so is each
+character of a script that is written without spaces, whose pairs are then character bigrams.
+"""
+
+import unicodedata
+from functools import cache
+
+import numpy as np
+
+from stream_svm.model.batches import Ints
+from stream_svm.model.compiled import compiled
+from stream_svm.model.features.tokens import PAIR, WORD, Name, Tokens, emit, spell
+from stream_svm.model.features.wire import Bytes
+
+SPACE, LETTER, ALONE = range(3)
+
+_UNSPACED = (
+    (0x0E00, 0x1100),  # Thai, Lao, Tibetan, Myanmar
+    (0x1780, 0x1800),  # Khmer
+    (0x3040, 0x3130),  # kana, bopomofo
+    (0x3400, 0xA4D0),  # Han, Yi
+    (0xAC00, 0xD7B0),  # Hangul, whose words carry their particles
+    (0xF900, 0xFB00),  # more Han
+    (0xFF66, 0xFFA0),  # half-width kana
+)
+_ROLES = {"L": LETTER, "M": LETTER, "N": LETTER, "P": ALONE, "S": ALONE}
+
+
+@cache
+def alphabet() -> Ints:
+    """For each character of the basic plane: its role, plus 256 times its folded UTF-8 bytes.
+
+    The bytes are zero if folding leaves the character as it is.
+    """
+    characters = list(map(chr, range(0x10000)))
+    table = np.array([_ROLES.get(kind[0], SPACE) for kind in map(unicodedata.category, characters)])
+    for start, end in _UNSPACED:
+        table[start:end] = ALONE
+    for code, character in enumerate(characters):
+        folded = unicodedata.normalize("NFKC", character).casefold()
+        if folded != character and len(spelling := folded.encode()) < 7:
+            table[code] += int.from_bytes(spelling, "little") << 8
+    return table
+
+
+@compiled
+def _read_character(data: Bytes, at: int, letters: Ints) -> tuple[int, int]:
+    """Return a character's entry in the alphabet, and where the next one starts."""
+    first = data[np.uint64(at)]
+    if first < 0x80:
+        return letters[first], at + 1
+    if first < 0xE0:
+        return letters[(first & 31) << 6 | data[at + 1] & 63], at + 2
+    if first < 0xF0:
+        return letters[(first & 15) << 12 | (data[at + 1] & 63) << 6 | data[at + 2] & 63], at + 3
+    return ALONE, at + 4
+
+
+@compiled
+def _next_word(data: Bytes, at: int, end: int, letters: Ints) -> tuple[int, int]:
+    """Return the bounds of the first word from `at` on. They are equal if there is none."""
+    start = at
+    while at < end:
+        entry, after = _read_character(data, at, letters)
+        role = entry & 255
+        if role != LETTER and at > start:
+            break
+        if role == ALONE:
+            return at, after
+        if role == SPACE:
+            start = after
+        at = after
+    return start, at
+
+
+@compiled
+def _spell_word(path: Bytes, name: Name, data: Bytes, at: int, end: int, letters: Ints) -> Name:
+    while at < end:
+        entry, after = _read_character(data, at, letters)
+        folded = entry >> 8
+        if not folded:
+            for i in range(at, after):
+                name = spell(path, name, data[np.uint64(i)])
+        while folded:
+            name = spell(path, name, folded & 255)
+            folded >>= 8
+        at = after
+    return name
+
+
+@compiled
+def emit_text(
+    tokens: Tokens, count: int, field: Name, data: Bytes, at: int, end: int, letters: Ints
+) -> int:
+    """Add the tokens "field:word" and "field:word next", and return the new count."""
+    prefix = word = spell(tokens.path, field, ord(":"))
+    first = True
+    while True:
+        start, at = _next_word(data, at, end, letters)
+        if start == at:
+            return count
+        if not first:
+            pair = spell(tokens.path, word, ord(" "))
+            pair = _spell_word(tokens.path, pair, data, start, at, letters)
+            count = emit(tokens, count, pair, field[1], PAIR, 1.0)
+        word = _spell_word(tokens.path, prefix, data, start, at, letters)
+        count = emit(tokens, count, word, field[1], WORD, 1.0)
+        first = False

@@ -1,0 +1,142 @@
+"""Tokens: an example's features, each with a name, that name's 64-bit hash, and a value.
+
+Names are spelled piece by piece into `Tokens.path` and hashed on the way (FNV-1a), so a nested
+{"a": {"b": 1}} and a flat {"a.b": 1} are the same token. The hash covers the whole name; only
+the first MAX_NAME_BYTES of its spelling are kept.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
+from stream_svm.model.compiled import compiled
+from stream_svm.model.features.wire import Bytes
+
+Records = NDArray[Any]
+Name = tuple[np.uint64, int]
+"""The hash of the bytes spelled so far, and how many of them `Tokens.path` holds."""
+
+MAX_NAME_BYTES = 256
+FULL = MAX_FEATURES_PER_EXAMPLE + 1
+NUMBER, CATEGORY, WORD, PAIR = range(4)
+
+EMPTY_HASH = np.uint64(0xCBF29CE484222325)
+_PRIME = np.uint64(0x100000001B3)
+_SEEN_SLOTS = 1 << 18
+
+_TOKEN = np.dtype(
+    [
+        ("key", "u8"),
+        ("value", "f8"),
+        ("kind", "i4"),
+        ("start", "i4"),  # of its name in Tokens.letters
+        ("length", "i2"),
+        ("field_length", "i2"),  # of "country" in "country=NL"
+        ("slot", "i4"),  # in Tokens.seen
+    ],
+    align=True,
+)
+_FRAME = np.dtype(
+    [("key", "u8"), *((field, "i8") for field in ("length", "mode", "kind", "size", "done"))],
+    align=True,
+)
+
+
+class Tokens(NamedTuple):
+    """Working space for one example at a time. Nothing in it outlives the example."""
+
+    items: Records
+    letters: Bytes
+    path: Bytes
+    seen: NDArray[np.int32]
+    frames: Records
+
+
+def new_tokens() -> Tokens:
+    return Tokens(
+        items=np.zeros(FULL, _TOKEN),
+        letters=np.zeros(FULL * MAX_NAME_BYTES, np.uint8),
+        path=np.zeros(2 * MAX_NAME_BYTES, np.uint8),
+        seen=np.zeros(_SEEN_SLOTS, np.int32),
+        frames=np.zeros(MAX_NESTING, _FRAME),
+    )
+
+
+def hash_name(name: str) -> int:
+    """The key that spelling `name` arrives at."""
+    key = int(EMPTY_HASH)
+    for byte in name.encode(errors="replace"):
+        key = (key ^ byte) * int(_PRIME) % 2**64
+    return key
+
+
+@compiled
+def scatter(key: np.uint64) -> int:
+    """Spread a key's bits into a non-negative number, for choosing a slot."""
+    mixed = (key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return np.int64(mixed >> np.uint64(32)).item()
+
+
+@compiled
+def spell(path: Bytes, name: Name, byte: int) -> Name:
+    key, length = name
+    path[np.uint64(length)] = byte
+    return (key ^ np.uint64(byte)) * _PRIME, min(length + 1, MAX_NAME_BYTES)
+
+
+@compiled
+def spell_bytes(path: Bytes, name: Name, data: Bytes, start: int, end: int) -> Name:
+    for at in range(start, end):
+        name = spell(path, name, data[np.uint64(at)])
+    return name
+
+
+@compiled
+def spell_digits(path: Bytes, name: Name, number: np.uint64, decimals: int) -> Name:
+    """Spell number / 10**decimals in full, with no exponent."""
+    ten = np.uint64(10)
+    unit, places = np.uint64(1), 0
+    while places < decimals or number // ten >= unit:
+        unit, places = unit * ten, places + 1
+    for place in range(places, -1, -1):
+        name = spell(path, name, ord("0") + np.int64(number // unit % ten).item())
+        if place == decimals and decimals:
+            name = spell(path, name, ord("."))
+        unit //= ten
+    return name
+
+
+@compiled
+def _is_repeat(tokens: Tokens, count: int, key: np.uint64) -> bool:
+    """Look `key` up among this example's tokens, and claim a slot for it if it is new.
+
+    A slot counts only if its token points back at it, so the table never needs clearing.
+    """
+    slot = scatter(key) & (_SEEN_SLOTS - 1)
+    while tokens.seen[slot] < count and tokens.items[tokens.seen[slot]].slot == slot:
+        if tokens.items[tokens.seen[slot]].key == key:
+            return True
+        slot = (slot + 1) & (_SEEN_SLOTS - 1)
+    tokens.seen[slot] = count
+    tokens.items[count].slot = slot
+    return False
+
+
+@compiled
+def emit(tokens: Tokens, count: int, name: Name, field_length: int, kind: int, value: float) -> int:
+    """Add a token and return the new count, which stops at FULL. Tags and words count once."""
+    key, length = name
+    if count >= FULL:
+        return count
+    token = tokens.items[count]
+    token.slot = -1
+    if kind != NUMBER and _is_repeat(tokens, count, key):
+        return count
+    start = tokens.items[count - 1].start + tokens.items[count - 1].length if count else 0
+    for i in range(length):
+        tokens.letters[np.uint64(start + i)] = tokens.path[i]
+    token.key, token.value, token.kind = key, value, kind
+    token.start, token.length, token.field_length = start, length, field_length
+    return count + 1

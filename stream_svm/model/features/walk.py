@@ -1,0 +1,190 @@
+"""The walk over one packed example, which flattens it into tokens.
+
+| Value                      | Token                        |
+|----------------------------|------------------------------|
+| number or boolean          | `amount`, with that value    |
+| string                     | `country=NL`                 |
+| object                     | `user.age`, and so on        |
+| list of numbers or objects | `vector.0`, `vector.1`, ...  |
+| list of strings            | `tags=red`, `tags=round`     |
+| string under `--text`      | `note:free`, `note:free gin` |
+| null, NaN, infinity        | none                         |
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_svm.errors import BadUsage
+from stream_svm.limits import MAX_NESTING
+from stream_svm.model.batches import Ints
+from stream_svm.model.compiled import compiled, entry_point
+from stream_svm.model.features import wire
+from stream_svm.model.features.text import alphabet, emit_text
+from stream_svm.model.features.tokens import (
+    CATEGORY,
+    EMPTY_HASH,
+    FULL,
+    NUMBER,
+    Name,
+    Tokens,
+    emit,
+    hash_name,
+    spell,
+    spell_bytes,
+    spell_digits,
+)
+from stream_svm.model.features.values import parse_number, spell_scalar
+from stream_svm.model.features.wire import Bytes
+from stream_svm.options import ModelOptions
+
+BY_TYPE, NUMERIC, CATEGORICAL, TEXT, IGNORE = range(5)
+FINE, NOT_A_CONTAINER, TOO_DEEP, TOO_MANY, BAD_KEY, BAD_TYPE, NOT_A_NUMBER = range(7)
+
+_MODES = {"numeric": NUMERIC, "categorical": CATEGORICAL, "text": TEXT, "ignore": IGNORE}
+
+
+class Rules(NamedTuple):
+    """How to read the fields that the options name. The longest path that matches decides."""
+
+    keys: NDArray[np.uint64]
+    modes: Ints
+    alphabet: Ints
+
+
+def rules_for(options: ModelOptions) -> Rules:
+    flags: dict[str, str] = {}
+    for flag in _MODES:
+        for field in getattr(options, flag):
+            if flags.setdefault(field, flag) != flag:
+                raise BadUsage(f"--{flags[field]} and --{flag} both name {field!r}: keep one")
+    return Rules(
+        keys=np.array([hash_name(field) for field in flags], np.uint64),
+        modes=np.array([_MODES[flag] for flag in flags.values()], np.int64),
+        alphabet=alphabet() if options.text else np.zeros(0, np.int64),
+    )
+
+
+@compiled
+def _mode_of(rules: Rules, name: Name, inherited: int) -> int:
+    for i in range(len(rules.keys)):
+        if rules.keys[i] == name[0]:
+            return int(rules.modes[i])
+    return inherited
+
+
+@compiled
+def _spell_key(
+    path: Bytes, name: Name, mode: int, rules: Rules, data: Bytes, start: int, end: int
+) -> tuple[Name, int]:
+    """A dot inside a key ends a path just as nesting does, so a rule may match there."""
+    for at in range(start, end):
+        byte = data[np.uint64(at)]
+        if byte == ord("."):
+            mode = _mode_of(rules, name, mode)
+        name = spell(path, name, byte)
+    return name, mode
+
+
+@compiled
+def _open(frame: Any, name: Name, mode: int, kind: int, size: int) -> None:
+    frame.key, frame.length = name
+    frame.mode, frame.kind, frame.size, frame.done = mode, kind, size, 0
+
+
+@compiled
+def _is_tag(kind: int, mode: int) -> bool:
+    """Whether a list's member is named by its value and not by its position."""
+    if kind == wire.STRING:
+        return mode != NUMERIC
+    return kind < wire.STRING and CATEGORICAL <= mode <= TEXT
+
+
+@compiled
+def _read_member(
+    data: Bytes, at: int, rules: Rules, path: Bytes, frame: Any, nested: bool
+) -> tuple[Name, int, int, int, int]:
+    """Return the name and mode of a container's next member, and then what `read_item` does."""
+    name, mode = (frame.key, frame.length), frame.mode
+    kind, payload, at = wire.read_item(data, at)
+    frame.done += 1
+    if frame.kind == wire.LIST and _is_tag(kind, mode):
+        return name, mode, kind, payload, at
+    if nested:
+        name = spell(path, name, ord("."))
+    if frame.kind == wire.LIST:
+        name = spell_digits(path, name, np.uint64(frame.done - 1), 0)
+    else:
+        if kind == wire.STRING:
+            name, mode = _spell_key(path, name, mode, rules, data, at - payload, at)
+        elif wire.BOOLEAN <= kind <= wire.FLOAT:
+            name = spell_scalar(path, name, kind, payload)
+        else:
+            return (frame.key, frame.length), mode, -1, 0, at
+        kind, payload, at = wire.read_item(data, at)
+    return name, _mode_of(rules, name, mode), kind, payload, at
+
+
+@compiled
+def _emit_value(
+    tokens: Tokens, count: int, name: Name, mode: int, data: Bytes, item: tuple[int, int, int]
+) -> tuple[int, int]:
+    """Add a number or a category. Return the outcome and the new count."""
+    kind, payload, end = item
+    number = 0.0
+    if kind != wire.STRING:
+        number = wire.as_number(kind, payload)
+    elif mode == NUMERIC:
+        readable, number = parse_number(tokens.path, data, end - payload, end)
+        if not readable:
+            return NOT_A_NUMBER, count
+    if not math.isfinite(number):
+        return FINE, count
+    if mode == NUMERIC or (mode == BY_TYPE and kind != wire.STRING):
+        return FINE, emit(tokens, count, name, name[1], NUMBER, number)
+    category = spell(tokens.path, name, ord(":") if mode == TEXT else ord("="))
+    if kind == wire.STRING:
+        category = spell_bytes(tokens.path, category, data, end - payload, end)
+    else:
+        category = spell_scalar(tokens.path, category, kind, payload)
+    return FINE, emit(tokens, count, category, name[1], CATEGORY, 1.0)
+
+
+@entry_point
+def walk(data: Bytes, at: int, rules: Rules, tokens: Tokens) -> tuple[int, int, int]:
+    """Fill `tokens` from the example at `at`. Return the outcome, their count, and its end.
+
+    After a fault, the count is instead the length of the field's name in `tokens.path`.
+    """
+    kind, payload, at = wire.read_item(data, at)
+    if kind != wire.MAP and kind != wire.LIST:
+        return (FINE if kind == wire.NULL else NOT_A_CONTAINER), 0, at
+    _open(tokens.frames[0], (EMPTY_HASH, 0), BY_TYPE, kind, payload)
+    depth = count = 0
+    while depth >= 0:
+        frame = tokens.frames[depth]
+        if frame.done == frame.size:
+            depth -= 1
+            continue
+        name, mode, kind, payload, at = _read_member(data, at, rules, tokens.path, frame, depth > 0)
+        outcome = FINE
+        if kind < 0:
+            outcome = BAD_KEY
+        elif kind == wire.MAP or kind == wire.LIST:
+            depth += 1
+            if depth == MAX_NESTING:
+                return TOO_DEEP, name[1], at
+            _open(tokens.frames[depth], name, mode, kind, payload)
+        elif kind == wire.NULL or mode == IGNORE:
+            continue
+        elif kind == wire.OPAQUE:
+            outcome = BAD_TYPE
+        elif kind == wire.STRING and mode == TEXT:
+            count = emit_text(tokens, count, name, data, at - payload, at, rules.alphabet)
+        else:
+            outcome, count = _emit_value(tokens, count, name, mode, data, (kind, payload, at))
+        if outcome != FINE or count == FULL:
+            return (TOO_MANY if outcome == FINE else outcome), name[1], at
+    return FINE, count, at

@@ -1,0 +1,64 @@
+"""The model file: JSON with a `format` version and all that is needed to go on learning.
+
+A plain model also has `weights` by feature name and `bias`, so that any language can score it
+with a dot product. A multiclass one has a pair for each class, keyed by the class's name.
+They are written for other programs: loading reads `state` alone.
+"""
+
+import os
+import zlib
+from pathlib import Path
+
+import msgspec
+
+from stream_svm.errors import Fatal
+from stream_svm.model.image import FORMAT, Image, Versioned, check_format
+from stream_svm.model.model import Model
+
+
+class _File(Versioned):
+    state: Image
+    checksum: int
+
+
+def _checksum(image: Image) -> int:
+    checksum = 0
+    for part in (image.arrays.rows, image.arrays.data):
+        for name in sorted(part):
+            checksum = zlib.crc32(part[name], checksum)
+    return checksum
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write the file whole or not at all."""
+    document: dict[str, object] = {"format": FORMAT, "step": model.step}
+    if model.options.lam is not None:
+        document["lambda"] = model.options.lam
+        document["weights"], document["bias"] = model.coefficients()
+    image = model.image()
+    document |= {"state": image, "checksum": _checksum(image)}
+    draft = Path(f"{os.fspath(path)}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(msgspec.json.encode(document) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        if draft.exists():
+            draft.unlink()
+        raise Fatal(f"cannot write the model file {path}: {error.strerror}") from error
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    try:
+        data = Path(path).read_bytes()
+        check_format(msgspec.json.decode(data, type=Versioned).format, f"the model file {path}")
+        file = msgspec.json.decode(data, type=_File)
+        if file.checksum != _checksum(file.state):
+            raise ValueError("its checksum does not match")
+        return Model.from_image(file.state)
+    except OSError as error:
+        raise Fatal(f"cannot read the model file {path}: {error.strerror}") from error
+    except (msgspec.DecodeError, ValueError, LookupError, RecursionError) as error:
+        raise Fatal(f"{path} is cut short, damaged or not a model file: {error}") from error

@@ -1,0 +1,38 @@
+"""The stored form of a model. Snapshots and deltas are its MessagePack; a model file, its JSON."""
+
+import msgspec
+from msgspec import Struct
+
+from stream_svm.errors import Fatal
+from stream_svm.model.store import Arrays
+from stream_svm.options import ModelOptions
+
+FORMAT = 1
+
+
+class Versioned(Struct):
+    format: int
+
+
+class Image(Versioned):
+    options: ModelOptions
+    classes: list[str]
+    whole: bool
+    """Whether it replaces the model. If not, it holds the rows that have changed."""
+    arrays: Arrays
+
+
+def check_format(version: int, what: str) -> None:
+    if version > FORMAT:
+        raise Fatal(
+            f"{what} has format {version}, which is newer than this stream-svm reads ({FORMAT}): "
+            "upgrade stream-svm"
+        )
+
+
+def decode_image(data: bytes) -> Image:
+    try:
+        check_format(msgspec.msgpack.decode(data, type=Versioned).format, "the stored model")
+        return msgspec.msgpack.decode(data, type=Image)
+    except msgspec.DecodeError as error:
+        raise Fatal(f"the stored model is cut short or damaged: {error}") from error

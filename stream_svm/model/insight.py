@@ -1,0 +1,90 @@
+"""Looking into a model: its weights by name, a score's parts, and the report."""
+
+import numpy as np
+
+from stream_svm.model import lanes, pegasos
+from stream_svm.model.batches import Floats, Ints
+from stream_svm.model.features.terms import STANDARD
+from stream_svm.model.report import Report, Totals
+from stream_svm.model.state import BIAS_ROW, State
+from stream_svm.model.store import Store, readable_name
+from stream_svm.model.work import Work
+
+_EXACT_ROWS = 4096
+_CHUNK_ROWS = 1 << 15
+
+
+def served(state: State, rows: Ints) -> Floats:
+    """[row, output]: the weights of the linear model that is being served."""
+    return pegasos.served(state, rows) if state.settings["lam"][0] else lanes.served(state, rows)
+
+
+def biases(state: State) -> Floats:
+    bias: Floats = served(state, np.array([BIAS_ROW]))[0]
+    return bias
+
+
+def contributions(state: State, work: Work, size: int, output: int) -> dict[str, float]:
+    """Sum the terms that the kernel has just scored, by the names of their tokens."""
+    terms = work.terms[:size]
+    parts = served(state, terms["row"].astype(np.int64))[:, output] * terms["value"]
+    tokens = work.tokens.items[terms["token"]][["key", "start", "length"]]
+    named: dict[str, float] = {}
+    for (key, start, length), part in zip(tokens.tolist(), parts.tolist(), strict=True):
+        name = readable_name(work.tokens.letters[start : start + length].tobytes(), key)
+        named[name] = named.get(name, 0.0) + part
+    return named
+
+
+def strongest(store: Store, n: int, class_names: list[str] | None) -> list[tuple[str, float]]:
+    """A number is shown by its weight per standard deviation, without its buckets."""
+    state = store.state
+    found: list[tuple[float, int, int]] = []
+    for start in range(1, store.named_rows, _CHUNK_ROWS):
+        end = min(start + _CHUNK_ROWS, store.named_rows)
+        rows = start + np.flatnonzero(state.entries["kind"][start:end] <= STANDARD)
+        weights = served(state, rows)
+        sizes = np.abs(weights).ravel()
+        for at in (
+            np.argpartition(-sizes, 2 * n)[: 2 * n] if 2 * n < len(sizes) else range(len(sizes))
+        ):
+            i, output = divmod(int(at), weights.shape[1])
+            found.append((float(weights[i, output]), int(rows[i]), output))
+    named: dict[str, float] = {}
+    for weight, row, output in sorted(found, key=lambda item: (-abs(item[0]), item[1:])):
+        if len(named) == n or weight == 0:
+            break
+        suffix = f" → {class_names[output]}" if class_names else ""
+        named.setdefault(store.name(row) + suffix, weight)
+    return list(named.items())
+
+
+def _squared_norm(store: Store) -> float:
+    """Exact up to twice _EXACT_ROWS. Past that, the later (and rarer) rows are sampled evenly."""
+    used = store.rows_with(0)
+    head = np.arange(1, min(used, _EXACT_ROWS))
+    square = np.square(served(store.state, head)).sum()
+    if used > _EXACT_ROWS:
+        tail = np.arange(_EXACT_ROWS, used, -(-(used - _EXACT_ROWS) // _EXACT_ROWS))
+        square += np.square(served(store.state, tail)).sum() * (used - _EXACT_ROWS) / len(tail)
+    return float(square)
+
+
+def report(store: Store, class_names: list[str]) -> Report:
+    """The objective is (λ/2)‖w‖² plus the recent hinge loss. A multiclass bias is the largest."""
+    state = store.state
+    totals = dict(zip(state.totals.dtype.names or (), state.totals[0].item(), strict=True))
+    square = _squared_norm(store)
+    lam = float(state.settings["lam"][0]) or lanes.regularisation(state)
+    return Report(
+        step=int(state.core["step"][0]),
+        features=store.named_rows - 1,
+        classes=list(class_names),
+        bias=float(biases(state).max()),
+        weight_norm=square**0.5,
+        objective=lam / 2 * square + totals["recent_hinge_loss"],
+        recent_hinge_loss=totals["recent_hinge_loss"],
+        recent_zero_one_loss=totals["recent_zero_one_loss"],
+        recent_majority_error=totals["recent_majority_error"],
+        totals=Totals(*(totals[field] for field in Totals.__struct_fields__)),
+    )

@@ -1,0 +1,143 @@
+"""The compiled loop: for each example in order, score it, count its losses, then learn it."""
+
+from typing import NamedTuple
+
+from stream_svm.model import lanes, pegasos
+from stream_svm.model.batches import NO_CLASS, SCORE_NOW, UNLABELLED, Floats, Ints, Scores
+from stream_svm.model.calibration import calibrate, probability
+from stream_svm.model.compiled import compiled, entry_point
+from stream_svm.model.drift import BLOCK
+from stream_svm.model.features.rows import has_room
+from stream_svm.model.features.terms import TERMS_PER_TOKEN, encode
+from stream_svm.model.features.walk import FINE, Rules, walk
+from stream_svm.model.features.wire import Bytes
+from stream_svm.model.losses import best_class, contest, count_losses
+from stream_svm.model.memos import read_memo, write_memo
+from stream_svm.model.state import NAME_CHUNK, State
+from stream_svm.model.work import Work
+
+
+class Batch(NamedTuple):
+    """`Examples` as the kernel takes them. `sources` and `memos` are empty with no late labels."""
+
+    data: Bytes
+    starts: Ints
+    labels: Ints
+    weights: Floats
+    sources: Ints
+    memos: Floats
+    block_errors: Bytes
+    """Written at each example that ends one of the drift detector's blocks."""
+
+
+@entry_point
+def run(
+    state: State, rules: Rules, work: Work, batch: Batch, out: Scores, first: int
+) -> tuple[int, int, int]:
+    """Run the examples from `first` on, and return where it stopped.
+
+    If that is before the end, also return how many more rows and name chunks it needs.
+    At the end, return the last example's count of terms.
+    """
+    core, plain = state.core[0], state.settings[0].lam > 0
+    scores = work.scores[: state.weights.shape[1]]
+    size = 0
+    for i in range(first, len(batch.starts)):
+        label, weight = batch.labels[i], batch.weights[i]
+        learning = label != UNLABELLED and weight > 0
+        outcome, tokens, _ = walk(batch.data, batch.starts[i], rules, work.tokens)
+        if outcome != FINE:
+            tokens = 0
+        rows, chunks = _room_needed(work, tokens)
+        if learning and not has_room(state, rows, chunks):
+            return i, rows, chunks
+
+        size = encode(state, work.tokens, tokens, work.terms, learning)
+        if plain:
+            pegasos.score(state, work, size)
+        else:
+            lanes.score(state, work, size)
+        if len(batch.sources) and batch.sources[i] != SCORE_NOW:
+            predicted, lead = read_memo(batch.memos[batch.sources[i]], work.votes, scores)
+        else:
+            predicted, lead = _predict(state, scores)
+            if len(batch.sources):
+                write_memo(batch.memos[i], predicted, lead, work.votes, scores)
+        chance = probability(core, lead)
+        _publish(state, out, i, predicted, scores, chance)
+        if label == UNLABELLED:
+            continue
+
+        count_losses(state, _margin(state, scores, predicted, lead, label), predicted, label)
+        _end_block(state, batch, i)
+        if learning:
+            happened = predicted == label if state.settings[0].multiclass else label == 1
+            calibrate(core, lead, happened - chance)
+            state.class_counts[label] += 1
+            weight *= _class_weight(state, label)
+            if plain:
+                pegasos.step(state, work, size, label, weight)
+            else:
+                lanes.judge(state, work, label, weight)
+                lanes.step(state, work, size, label, weight)
+            core.clock += 1
+        core.step += 1
+    return len(batch.starts), size, 0
+
+
+@compiled
+def _room_needed(work: Work, tokens: int) -> tuple[int, int]:
+    """At most how many rows and name chunks learning these tokens can add."""
+    last = work.tokens.items[max(tokens - 1, 0)]
+    chunks = (last.start + last.length) // NAME_CHUNK + tokens if tokens else 0
+    return TERMS_PER_TOKEN * tokens, TERMS_PER_TOKEN * chunks
+
+
+@compiled
+def _predict(state: State, scores: Floats) -> tuple[int, float]:
+    """Return a class and its lead over the runner-up. A binary model's lead is its score."""
+    if not state.settings[0].multiclass:
+        return (1 if scores[0] > 0 else 0), scores[0]
+    predicted = best_class(state, scores, NO_CLASS)
+    return predicted, (0.0 if predicted == NO_CLASS else contest(state, scores, predicted)[0])
+
+
+@compiled
+def _publish(
+    state: State, out: Scores, i: int, predicted: int, scores: Floats, chance: float
+) -> None:
+    output = predicted if state.settings[0].multiclass else 0
+    out.classes[i] = predicted
+    out.scores[i] = 0.0 if output == NO_CLASS else scores[output]
+    out.probabilities[i] = 0.0 if output == NO_CLASS else chance
+    out.steps[i] = state.core[0].step
+
+
+@compiled
+def _margin(state: State, scores: Floats, predicted: int, lead: float, label: int) -> float:
+    """The margin of a prediction as it was made. A class unknown at the time is an error."""
+    if not state.settings[0].multiclass:
+        return lead if label == 1 else -lead
+    if predicted in (label, NO_CLASS):
+        return lead
+    return float(min(scores[label] - scores[predicted], 0.0))
+
+
+@compiled
+def _end_block(state: State, batch: Batch, i: int) -> None:
+    totals = state.totals[0]
+    if totals.examples % BLOCK == 0:
+        batch.block_errors[i] = totals.block_errors
+        totals.block_errors = 0
+
+
+@compiled
+def _class_weight(state: State, label: int) -> float:
+    """Balanced weights give each class seen so far the same total, and average 1."""
+    if not state.settings[0].balanced:
+        return float(state.settings[0].class_weights[label])
+    examples, classes = 0.0, 0
+    for count in state.class_counts:
+        examples += count
+        classes += count > 0
+    return float(examples / (classes * state.class_counts[label]))

@@ -1,0 +1,223 @@
+"""The model, as the rest of the program sees it."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from stream_svm.errors import Fault
+from stream_svm.model import insight, kernel, memos
+from stream_svm.model.advice import Adviser
+from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Ints, Packed, Recall, Scores
+from stream_svm.model.classes import Classes
+from stream_svm.model.drift import NO_BLOCK, DriftDetector
+from stream_svm.model.features.packing import pack
+from stream_svm.model.features.walk import rules_for
+from stream_svm.model.image import FORMAT, Image, decode_image
+from stream_svm.model.report import Report
+from stream_svm.model.settings import check_same_model, settings_for
+from stream_svm.model.store import Store
+from stream_svm.model.work import this_thread
+from stream_svm.options import ModelOptions
+
+_NO_RECALL = Recall(np.zeros(0, np.int64), np.zeros((0, 0)))
+
+
+class Model:
+    """A linear SVM that learns from batches of examples.
+
+    Its results depend on the order of the examples alone: never on how they were batched, nor on
+    snapshots and deltas in between. `pack` is safe on any thread at any time. The rest needs a
+    lock if one thread learns while another reads.
+    """
+
+    def __init__(self, options: ModelOptions) -> None:
+        self._reset(options)
+        self._whole_delta = False
+
+    def _reset(self, options: ModelOptions) -> None:
+        self.options = options
+        self._classes = Classes(options)
+        self._rules = rules_for(options)
+        self._store = Store(settings_for(options, self._classes))
+        self._store.widen(len(self._classes.names))
+        self._drift = DriftDetector()
+        self._adviser = Adviser(self._store)
+
+    def configure(self, options: ModelOptions) -> None:
+        """Adopt new class weights. Any other change of options is Fatal."""
+        check_same_model(self.options, options)
+        self._adopt(options)
+
+    def _adopt(self, options: ModelOptions) -> None:
+        """Bring the kernel's settings and arrays in line with the options and the classes."""
+        self._store.state.settings[:] = settings_for(options, self._classes)
+        self._store.widen(len(self._classes.names))
+        self.options = options
+
+    @property
+    def step(self) -> int:
+        """How many examples have been learned, by all shards."""
+        return int(self._store.state.core["step"][0])
+
+    @property
+    def outputs(self) -> Sequence[int | str | None]:
+        """What `prediction` says for each class number.
+
+        Under `--multiclass` it ends in None, which NO_CLASS (-1) indexes.
+        """
+        if not self._classes.named:
+            return (-1, 1)
+        return (*self._classes.names, None) if self._classes.open else tuple(self._classes.names)
+
+    @property
+    def memo_width(self) -> int:
+        return memos.SCORES + int(self._store.state.weights.shape[1])
+
+    def pack(self, features: Sequence[object]) -> Packed:
+        """Encode and check each example's features: a dict, a list, or None for no features."""
+        return pack(features, self._rules, this_thread.work.tokens)
+
+    def number_labels(self, labels: Sequence[object]) -> tuple[Ints, dict[int, Fault]]:
+        """Class numbers for raw labels. None, and any label with a fault, is UNLABELLED.
+
+        A new `--multiclass` name gets its number here, but takes part only once it is taught.
+        """
+        numbered = self._classes.number_all(labels)
+        if len(self._classes.names) > len(self._store.state.class_counts):
+            self._adopt(self.options)
+        return numbered
+
+    def run(self, examples: Examples) -> Scores:
+        """Score, count the losses, and learn, one example after another."""
+        return self._run(examples)[0]
+
+    def _run(self, examples: Examples) -> tuple[Scores, int]:
+        n = len(examples.starts)
+        recall = examples.recall or _NO_RECALL
+        batch = kernel.Batch(
+            data=np.frombuffer(examples.data or b"\0", np.uint8),
+            starts=np.ascontiguousarray(examples.starts, np.int64),
+            labels=np.ascontiguousarray(examples.labels, np.int64),
+            weights=np.ascontiguousarray(examples.weights, np.float64),
+            sources=np.ascontiguousarray(recall.sources, np.int64),
+            memos=recall.memos,
+            block_errors=np.full(n, NO_BLOCK, np.uint8),
+        )
+        if not n == len(batch.labels) == len(batch.weights):
+            raise ValueError("the columns of a batch must be equally long")
+        scores = Scores(np.empty(n, np.int64), np.empty(n), np.empty(n), np.empty(n, np.int64))
+        done = 0
+        while True:
+            state, work = self._store.state, this_thread.work
+            done, rows, name_chunks = kernel.run(state, self._rules, work, batch, scores, done)
+            if done == n:
+                break
+            self._store.make_room(rows, name_chunks)
+        self._drift.update(state, batch.block_errors[batch.block_errors != NO_BLOCK].tolist())
+        return scores, rows
+
+    def explain(self, packed: Packed, i: int) -> tuple[dict[str, float], float]:
+        """Example i's contributions by feature name, and the bias. They sum to its score."""
+        alone = Examples(packed.data, packed.bounds[i : i + 1], np.array([UNLABELLED]), np.ones(1))
+        scores, size = self._run(alone)
+        output = int(scores.classes[0]) if self._classes.multiclass else 0
+        if output == NO_CLASS:
+            return {}, 0.0
+        state = self._store.state
+        parts = insight.contributions(state, this_thread.work, size, output)
+        return parts, float(insight.biases(state)[output])
+
+    def strongest(self, n: int) -> list[tuple[str, float]]:
+        """The n largest weights by size, for display. Multiclass names end in "→ class"."""
+        names = self._classes.names if self._classes.multiclass else None
+        return insight.strongest(self._store, n, names)
+
+    def coefficients(self) -> tuple[object, object]:
+        """A plain model's weights by name and its bias. If multiclass, each is keyed by class."""
+        rows = np.arange(self._store.named_rows)
+        names = [self._store.name(row) for row in rows[1:].tolist()]
+        columns = insight.served(self._store.state, rows).T.tolist()
+        weights = [dict(zip(names, column[1:], strict=True)) for column in columns]
+        biases = [column[0] for column in columns]
+        if not self._classes.multiclass:
+            return weights[0], biases[0]
+        classes = self._classes.names
+        return dict(zip(classes, weights, strict=False)), dict(zip(classes, biases, strict=False))
+
+    def report(self) -> Report:
+        return insight.report(self._store, self._classes.names)
+
+    def take_warnings(self) -> list[str]:
+        """News of fields that look like free text, ids or numbers as strings. Once for each."""
+        return self._adviser.take_warnings(self._store, self.options)
+
+    def clear_totals(self) -> None:
+        """Start the running losses at zero, as for a warm start or a new shard."""
+        self._store.state.totals.fill(0)
+        self._drift = DriftDetector()
+
+    def image(self, whole: bool = True) -> Image:
+        names = list(self._classes.names)
+        return Image(FORMAT, self.options, names, whole, self._store.dump(whole))
+
+    @classmethod
+    def from_image(cls, image: Image) -> Self:
+        model = cls(image.options)
+        model._load(image)
+        return model
+
+    def _load(self, image: Image) -> None:
+        if image.whole:
+            self._reset(image.options)
+        for name in image.classes[len(self._classes.names) :]:
+            self._classes.add(name)
+        self._adopt(image.options)
+        self._store.load(image.arrays)
+        self._drift = DriftDetector()
+        self._adviser.skip_to(self._store)
+
+    def snapshot(self) -> bytes:
+        return msgspec.msgpack.encode(self.image())
+
+    @classmethod
+    def from_snapshot(cls, data: bytes) -> Self:
+        return cls.from_image(decode_image(data))
+
+    def take_delta(self) -> bytes:
+        """All that has changed since the last delta was taken or applied."""
+        delta = msgspec.msgpack.encode(self.image(self._whole_delta))
+        self._store.clear_marks()
+        self._whole_delta = False
+        return delta
+
+    def apply_delta(self, data: bytes) -> None:
+        self._load(decode_image(data))
+
+    def rewind(self, older: "Model") -> None:
+        """Become `older`, but keep the totals, the class weights and every class's number."""
+        check_same_model(older.options, self.options)
+        options, names, now = self.options, self._classes.names, self._store.state
+        self._load(older.image())
+        then = self._classes
+        self._classes = Classes(options)
+        for name in names[self._classes.declared :]:
+            self._classes.add(name)
+        numbers = [self._classes.number(name) for name in then.names]
+        self._adopt(options)
+        if self._classes.open:
+            self._store.renumber([n if isinstance(n, int) else NO_CLASS for n in numbers])
+        self._store.state.totals[:] = now.totals
+        self._store.state.blocks[:] = now.blocks
+        self._whole_delta = True
+
+    def set_shards(self, n: int) -> None:
+        """Say how many shards learn this model together."""
+
+    def take_changes(self) -> bytes | None:
+        """What this shard has learned since the last call, for the others to merge."""
+        return None
+
+    def merge(self, changes: bytes) -> None:
+        raise NotImplementedError

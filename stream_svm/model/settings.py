@@ -1,0 +1,54 @@
+"""Checks a model's options, and turns them into the record that the kernel reads."""
+
+import numpy as np
+
+from stream_svm.errors import BadUsage, Fatal
+from stream_svm.model.classes import BALANCED, Classes
+from stream_svm.model.features.tokens import Records
+from stream_svm.model.state import SETTINGS
+from stream_svm.options import ModelOptions
+
+MOST_FEATURES = 100_000_000
+_FEWEST_SHARED_ROWS = 1 << 10
+_MOST_SHARED_ROWS = 1 << 16
+_UNORDERED = ("text", "categorical", "numeric", "ignore")
+
+
+def settings_for(options: ModelOptions, classes: Classes) -> Records:
+    if options.lam is not None and not 1e-30 <= options.lam <= 1e30:
+        raise BadUsage(f"--lambda must be a positive number, 1e-30 to 1e30, not {options.lam}")
+    if not 1 <= options.max_features <= MOST_FEATURES:
+        raise BadUsage(f"--max-features must be 1 to {MOST_FEATURES:,}, not {options.max_features}")
+    settings = np.zeros(1, SETTINGS)
+    settings["lam"] = options.lam or 0.0
+    settings["multiclass"] = classes.multiclass
+    settings["declared"] = classes.declared
+    settings["balanced"] = options.class_weight == BALANCED
+    settings["class_weights"] = classes.weights(options.class_weight)
+    settings["named_rows"] = 1 + options.max_features
+    settings["shared_rows"] = np.clip(options.max_features, _FEWEST_SHARED_ROWS, _MOST_SHARED_ROWS)
+    return settings
+
+
+def check_same_model(stored: ModelOptions, given: ModelOptions) -> None:
+    """Refuse any change that would give the stored weights another meaning."""
+    for field in ModelOptions.__struct_fields__:
+        old, new = getattr(stored, field), getattr(given, field)
+        if field != "class_weight" and (
+            set(old) != set(new) if field in _UNORDERED else old != new
+        ):
+            raise Fatal(
+                f"the stored model was made with {_as_flag(field, old)}, but this command has "
+                f"{_as_flag(field, new)}. Give the model's own option, or start a new model "
+                "(another --name, and no --warm-start)"
+            )
+
+
+def _as_flag(field: str, value: object) -> str:
+    flag = "--lambda" if field == "lam" else "--" + field.replace("_", "-")
+    if not value:
+        return f"no {flag}"
+    if isinstance(value, tuple):
+        values = [",".join(value)] if field == "classes" else value
+        return " ".join(f"{flag} {item}" for item in values)
+    return flag if value is True else f"{flag} {value}"
