@@ -1,0 +1,77 @@
+"""What the two Kafka adapters have in common: time limits, and making topics."""
+
+import logging
+import threading
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from stream_svm.errors import Unavailable
+from stream_svm.log.interface import Log, Partition
+
+logger = logging.getLogger(__name__)
+
+REQUEST_SECONDS = 5.0
+SETTLE_SECONDS = 15.0
+"""For what may wait on an election: a new topic's leaders, or a transaction coordinator."""
+CLOSE_SECONDS = 2.0
+
+BUFFER_BYTES = 32 * 1024 * 1024
+BATCH_BYTES = 900_000
+"""Below Kafka's default `max.message.bytes`, which applies to a whole batch."""
+
+
+class ClusterLog(Log):
+    def __init__(self, settings: Mapping[str, str]) -> None:
+        self._settings = settings
+
+    @abstractmethod
+    def greet(self) -> None:
+        """Returns once a broker has answered."""
+
+    @abstractmethod
+    def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
+        """Succeeds too if another process has just made the topic."""
+
+    @abstractmethod
+    def _grow(self, name: str, partitions: int) -> None:
+        """Succeeds too if another process has just grown the topic."""
+
+    def create_topic(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
+        # Looking first means that a topic made by an administrator needs no right to create.
+        if self.topic(name) is None:
+            self._create(name, partitions, config)
+            self._await_leaders(name, 1)
+
+    def grow_topic(self, name: str, partitions: int) -> None:
+        topic = self.topic(name)
+        if topic is None or topic.partitions < partitions:
+            self._grow(name, partitions)
+            self._await_leaders(name, partitions)
+
+    def _await_leaders(self, name: str, at_least: int) -> None:
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(Unavailable):
+                topic = self.topic(name)
+                if topic and topic.partitions >= at_least:
+                    for number in range(topic.partitions):
+                        self.span(Partition(name, number))
+                    return
+            time.sleep(0.02)
+        raise Unavailable(f"the partitions of topic {name} have no leaders yet")
+
+
+def close_promptly(close: Callable[[], object]) -> None:
+    """A client says goodbye to brokers that may be gone. It may finish that in the background."""
+
+    def attempt() -> None:
+        try:
+            close()
+        except Exception as error:
+            logger.debug("A Kafka client did not close cleanly: %s", error)
+
+    thread = threading.Thread(target=attempt, name="kafka-close", daemon=True)
+    thread.start()
+    thread.join(CLOSE_SECONDS)

@@ -1,0 +1,90 @@
+"""Which of Kafka's errors mean stop, and which mean try again. Both clients use this table."""
+
+from enum import IntEnum
+
+from stream_svm.errors import Fatal, Fenced, OffsetGone, StreamSVMError, Unavailable
+
+
+class Code(IntEnum):
+    """Error codes of the Kafka protocol."""
+
+    OFFSET_OUT_OF_RANGE = 1
+    UNKNOWN_TOPIC_OR_PARTITION = 3
+    MESSAGE_TOO_LARGE = 10
+    INVALID_TOPIC = 17
+    RECORD_LIST_TOO_LARGE = 18
+    INCONSISTENT_GROUP_PROTOCOL = 23
+    INVALID_GROUP_ID = 24
+    INVALID_SESSION_TIMEOUT = 26
+    TOPIC_AUTHORIZATION_FAILED = 29
+    GROUP_AUTHORIZATION_FAILED = 30
+    CLUSTER_AUTHORIZATION_FAILED = 31
+    INVALID_TIMESTAMP = 32
+    UNSUPPORTED_SASL_MECHANISM = 33
+    UNSUPPORTED_VERSION = 35
+    TOPIC_ALREADY_EXISTS = 36
+    INVALID_PARTITIONS = 37
+    INVALID_CONFIG = 40
+    POLICY_VIOLATION = 44
+    INVALID_PRODUCER_EPOCH = 47
+    INVALID_TRANSACTION_TIMEOUT = 50
+    TRANSACTIONAL_ID_AUTHORIZATION_FAILED = 53
+    SASL_AUTHENTICATION_FAILED = 58
+    GROUP_ID_NOT_FOUND = 69
+    UNSUPPORTED_COMPRESSION_TYPE = 76
+    INVALID_RECORD = 87
+    PRODUCER_FENCED = 90
+
+
+TOO_LARGE = "a record is too large: raise the topic's max.message.bytes"
+
+HOPELESS: dict[int, str] = {
+    Code.MESSAGE_TOO_LARGE: TOO_LARGE,
+    Code.RECORD_LIST_TOO_LARGE: TOO_LARGE,
+    Code.INVALID_TOPIC: "that is not a valid topic name",
+    Code.INCONSISTENT_GROUP_PROTOCOL: "another program uses this group: choose another --name",
+    Code.INVALID_GROUP_ID: "that is not a valid group name",
+    Code.INVALID_SESSION_TIMEOUT: "session.timeout.ms is outside the range the brokers allow",
+    Code.TOPIC_AUTHORIZATION_FAILED: "not authorised: an ACL on the topic is missing",
+    Code.GROUP_AUTHORIZATION_FAILED: "not authorised: an ACL on the group is missing",
+    Code.CLUSTER_AUTHORIZATION_FAILED: "not authorised: an ACL on the cluster is missing",
+    Code.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: (
+        "not authorised: an ACL on the transactional id is missing"
+    ),
+    Code.INVALID_TIMESTAMP: "this machine's clock is too far from the brokers'",
+    Code.UNSUPPORTED_SASL_MECHANISM: "the brokers do not offer this sasl.mechanism",
+    Code.UNSUPPORTED_VERSION: "the brokers are too old",
+    Code.INVALID_PARTITIONS: "that number of partitions is refused",
+    Code.INVALID_CONFIG: "the topic's configuration is refused",
+    Code.POLICY_VIOLATION: "the cluster's policy, or the topic's cleanup.policy, forbids it",
+    Code.INVALID_TRANSACTION_TIMEOUT: "transaction.timeout.ms is above what the brokers allow",
+    Code.SASL_AUTHENTICATION_FAILED: (
+        "authentication failed: wrong user name or password, or wrong sasl.mechanism"
+    ),
+    Code.UNSUPPORTED_COMPRESSION_TYPE: "the compression type is not supported",
+    Code.INVALID_RECORD: "a record was refused; a compacted topic takes none without a key",
+}
+
+TLS_ADVICE = (
+    "the TLS handshake failed: check ssl.ca.location, the host name in the broker's certificate,"
+    " and the client certificate (ssl.certificate.location)"
+)
+
+
+def failure(code: int | None, doing: str, detail: str) -> StreamSVMError:
+    """`doing` completes "cannot ..." and names the resource. An unknown code is worth a retry."""
+    if code in HOPELESS:
+        return Fatal(f"cannot {doing}: {HOPELESS[code]} ({detail})")
+    if code == Code.OFFSET_OUT_OF_RANGE:
+        return OffsetGone(f"cannot {doing}: the offset is not in the partition ({detail})")
+    if code in (Code.PRODUCER_FENCED, Code.INVALID_PRODUCER_EPOCH):
+        return Fenced(f"cannot {doing}: this writer has been fenced ({detail})")
+    return Unavailable(f"cannot {doing}: {detail}")
+
+
+def committing(topics: list[str], transactional_id: str | None, group: str | None) -> str:
+    """Names all that a commit touches: a client does not always say which part was refused."""
+    named = [f"transactional id {transactional_id}"] if transactional_id else []
+    named += [f"group {group}"] if group else []
+    doing = f"write to {', '.join(dict.fromkeys(topics))}" if topics else "commit"
+    return f"{doing} ({', '.join(named)})" if named else doing

@@ -1,0 +1,1 @@
+"""The default adapter, on confluent-kafka and the C library inside it."""

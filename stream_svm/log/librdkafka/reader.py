@@ -1,0 +1,92 @@
+"""Reading assigned partitions. librdkafka's own threads fetch ahead between polls."""
+
+from collections.abc import Mapping, Sequence
+from itertools import filterfalse
+from typing import cast
+
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+
+from stream_svm.errors import Fatal, StreamSVMError
+from stream_svm.log.cluster import BUFFER_BYTES, close_promptly
+from stream_svm.log.interface import Partition, Record
+from stream_svm.log.librdkafka.client import make, translate, translated
+
+TUNING = {
+    "fetch.queue.backoff.ms": 10,
+    "fetch.error.backoff.ms": 100,
+    # While one partition's queue is full, a fetch for the idle ones holds it up for this long.
+    "fetch.wait.max.ms": 100,
+    "queued.max.messages.kbytes": BUFFER_BYTES // 1024,
+}
+
+REQUIRED = {
+    "group.id": "stream-svm-reader",  # The client insists on one. It is never joined.
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+}
+
+UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
+
+
+class LibrdkafkaReader:
+    def __init__(self, settings: Mapping[str, str], positions: Mapping[Partition, int]) -> None:
+        self._reached = dict(positions)
+        self._error: StreamSVMError | None = None
+        self._doing = f"read topic {', '.join(sorted({topic for topic, _ in positions}))}"
+        self._consumer = make(Consumer, settings, tuning=TUNING, required=REQUIRED)
+        with translated(self._doing):
+            self._consumer.assign([TopicPartition(*p, offset) for p, offset in positions.items()])
+
+    def poll(self, limit: int, timeout: float = 0.0) -> Sequence[Record]:
+        records = self._take(limit, 0)
+        if timeout > 0 and not records:
+            # Asked for many, the client would wait out the timeout for them all.
+            records = self._take(1, timeout)
+            if limit > 1 and not self._error:
+                records += self._take(limit - 1, 0)
+        return cast(Sequence[Record], records)
+
+    def lag(self) -> Mapping[Partition, int | None]:
+        with translated(self._doing):
+            positions = self._consumer.position([TopicPartition(*p) for p in self._reached])
+            return dict(zip(self._reached, map(self._lag, positions), strict=True))
+
+    def close(self) -> None:
+        close_promptly(self._consumer.close)
+
+    def _take(self, limit: int, timeout: float) -> list[Message]:
+        """An error is raised once the records that came with it have been handed over."""
+        if self._error:
+            error = self._error
+            if not isinstance(error, Fatal):
+                self._error = None
+            raise error
+        with translated(self._doing):
+            messages = self._consumer.consume(min(limit, 1_000_000), timeout)
+        events = list(filter(Message.error, messages))
+        for event in events:
+            self._note(event)
+        return list(filterfalse(Message.error, messages)) if events else messages
+
+    def _note(self, event: Message) -> None:
+        error = cast(KafkaError, event.error())
+        record = cast(Record, event)
+        partition = Partition(record.topic(), record.partition())
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._reached[partition] = record.offset()
+        elif error.code() in UNREADABLE:
+            self._error = Fatal(f"cannot {self._doing}: {error.str()}")
+        elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+            doing = f"read topic {partition.topic} partition {partition.number}"
+            if not isinstance(self._error, Fatal):
+                self._error = translate(error, doing if partition.topic else self._doing)
+
+    def _lag(self, position: TopicPartition) -> int | None:
+        start, end = self._consumer.get_watermark_offsets(position, cached=True)
+        if end < 0:
+            return None
+        reached = self._reached[Partition(position.topic, position.partition)]
+        return max(0, end - max(position.offset, reached, start, 0))

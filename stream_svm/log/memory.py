@@ -1,0 +1,275 @@
+"""A `Log` in this process's memory, with Kafka's semantics: for the demo without Java, and tests.
+
+Transaction markers take offsets, readers stop at the first open transaction, and a new writer
+fences the old one. Nothing here depends on time, except the records' timestamps.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import count, repeat
+
+from stream_svm.errors import Fatal, Unavailable
+from stream_svm.log.failures import Code, failure
+from stream_svm.log.interface import (
+    EARLIEST,
+    MAX_RECORD_BYTES,
+    Headers,
+    Outgoing,
+    Partition,
+    Record,
+    Span,
+    Topic,
+)
+from stream_svm.log.memory_store import MemoryRecord, MemoryTopic, Shelf, Transaction
+from stream_svm.log.partitioner import key_hash
+
+TOPIC_DEFAULTS = {
+    "cleanup.policy": "delete",
+    "retention.ms": "604800000",
+    "retention.bytes": "-1",
+    "max.message.bytes": "1048588",
+}
+RECORD_OVERHEAD = 70
+"""About what Kafka adds to a record that is alone in its batch."""
+
+
+class MemoryLog:
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self.clock = clock
+        self.changed = threading.Condition()
+        """Guards all below, and is notified when there may be more to read."""
+        self.topics: dict[str, MemoryTopic] = {}
+        self.writers: dict[str, MemoryWriter] = {}
+        """The one writer of each transactional id that is not fenced."""
+        self.groups: dict[str, list[MemoryMember]] = {}
+        self.offsets: dict[str, dict[Partition, int]] = {}
+        self._topic_ids = count(1)
+
+    def topic(self, name: str) -> Topic | None:
+        with self.changed:
+            topic = self.topics.get(name)
+            return Topic(topic.id, len(topic.shelves)) if topic else None
+
+    def create_topic(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
+        with self.changed:
+            if name not in self.topics:
+                topic_id = f"memory-{next(self._topic_ids)}"
+                self.topics[name] = MemoryTopic(topic_id, {**TOPIC_DEFAULTS, **config}, [])
+                self.grow_topic(name, partitions)
+
+    def grow_topic(self, name: str, partitions: int) -> None:
+        with self.changed:
+            shelves = self.existing(name).shelves
+            shelves.extend(Shelf() for _ in range(partitions - len(shelves)))
+
+    def delete_topic(self, name: str) -> None:
+        with self.changed:
+            del self.topics[name]
+
+    def topic_config(self, name: str) -> Mapping[str, str]:
+        with self.changed:
+            return dict(self.existing(name).config)
+
+    def span(self, partition: Partition) -> Span:
+        with self.changed:
+            shelf = self.shelf(partition)
+            return Span(shelf.start, shelf.end)
+
+    def trim(self, partition: Partition, offset: int) -> None:
+        with self.changed:
+            shelf = self.shelf(partition)
+            if offset > shelf.end:
+                raise failure(Code.OFFSET_OUT_OF_RANGE, f"trim {partition.topic}", str(offset))
+            shelf.trim(offset)
+
+    def members(self, group: str) -> int:
+        with self.changed:
+            return len(self.groups.get(group, ()))
+
+    def join(self, group: str, topic: str) -> "MemoryMember":
+        return MemoryMember(self, group, topic)
+
+    def reader(self, positions: Mapping[Partition, int]) -> "MemoryReader":
+        return MemoryReader(self, positions)
+
+    def writer(
+        self, transactional_id: str | None = None, group: str | None = None
+    ) -> "MemoryWriter":
+        return MemoryWriter(self, transactional_id, group)
+
+    def close(self) -> None:
+        """Keeps the records: the log stands for the cluster as well as the connection."""
+
+    def fence(self, transactional_id: str) -> None:
+        """Aborts the id's open transaction and shuts out its writer, as a timeout does."""
+        with self.changed:
+            writer = self.writers.get(transactional_id)
+            if writer:
+                MemoryWriter.end(writer, commit=False)
+                del self.writers[transactional_id]
+
+    def existing(self, name: str) -> MemoryTopic:
+        if name not in self.topics:
+            raise Unavailable(f"there is no topic {name}")
+        return self.topics[name]
+
+    def shelf(self, partition: Partition) -> Shelf:
+        shelves = self.existing(partition.topic).shelves
+        if not 0 <= partition.number < len(shelves):
+            raise Unavailable(f"topic {partition.topic} has no partition {partition.number}")
+        return shelves[partition.number]
+
+
+class MemoryReader:
+    def __init__(self, log: MemoryLog, positions: Mapping[Partition, int]) -> None:
+        self.log = log
+        self.positions = dict(positions)
+
+    def poll(self, limit: int, timeout: float = 0.0) -> Sequence[Record]:
+        with self.log.changed:
+            return self.log.changed.wait_for(lambda: self._take(limit), timeout)
+
+    def lag(self) -> Mapping[Partition, int | None]:
+        with self.log.changed:
+            return {partition: self._lag(partition) for partition in self.positions}
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def _take(self, limit: int) -> list[MemoryRecord]:
+        starts = {partition: self._position(partition) for partition in self.positions}
+        records: list[MemoryRecord] = []
+        for partition, start in starts.items():
+            found, self.positions[partition] = self.log.shelf(partition).read(
+                start, limit - len(records)
+            )
+            records += found
+            if found:  # It goes to the back of the queue, so that no partition starves.
+                self.positions[partition] = self.positions.pop(partition)
+        return records
+
+    def _position(self, partition: Partition) -> int:
+        shelf, position = self.log.shelf(partition), self.positions[partition]
+        if position == EARLIEST:
+            return shelf.start
+        if not shelf.start <= position <= shelf.end:
+            doing = f"read topic {partition.topic} partition {partition.number}"
+            raise failure(Code.OFFSET_OUT_OF_RANGE, doing, f"offset {position}")
+        return position
+
+    def _lag(self, partition: Partition) -> int | None:
+        try:
+            return self.log.shelf(partition).end - self._position(partition)
+        except (Unavailable, Fatal):
+            return None
+
+
+class MemoryWriter:
+    """A commit is made of `append`s and one `end`, between which other threads may run."""
+
+    def __init__(self, log: MemoryLog, transactional_id: str | None, group: str | None) -> None:
+        self.log = log
+        self.transactional_id = transactional_id
+        self.group = group
+        self.transaction = Transaction()
+        self._keyless = count()
+        if transactional_id:
+            with log.changed:
+                log.fence(transactional_id)
+                log.writers[transactional_id] = self
+
+    def commit(self, records: Iterable[Outgoing], offsets: Mapping[Partition, int]) -> None:
+        for topic, values, keys, headers, partition in records:
+            for value, key, header in zip(
+                values,
+                repeat(None) if keys is None else keys,
+                repeat(()) if headers is None else headers,
+                strict=False,
+            ):
+                self.append(topic, partition, key, value, header)
+        if self.transactional_id:
+            self.transaction.offsets.update(offsets)
+            self.end(commit=True)
+
+    def append(
+        self,
+        topic: str,
+        number: int | None,
+        key: bytes | None,
+        value: bytes | None,
+        headers: Headers,
+    ) -> None:
+        with self.log.changed:
+            self._require_unfenced()
+            found = self.log.existing(topic)
+            _require_acceptable(topic, found.config, key, value, headers)
+            if number is None:
+                number = (next(self._keyless) if key is None else key_hash(key)) % len(
+                    found.shelves
+                )
+            partition = Partition(topic, number)
+            shelf = self.log.shelf(partition)
+            now = int(self.log.clock() * 1000)
+            record = MemoryRecord(partition, shelf.end, key, value, headers, now)
+            shelf.append(record, self.transaction if self.transactional_id else None)
+            self.log.changed.notify_all()
+
+    def end(self, commit: bool) -> None:
+        """Commits or aborts the open transaction."""
+        with self.log.changed:
+            self._require_unfenced()
+            transaction, self.transaction = self.transaction, Transaction()
+            transaction.settle(commit)
+            if commit and self.group:
+                self.log.offsets.setdefault(self.group, {}).update(transaction.offsets)
+            self.log.changed.notify_all()
+
+    def close(self) -> None:
+        with self.log.changed:
+            if self.transactional_id and not self._fenced():
+                self.log.fence(self.transactional_id)
+
+    def _fenced(self) -> bool:
+        name = self.transactional_id
+        return name is not None and self.log.writers.get(name) is not self
+
+    def _require_unfenced(self) -> None:
+        if self._fenced():
+            raise failure(Code.PRODUCER_FENCED, "commit", f"{self.transactional_id}")
+
+
+class MemoryMember:
+    """Its share follows its place in `log.groups`, as Kafka's range assignor deals them."""
+
+    def __init__(self, log: MemoryLog, group: str, topic: str) -> None:
+        self.log = log
+        self.group = group
+        self.topic = topic
+        with log.changed:
+            log.groups.setdefault(group, []).append(self)
+
+    def owned(self) -> frozenset[int] | None:
+        with self.log.changed:
+            members, topic = self.log.groups[self.group], self.log.topics.get(self.topic)
+            if topic is None or self not in members:
+                return None
+            place = members.index(self)
+            each, extra = divmod(len(topic.shelves), len(members))
+            first = place * each + min(place, extra)
+            return frozenset(range(first, first + each + (place < extra)))
+
+    def close(self) -> None:
+        with self.log.changed:
+            if self in self.log.groups[self.group]:
+                self.log.groups[self.group].remove(self)
+
+
+def _require_acceptable(
+    topic: str, config: Mapping[str, str], key: bytes | None, value: bytes | None, headers: Headers
+) -> None:
+    size = len(key or b"") + len(value or b"") + sum(len(k) + len(v) for k, v in headers)
+    if size > min(MAX_RECORD_BYTES, int(config["max.message.bytes"]) - RECORD_OVERHEAD):
+        raise failure(Code.MESSAGE_TOO_LARGE, f"write to {topic}", f"{size} bytes")
+    if key is None and "compact" in config["cleanup.policy"]:
+        raise failure(Code.INVALID_RECORD, f"write to {topic}", "no key")

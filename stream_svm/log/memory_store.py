@@ -1,0 +1,95 @@
+"""What `MemoryLog` keeps: partitions of records, and the transactions open on them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from stream_svm.log.interface import Headers, Partition
+
+CREATE_TIME = 1
+
+
+@dataclass(slots=True)
+class MemoryRecord:
+    _partition: Partition
+    _offset: int
+    _key: bytes | None
+    _value: bytes | None
+    _headers: Headers
+    _milliseconds: int
+
+    def topic(self) -> str:
+        return self._partition.topic
+
+    def partition(self) -> int:
+        return self._partition.number
+
+    def offset(self) -> int:
+        return self._offset
+
+    def key(self) -> bytes | None:
+        return self._key
+
+    def value(self) -> bytes | None:
+        return self._value
+
+    def headers(self) -> Headers | None:
+        return list(self._headers) or None
+
+    def timestamp(self) -> tuple[int, int]:
+        return CREATE_TIME, self._milliseconds
+
+
+@dataclass(eq=False)
+class Transaction:
+    written: dict["Shelf", list[int]] = field(default_factory=dict)
+    offsets: dict[Partition, int] = field(default_factory=dict)
+
+    def settle(self, commit: bool) -> None:
+        for shelf, offsets in self.written.items():
+            if not commit:
+                for offset in offsets:
+                    if offset >= shelf.start:
+                        shelf.slots[offset - shelf.start] = None
+            shelf.slots.append(None)
+            del shelf.open[self]
+
+
+class Shelf:
+    """One partition. A slot is None where a marker or an aborted record took the offset."""
+
+    def __init__(self) -> None:
+        self.start = 0
+        self.slots: list[MemoryRecord | None] = []
+        self.open: dict[Transaction, int] = {}
+        """The first offset of each open transaction."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.slots)
+
+    def append(self, record: MemoryRecord, transaction: Transaction | None) -> None:
+        if transaction:
+            self.open.setdefault(transaction, self.end)
+            transaction.written.setdefault(self, []).append(self.end)
+        self.slots.append(record)
+
+    def read(self, position: int, limit: int) -> tuple[list[MemoryRecord], int]:
+        """Committed records from `position` on, and the position after them."""
+        last_stable = min(self.open.values(), default=self.end)
+        records: list[MemoryRecord] = []
+        while position < last_stable and len(records) < limit:
+            if record := self.slots[position - self.start]:
+                records.append(record)
+            position += 1
+        return records, position
+
+    def trim(self, offset: int) -> None:
+        if offset > self.start:
+            del self.slots[: offset - self.start]
+            self.start = offset
+
+
+class MemoryTopic(NamedTuple):
+    id: str
+    config: dict[str, str]
+    shelves: list[Shelf]

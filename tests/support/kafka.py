@@ -1,0 +1,66 @@
+"""Real Kafka for tests, and small ways to wait on a log."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+from stream_svm.broker import Broker, Quorum, java
+from stream_svm.errors import Fatal
+from stream_svm.log.interface import EARLIEST, Partition
+from tests.support.needs import missing
+
+
+def require_kafka():
+    """Skips the test (under CI, fails it) if Java or Kafka's jars cannot be had."""
+    try:
+        java.command("kafka.Kafka", [])
+    except Fatal as error:
+        missing(str(error))
+
+
+@contextmanager
+def cluster(folder, nodes=3, properties=None):
+    """Running brokers that replicate every topic. Each can be killed and started again."""
+    require_kafka()
+    quorum = Quorum.of(nodes)
+    brokers = [
+        Broker(folder / f"node-{node}", 0, properties, quorum=quorum, node=node)
+        for node in range(nodes)
+    ]
+    try:
+        with ThreadPoolExecutor(nodes) as pool:
+            list(pool.map(Broker.launch, brokers))
+        for broker in brokers:
+            broker.wait_until_ready()
+        yield brokers
+    finally:
+        for broker in brokers:
+            broker.kill()
+
+
+def eventually(condition, seconds=30):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.01)
+    return value
+
+
+def drain(reader):
+    """All the records that a reader gives until its lag is zero."""
+    records = []
+
+    def caught_up():
+        records.extend(reader.poll(10_000))
+        return all(lag == 0 for lag in reader.lag().values())
+
+    eventually(caught_up)
+    return records
+
+
+def read_topic(log, topic):
+    """Every committed record of a topic."""
+    partitions = range(log.topic(topic).partitions)
+    with closing(log.reader({Partition(topic, n): EARLIEST for n in partitions})) as reader:
+        return drain(reader)
