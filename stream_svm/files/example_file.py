@@ -1,24 +1,122 @@
-"""Opens a file of examples."""
+"""Opens a file of examples, whatever its format."""
 
-import gzip
+import logging
+import os
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import PurePath
 
-from stream_svm.errors import Fatal
-from stream_svm.files.lines import Rows, read_lines, without_blanks
+from stream_svm.errors import BadUsage, Fatal
+from stream_svm.files import libsvm
+from stream_svm.files.lines import Rows, read_blocks, split_lines, without_blanks
+from stream_svm.files.table import read_table
 from stream_svm.options import Fields, ModelOptions
+
+logger = logging.getLogger(__name__)
+
+FORMATS = ("jsonl", "csv", "libsvm")
+_SUFFIXES = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".svm": "libsvm",
+    ".libsvm": "libsvm",
+}
+_LINES_TO_DETECT = 20
 
 
 class ExampleFile:
+    """A file, or standard input for "-", read as the messages that a topic would hold.
+
+    What is wrong with the file as a whole is Fatal, and mostly found on opening it. A table without
+    a label column is refused unless `needs_label` is false. Guesses are logged, once, as warnings.
+    """
+
     def __init__(
-        self, path: str, fields: Fields, options: ModelOptions, format: str | None = None
+        self,
+        path: str,
+        fields: Fields,
+        options: ModelOptions,
+        format: str | None = None,
+        *,
+        needs_label: bool = True,
     ) -> None:
-        self._path = path
-        self.fields = fields
+        if format not in (None, *FORMATS):
+            raise BadUsage(f"--format must be one of {', '.join(FORMATS)}")
+        self._path, self._given, self._options = path, fields, options
+        self._name = "standard input" if path == "-" else path
+        self._needs_label = needs_label
+        self._noticed: set[str] = set()
+        with self._explained():
+            head, blocks = _peek(split_lines(read_blocks(path)))
+            self.format = format or _detect(path, head)
+            if self.format == "jsonl":
+                _check_not_indented(head)
+            batches = self._convert(blocks)
+            self._opened: Iterator[Rows] | None = chain(list(islice(batches, 1)), batches)
+        self.fields = fields if self.format == "jsonl" else Fields()
+        """How to decode the values: tables and LIBSVM rows become standard messages."""
 
     def batches(self) -> Iterator[Rows]:
+        """The rows from the start of the file, a few thousand at a time."""
+        opened, self._opened = self._opened, None
+        with self._explained():
+            if not opened and (self._path == "-" or not os.path.isfile(self._path)):
+                raise Fatal("it can be read only once; save it to a file first")
+            for rows in opened or self._convert(split_lines(read_blocks(self._path))):
+                if rows.values or rows.faults:
+                    yield rows
+
+    def _convert(self, blocks: Iterator[Rows]) -> Iterator[Rows]:
+        if self.format == "csv":
+            return read_table(blocks, self._given, self._options, self._notify, self._needs_label)
+        return map(libsvm.convert if self.format == "libsvm" else without_blanks, blocks)
+
+    def _notify(self, notice: str) -> None:
+        if notice not in self._noticed:
+            self._noticed.add(notice)
+            logger.warning("%s: %s", self._name, notice)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with open(0 if self._path == "-" else self._path, "rb") as raw:
-                stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-                yield from map(without_blanks, read_lines(stream))
-        except (OSError, EOFError) as error:
-            raise Fatal(f"cannot read {self._path}: {error}") from None
+            yield
+        except (EOFError, zlib.error) as error:
+            raise Fatal(f"cannot read {self._name}: its gzip data is damaged: {error}") from None
+        except OSError as error:
+            raise Fatal(f"cannot read {self._name}: {error.strerror or error}") from None
+        except Fatal as error:
+            raise Fatal(f"cannot read {self._name}: {error}") from None
+
+
+def _peek(blocks: Iterator[Rows]) -> tuple[list[bytes], Iterator[Rows]]:
+    """The first lines that are not blank, and all the blocks again."""
+    seen = []
+    for rows in blocks:
+        seen.append(rows)
+        if head := list(islice(filter(bytes.strip, rows.values), _LINES_TO_DETECT)):
+            return head, chain(seen, blocks)
+    return [], iter(seen)
+
+
+def _detect(path: str, head: list[bytes]) -> str:
+    if format := _SUFFIXES.get(PurePath(path.lower().removesuffix(".gz")).suffix):
+        return format
+    objects = sum(line.lstrip().startswith(b"{") for line in head)
+    if not head or head[0].lstrip().startswith((b"{", b"[")) or 2 * objects >= len(head):
+        return "jsonl"
+    first = next((line for line in head if not line.startswith(b"#")), b"")
+    return "libsvm" if libsvm.LOOKS_LIKE.match(first) else "csv"
+
+
+def _check_not_indented(head: list[bytes]) -> None:
+    if (
+        len(head) > 1
+        and head[0].strip() in (b"[", b"{", b"[{")
+        and head[1].startswith((b" ", b"\t"))
+    ):
+        raise Fatal("it is indented JSON, but JSON Lines has one whole object on each line")

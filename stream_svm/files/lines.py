@@ -1,9 +1,11 @@
 """A file as numbered lines, a block at a time."""
 
 import codecs
-from collections.abc import Iterator, Sequence
-from io import BufferedIOBase
-from itertools import compress
+import gzip
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, compress
 from typing import NamedTuple
 
 from stream_svm.errors import Fault, Reason
@@ -22,27 +24,37 @@ class Rows(NamedTuple):
     """Rows that could not become a message, by line number."""
 
 
-def read_lines(stream: BufferedIOBase) -> Iterator[Rows]:
+def read_blocks(path: str) -> Iterator[bytes]:
+    """The bytes of a file, unzipped. A pipe's are passed on as they arrive."""
+    piped = path == "-"
+    with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
+        read = gzip.GzipFile(fileobj=file).read if file.peek(1)[:1] == b"\x1f" else file.read1
+        yield from iter(partial(read, BLOCK_BYTES), b"")
+
+
+def split_lines(blocks: Iterable[bytes]) -> Iterator[Rows]:
     """Every line, blank or not, without its ending. One that is too long is never held whole."""
-    number = 1
-    while block := stream.read1(BLOCK_BYTES):
-        if not block.endswith(b"\n"):
-            block += stream.readline(MAX_MESSAGE_BYTES + 2)
-        values = block.removeprefix(codecs.BOM_UTF8 if number == 1 else b"").splitlines()
-        first, number = number, number + len(values)
-        faults = {}
-        if values and len(values[-1]) > MAX_MESSAGE_BYTES:
-            values.pop()
-            faults[number - 1] = TOO_LONG
-            while block and not block.endswith(b"\n"):
-                block = stream.readline(BLOCK_BYTES)
-        yield Rows(range(first, first + len(values)), values, faults)
+    number, tail, cut = 1, b"", False
+    for block in chain(blocks, [b""]):
+        data = tail + block
+        # A carriage return at the very end may be the first half of CRLF.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1 if block else len(data)
+        values, tail = data[:end].splitlines(), data[end:]
+        if values:
+            faults = {}
+            if cut or len(values[0]) > MAX_MESSAGE_BYTES:
+                values[0], faults, cut = b"", {number: TOO_LONG}, False
+            if number == 1:
+                values[0] = values[0].removeprefix(codecs.BOM_UTF8)
+            yield Rows(range(number, number + len(values)), values, faults)
+            number += len(values)
+        if len(tail) > MAX_MESSAGE_BYTES + 1:
+            tail, cut = tail[-1:], True
 
 
 def without_blanks(rows: Rows) -> Rows:
     if all(rows.values) and not any(map(bytes.isspace, rows.values)):
         return rows
     filled = list(map(bytes.strip, rows.values))
-    return Rows(
-        list(compress(rows.lines, filled)), list(compress(rows.values, filled)), rows.faults
-    )
+    lines, values = compress(rows.lines, filled), compress(rows.values, filled)
+    return Rows(list(lines), list(values), rows.faults)

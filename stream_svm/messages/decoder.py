@@ -1,83 +1,145 @@
 """The decoder: a quick pass over the batch, then a careful one over whatever that left."""
 
-from __future__ import annotations
-
-import json
 from collections.abc import Sequence
 from itertools import compress
+from operator import length_hint
 from typing import Any, NamedTuple
 
 from stream_svm.errors import Fault, Reason
-from stream_svm.messages.faults import Unusable, kind_of, quote
+from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES
+from stream_svm.messages import decimals
+from stream_svm.messages.envelopes import Envelope
+from stream_svm.messages.faults import Unusable, kind_of
+from stream_svm.messages.keys import key_id, plain_ids
+from stream_svm.messages.parsing import Schemas, is_framed, parse_envelope, parse_json
 from stream_svm.messages.parts import Id, Parts, Splitter
-from stream_svm.messages.quick import QuickReader, absent
+from stream_svm.messages.quick import Columns, QuickReader, absent
 from stream_svm.options import Fields, ModelOptions
+
+Values = Sequence[bytes | None]
 
 
 class Messages(NamedTuple):
     """A decoded batch. Each value is exactly one of: in `rows`, in `faults`, or skipped."""
 
     rows: Sequence[int]
+    """The position among the values of each usable message. The lists below follow it."""
     ids: list[Id]
     features: list[Any]
+    """A dict or a list, unchecked inside. None for a message that has only a label."""
     labels: list[Any]
     weights: list[float | None]
     faults: dict[int, Fault]
+    """By position among the values."""
     skipped: int
+    """Tombstones and deletions."""
 
 
 class Decoder:
-    def __init__(
-        self, fields: Fields, registry: Any = None, options: ModelOptions | None = None
-    ) -> None:
-        self._fields = fields
-        self._quick = QuickReader(fields)
-        self._splitter = Splitter(fields)
+    """Reads records. A record's outcome depends on that record alone, and threads may share one.
 
-    def decode(
-        self, values: Sequence[bytes | None], keys: Sequence[bytes | None] | None = None
-    ) -> Messages:
-        ids, features, labels, weights, doubtful = self._quick.read(values)
-        doubtful.update(i for i in absent(features) if labels[i] is None)
-        faults: dict[int, Fault] = {}
+    `options` says which features the user has declared, so that they are not second-guessed.
+    """
+
+    def __init__(
+        self, fields: Fields, registry: Schemas | None = None, options: ModelOptions | None = None
+    ) -> None:
+        self._envelope = Envelope(fields)
+        self._registry = registry
+        self._declared = {*options.text, *options.categorical, *options.ignore} if options else ()
+        self._splitter = Splitter(fields)
+        self._quick = QuickReader(fields) if QuickReader.can_read(fields) else None
+
+    def decode(self, values: Values, keys: Values | None = None) -> Messages:
+        """Raises nothing for any bytes, but passes on the registry's Unavailable and Fatal."""
+        keys = keys if keys and any(keys) else None
+        faults = _too_large(keys or (), "key", MAX_KEY_BYTES)
+        faults |= _too_large(values, "value", MAX_MESSAGE_BYTES)
+        if faults:
+            values = [None if i in faults else value for i, value in enumerate(values)]
+        columns = self._quick.read(values) if self._quick else Columns.all_doubtful(len(values))
+        dropped = self._read_doubtful(values, columns, faults)
+        if keys and not all(columns.ids):
+            dropped |= self._take_ids_from_keys(values, keys, columns.ids, dropped, faults)
+        if not dropped:
+            return Messages(range(len(values)), *columns[:4], faults, 0)
         kept = [True] * len(values)
-        skipped = 0
-        for i in sorted(doubtful):
-            value = values[i]
+        for i in dropped:
             kept[i] = False
-            if value is None:
-                skipped += 1
-                continue
+        rows, ids, features, labels, weights = (
+            list[Any](compress(column, kept)) for column in (range(len(values)), *columns[:4])
+        )
+        return Messages(rows, ids, features, labels, weights, faults, len(dropped) - len(faults))
+
+    def _read_doubtful(
+        self, values: Values, columns: Columns, faults: dict[int, Fault]
+    ) -> set[int]:
+        """Fills in the doubtful entries, and returns the positions that hold no message."""
+        ids, features, labels, weights = columns[:4]
+        dropped = set()
+        for i in sorted(columns.doubtful):
             try:
-                ids[i], features[i], labels[i], weights[i] = self._read(value)
-                kept[i] = True
+                if (value := values[i]) is not None and (parts := self._read(value)):
+                    ids[i], features[i], labels[i], weights[i] = parts
+                    continue
             except Unusable as unusable:
                 faults[i] = unusable.fault
-        if keys:
-            for i in list(absent(ids)):
-                if key := keys[i]:
-                    ids[i] = key.decode(errors="backslashreplace")
-        if not faults and not skipped:
-            return Messages(range(len(values)), ids, features, labels, weights, faults, 0)
-        return Messages(
-            list(compress(range(len(values)), kept)),
-            list(compress(ids, kept)),
-            list(compress(features, kept)),
-            list(compress(labels, kept)),
-            list(compress(weights, kept)),
-            faults,
-            skipped,
-        )
+            dropped.add(i)
+        return dropped
 
-    def _read(self, value: bytes) -> Parts:
-        try:
-            record = json.loads(value.decode("utf-8-sig"))
-        except (ValueError, RecursionError) as error:
-            raise Unusable(Reason.MALFORMED, f"not JSON: {error}") from None
-        if not isinstance(record, dict):
+    def _read(self, value: bytes) -> Parts | None:
+        framed = is_framed(value)
+        if not framed:
+            record = parse_envelope(value) if self._envelope.connect else parse_json(value)
+        elif self._registry:
+            record = self._registry.read(value)
+        else:
+            raise Unusable(
+                Reason.BAD_SCHEMA,
+                "the value is framed for a schema registry; set --schema-registry",
+            )
+        if type(record) is not dict:
             raise Unusable(Reason.MALFORMED, f"the value is {kind_of(record)}, not an object")
         parts = self._splitter.split(record)
-        if parts.features is None and parts.label is None:
-            name = quote(self._fields.features)
-            raise Unusable(Reason.NO_FEATURES, f"no features in {name}; see --features-field")
+        if (
+            parts
+            and self._envelope.debezium
+            and not framed
+            and type(record.get("schema")) is not dict
+        ):
+            return parts._replace(features=decimals.without_schema(parts.features, self._declared))
         return parts
+
+    def _take_ids_from_keys(
+        self,
+        values: Values,
+        keys: Values,
+        ids: list[Id],
+        dropped: set[int],
+        faults: dict[int, Fault],
+    ) -> set[int]:
+        """Fills in the missing ids, and returns the positions whose key cannot be one."""
+        if plain := plain_ids(keys):
+            ids[:] = [key if id_ is None else id_ for id_, key in zip(ids, plain, strict=True)]
+            return set()
+        refused = {}
+        for i in absent(ids):
+            if i not in dropped and (key := keys[i]):
+                # A binary number starts with a zero byte too, so trust a frame only beside another.
+                registry = self._registry if is_framed(values[i] or b"") else None
+                try:
+                    ids[i] = key_id(key, registry)
+                except Unusable as unusable:
+                    refused[i] = unusable.fault
+        faults |= refused
+        return set(refused)
+
+
+def _too_large(column: Values, what: str, limit: int) -> dict[int, Fault]:
+    if max(map(length_hint, column), default=0) <= limit:
+        return {}
+    return {
+        i: Fault(Reason.TOO_LARGE, f"the {what} has {size:,} bytes; the limit is {limit:,}")
+        for i, size in enumerate(map(length_hint, column))
+        if size > limit
+    }

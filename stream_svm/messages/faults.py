@@ -3,6 +3,7 @@
 from stream_svm.errors import Fault, Reason
 
 _LONGEST_QUOTE = 60
+_LONGEST_CAUSE = 120
 _KINDS = {
     type(None): "null",
     bool: "a boolean",
@@ -25,6 +26,11 @@ class Unusable(Exception):
 def quote(text: str) -> str:
     """A user's text, cut short, with control characters and lone surrogates escaped."""
     return repr(text[:_LONGEST_QUOTE]) + "..." * (len(text) > _LONGEST_QUOTE)
+
+
+def cause(error: BaseException) -> str:
+    """A library's message, which may repeat the input, made short and printable."""
+    return ascii(str(error)[:_LONGEST_CAUSE])[1:-1] or type(error).__name__
 
 
 def kind_of(value: object) -> str:

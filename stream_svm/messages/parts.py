@@ -9,9 +9,11 @@ from stream_svm.messages.faults import Unusable, kind_of, quote
 from stream_svm.options import Fields
 
 Id = str | int | None
-Path = tuple[str, ...]
+Record = dict[str, Any]
 
 SMALLEST_INT, LARGEST_INT = -(2**63), 2**63 - 1
+DELETED = "__deleted"
+"""The field that Debezium's ExtractNewRecordState adds to a flattened row."""
 
 
 class Parts(NamedTuple):
@@ -21,23 +23,32 @@ class Parts(NamedTuple):
     weight: float | None
 
 
-def split_path(dotted: str) -> Path:
-    return () if dotted == "." else tuple(dotted.split("."))
+def locate(record: object, path: str) -> tuple[Record, str] | None:
+    """The object that holds a dotted path's value, and its key there.
 
-
-def locate(record: object, path: Path) -> tuple[dict[str, Any], str] | None:
-    """The object that holds a path's value, and its key there. A key may itself contain dots."""
+    A key may itself contain dots. The longest one that leads to a value wins.
+    """
     if type(record) is not dict:
         return None
-    for length in range(len(path), 0, -1):
-        key = ".".join(path[:length])
-        if key not in record:
-            continue
-        if length == len(path):
-            return record, key
-        if found := locate(record[key], path[length:]):
-            return found
+    if path in record:
+        return record, path
+    dot = len(path)
+    while (dot := path.rfind(".", 0, dot)) >= 0:
+        if place := locate(record.get(path[:dot]), path[dot + 1 :]):
+            return place
     return None
+
+
+def lookup(record: Record, path: str) -> Any:
+    if path == ".":
+        return record
+    place = locate(record, path)
+    return place[0][place[1]] if place else None
+
+
+def is_among(path: str, features: str) -> bool:
+    """Whether a path leads into the object that holds the features."""
+    return features == "." or path.startswith(features + ".")
 
 
 class Splitter:
@@ -45,63 +56,65 @@ class Splitter:
 
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
-        self._features = split_path(fields.features)
-        self._scalars = [split_path(path) for path in (fields.id, fields.label, fields.weight)]
-        self._shared = any(path[: len(self._features)] == self._features for path in self._scalars)
+        self._id_subject = f"the id in {quote(fields.id)}"
+        scalars = (fields.id, fields.label, fields.weight)
+        self._among = [path for path in scalars if is_among(path, fields.features)]
 
-    def split(self, record: dict[str, Any]) -> Parts:
-        id_, label, weight = self._take_scalars(record)
+    def split(self, record: Record) -> Parts | None:
+        """None for a record that only says that a row was deleted."""
+        fields = self._fields
+        id_, label = lookup(record, fields.id), lookup(record, fields.label)
+        weight, features = lookup(record, fields.weight), lookup(record, fields.features)
+        if features is None and label is None and _is_deletion(record):
+            return None
+        if self._among and type(features) is dict:
+            if features.pop(DELETED, None) in (True, "true"):
+                return None
+            for path in self._among:
+                self._remove(record, path)
+            features = features or None
+        self._check_features(features, label)
         return Parts(
-            checked_id(id_, f"the id in {quote(self._fields.id)}"),
-            self._find_features(record),
+            checked_id(id_, self._id_subject),
+            features,
             self._checked_label(label),
             self._checked_weight(weight),
         )
 
-    def _take_scalars(self, record: dict[str, Any]) -> list[Any]:
-        """Removes the id, the label and the weight, so that none can be learned as a feature."""
-        values = [
-            place[0][place[1]] if (place := locate(record, p)) else None for p in self._scalars
-        ]
-        for path in self._scalars:
-            while place := locate(record, path):
-                del place[0][place[1]]
-                self._prune(record, path[:-1])
-        return values
-
-    def _prune(self, record: dict[str, Any], path: Path) -> None:
-        """Drops objects among the features that held nothing but an id, a label or a weight."""
-        while len(path) > len(self._features):
+    def _remove(self, record: Record, path: str) -> None:
+        """Takes a value out of the features, with any objects that held nothing else."""
+        while place := locate(record, path):
+            del place[0][place[1]]
+        while (path := path.rpartition(".")[0]) and is_among(path, self._fields.features):
             if (place := locate(record, path)) and place[0][place[1]] == {}:
                 del place[0][place[1]]
-            path = path[:-1]
 
-    def _find_features(self, record: dict[str, Any]) -> object:
-        features: object = record
-        if self._features:
-            place = locate(record, self._features)
-            features = place[0][place[1]] if place else None
-        if features is None or (self._shared and features == {}):
-            return None
-        if not isinstance(features, dict | list):
-            name = quote(self._fields.features)
+    def _check_features(self, features: object, label: object) -> None:
+        if isinstance(features, dict | list) or (features is None and label is not None):
+            return
+        name = quote(self._fields.features)
+        if features is None:
             raise Unusable(
-                Reason.BAD_FEATURE,
-                f"{name} is {kind_of(features)}, but features are an object or a list of numbers",
+                Reason.NO_FEATURES,
+                f"no features in {name} and no label; if they are elsewhere, "
+                "set --features-field ('.' for a flat record)",
             )
-        return features
+        raise Unusable(
+            Reason.BAD_FEATURE,
+            f"{name} is {kind_of(features)}, but features are an object or a list of numbers",
+        )
 
     def _checked_label(self, label: object) -> object:
-        if isinstance(label, str):
-            problem = _text_problem(label, MAX_LABEL_LENGTH)
+        if label is None:
+            return None
+        if isinstance(label, int):
+            problem = None if SMALLEST_INT <= label <= LARGEST_INT else "does not fit in 64 bits"
         elif isinstance(label, float):
             problem = None if math.isfinite(label) else "is not a finite number"
-        elif isinstance(label, int):
-            return (
-                label if SMALLEST_INT <= label <= LARGEST_INT else self._checked_label(str(label))
-            )
+        elif isinstance(label, str):
+            problem = _text_problem(label, MAX_LABEL_LENGTH)
         else:
-            problem = None if label is None else f"is {kind_of(label)}, not one of the --classes"
+            problem = f"is {kind_of(label)}, which cannot be one of the --classes"
         if problem:
             name = quote(self._fields.label)
             raise Unusable(Reason.LABEL_NOT_IN_CLASSES, f"the label in {name} {problem}")
@@ -124,13 +137,13 @@ def checked_id(id_: object, subject: str) -> Id:
     """An id that JSON and MessagePack can both hold. An integer past 64 bits becomes its digits."""
     if id_ is None:
         return None
-    if isinstance(id_, bytes):
-        id_ = "0x" + id_.hex()
-    if isinstance(id_, int) and not isinstance(id_, bool):
+    if type(id_) is int:
         if SMALLEST_INT <= id_ <= LARGEST_INT:
             return id_
         id_ = str(id_)
-    if not isinstance(id_, str):
+    elif type(id_) is bytes:
+        id_ = "0x" + id_.hex()
+    elif type(id_) is not str:
         kind = "a floating-point number" if isinstance(id_, float) else kind_of(id_)
         raise Unusable(Reason.BAD_ID, f"{subject} is {kind}, not a string or an integer")
     if problem := _text_problem(id_, MAX_ID_LENGTH):
@@ -146,3 +159,15 @@ def _text_problem(text: str, longest: int) -> str | None:
     except UnicodeEncodeError:
         return "has half of a surrogate pair"
     return None
+
+
+def _is_deletion(record: Record) -> bool:
+    """Connect's wrapped tombstone, or Debezium's delete, truncate or logical message."""
+    event = record.get("payload", record)
+    if event is None:
+        return "schema" in record
+    return (
+        type(event) is dict
+        and event.get("op") in ("d", "t", "m")
+        and ("before" in event or "source" in event)
+    )

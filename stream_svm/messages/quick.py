@@ -3,25 +3,31 @@
 It judges nothing. Whatever is unusual is marked as doubtful, and read again by the careful path.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, count, repeat
+from itertools import compress, count, permutations, repeat
 from operator import attrgetter, is_
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
 
 from stream_svm.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_WEIGHT
-from stream_svm.messages.parts import LARGEST_INT, SMALLEST_INT, Id, Path, split_path
+from stream_svm.messages.envelopes import Envelope
+from stream_svm.messages.parts import DELETED, LARGEST_INT, SMALLEST_INT, Id, is_among
 from stream_svm.options import Fields
+
+Path = tuple[str, ...]
 
 _Int = Annotated[int, Meta(ge=SMALLEST_INT, le=LARGEST_INT)]
 _TYPES: dict[str, Any] = {
     "id": _Int | Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | None,
     "label": bool | _Int | float | Annotated[str, Meta(max_length=MAX_LABEL_LENGTH)] | None,
     "weight": Annotated[float, Meta(ge=0, le=MAX_WEIGHT)] | None,
+    "deleted": Literal["false"] | None,
 }
-_REFUSALS = (msgspec.MsgspecError, ValueError, TypeError, RecursionError)
+_NEEDS_ESCAPING = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
+_REFUSALS = (ValueError, TypeError, RecursionError)
 
 
 class Columns(NamedTuple):
@@ -33,46 +39,72 @@ class Columns(NamedTuple):
     weights: list[float | None]
     doubtful: set[int]
 
+    @classmethod
+    def all_doubtful(cls, size: int) -> "Columns":
+        return cls([None] * size, [None] * size, [None] * size, [None] * size, {*range(size)})
+
 
 class QuickReader:
+    """Compiles the field paths into one msgspec type.
+
+    A part that sits among the features is popped from their dict. Any other is a typed field.
+    """
+
     def __init__(self, fields: Fields) -> None:
-        self._features = split_path(fields.features)
-        depth = len(self._features)
-        paths = {part: split_path(getattr(fields, part)) for part in _TYPES}
-        self._inside = {
-            part: path[depth:] for part, path in paths.items() if path[:depth] == self._features
-        }
-        self._outside = {part: path for part, path in paths.items() if part not in self._inside}
+        self._envelope = Envelope(fields)
+        self._features = _split(fields.features)
+        paths = {"id": fields.id, "label": fields.label, "weight": fields.weight}
+        among = {part for part, path in paths.items() if is_among(path, fields.features)}
+        self._inside = {part: _split(paths[part])[-1] for part in among}
+        self._outside = {part: _split(paths[part]) for part in paths.keys() - among}
         leaves = {path: _TYPES[part] for part, path in self._outside.items()}
-        leaves[self._features] = dict if self._inside else dict | list | None
-        every = [*paths.values(), self._features]
-        self._usable = not any(
-            a[: len(b)] == b for b in paths.values() for a in every if a is not b
-        )
-        shape = _shape(leaves) if self._usable else dict
+        leaves[self._features] = dict if among else dict | list | None
+        if among:
+            self._inside["deleted"] = DELETED
+        if self._envelope.connect:
+            self._outside["schema"] = ("schema",)
+            leaves["schema",] = msgspec.Raw
+        shape = _shape(leaves)
         self._decode = msgspec.json.Decoder(shape).decode
         self._blank = shape()
 
-    def read(self, values: Sequence[bytes | None]) -> Columns:
-        if not self._usable:
-            size = len(values)
-            return Columns(
-                [None] * size, [None] * size, [None] * size, [None] * size, {*range(size)}
+    @staticmethod
+    def can_read(fields: Fields) -> bool:
+        """False for overlapping paths, parts nested deep among the features, and odd names."""
+        scalars = [fields.id, fields.label, fields.weight]
+        depth = len(_split(fields.features)) + 1
+        return not (
+            _NEEDS_ESCAPING.search("".join([*scalars, fields.features]))
+            or any(a == b or is_among(a, b) for a, b in permutations([*scalars, "schema"], 2))
+            or any(path == fields.features or is_among(fields.features, path) for path in scalars)
+            or any(
+                is_among(path, fields.features) and len(_split(path)) > depth for path in scalars
             )
+        )
+
+    def read(self, values: Sequence[Any]) -> Columns:
         doubtful: set[int] = set()
-        records = _each(map(self._decode, values), self._blank, doubtful)  # type: ignore[arg-type]
+        records = _each(map(self._decode, values), self._blank, doubtful)
         features = _column(records, self._features)
         found = {part: _column(records, path) for part, path in self._outside.items()}
-        for part, path in self._inside.items():
-            found[part] = _checked(_take(features, path, doubtful), _TYPES[part], doubtful)
-        if self._inside and not all(features):
-            features = [item or None for item in features]
+        self._envelope.review(features, found.get("schema", []), doubtful)
+        for part, key in self._inside.items():
+            popped = list(map(dict.pop, features, repeat(key), repeat(None)))
+            found[part] = _checked(popped, _TYPES[part], doubtful)
+        if not all(features):
+            if self._inside:
+                features = [item or None for item in features]
+            doubtful.update(i for i in absent(features) if found["label"][i] is None)
         return Columns(found["id"], features, found["label"], found["weight"], doubtful)
 
 
 def absent(column: Iterable[object]) -> Iterator[int]:
     """The positions that hold None."""
     return compress(count(), map(is_, column, repeat(None)))
+
+
+def _split(dotted: str) -> Path:
+    return () if dotted == "." else tuple(dotted.split("."))
 
 
 def _each(results: Iterator[Any], blank: object, doubtful: set[int]) -> list[Any]:
@@ -88,19 +120,25 @@ def _each(results: Iterator[Any], blank: object, doubtful: set[int]) -> list[Any
             return done
 
 
+def _checked(column: list[Any], kind: Any, doubtful: set[int]) -> list[Any]:
+    try:
+        return msgspec.convert(column, list[kind])
+    except _REFUSALS:
+        return _each(map(msgspec.convert, column, repeat(kind)), None, doubtful)
+
+
 def _shape(leaves: dict[Path, Any]) -> Any:
     """The type that holds the given types at the given paths, and skips all other fields."""
     if () in leaves:
         return leaves[()]
     members: dict[str, tuple[Any, Any]] = {}
-    for key in dict.fromkeys(path[0] for path in leaves):
-        below = {path[1:]: kind for path, kind in leaves.items() if path[0] == key}
-        kind = _shape(below)
-        factory = kind if isinstance(kind, type) else None
-        members[key] = kind, msgspec.field(default_factory=factory) if factory else None
+    for key in {path[0] for path in leaves}:
+        kind = _shape({path[1:]: kind for path, kind in leaves.items() if path[0] == key})
+        members[key] = kind, msgspec.field(default_factory=kind) if isinstance(kind, type) else None
     for path in leaves:
         for length in range(2, len(path) + 1):
-            members[".".join(path[:length])] = msgspec.UnsetType, msgspec.UNSET
+            # No JSON value has this type, so a key with dots in it goes to the careful path.
+            members[".".join(path[:length])] = _Nothing, None
     return msgspec.defstruct(
         "Record",
         [(_attribute(key), *member) for key, member in members.items()],
@@ -109,24 +147,13 @@ def _shape(leaves: dict[Path, Any]) -> Any:
     )
 
 
+class _Nothing:
+    pass
+
+
 def _attribute(key: str) -> str:
-    return "f" + key.encode(errors="replace").hex()
+    return "f" + key.encode().hex()
 
 
 def _column(records: list[Any], path: Path) -> list[Any]:
     return list(map(attrgetter(".".join(map(_attribute, path))), records)) if path else records
-
-
-def _take(holders: list[Any], path: Path, doubtful: set[int]) -> list[Any]:
-    """Removes the value at a path from each object."""
-    if len(path) > 1:
-        doubtful.update(range(len(holders)))
-        return [None] * len(holders)
-    return list(map(dict.pop, holders, repeat(path[0]), repeat(None)))
-
-
-def _checked(column: list[Any], kind: Any, doubtful: set[int]) -> list[Any]:
-    try:
-        return msgspec.convert(column, list[kind])
-    except _REFUSALS:
-        return _each(map(msgspec.convert, column, repeat(kind)), None, doubtful)

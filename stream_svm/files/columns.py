@@ -1,0 +1,160 @@
+"""What a table's column holds. Its first values decide, and later ones must agree."""
+
+import math
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import Any
+
+import msgspec
+
+from stream_svm.errors import Fatal, Fault, Reason
+from stream_svm.files import numbers
+from stream_svm.messages.faults import Unusable, quote
+
+Notify = Callable[[str], None]
+
+_MAY_MEAN_MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
+_MAY_MEAN_MISSING |= {"\\N", "?", "-"}
+_NO_NUMBER = {spelling.lower() for spelling in _MAY_MEAN_MISSING}
+_NO_NUMBER |= {"", ".", "--", "–", "—", "n.a.", "missing", "#div/0!", "#value!", "#num!", "#ref!"}
+_NO_NUMBER |= {"-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
+_BOOLEANS = {"true": True, "false": False}
+_json_numbers = msgspec.json.Decoder(list[int | float | None]).decode
+
+
+class Kind(Enum):
+    UNKNOWN = auto()
+    NUMBER = auto()
+    BOOLEAN = auto()
+    STRING = auto()
+
+
+class Column:
+    """A feature's column. `kind` is given if the user declared it."""
+
+    def __init__(self, name: str, notify: Notify, kind: Kind = Kind.UNKNOWN) -> None:
+        self.name, self.kind = name, kind
+        self.mark: str | None = None
+        """The decimal mark, once a cell has needed one."""
+        self._notify = notify
+        self._declared = kind is not Kind.UNKNOWN
+        self._nulls = {"": "null"}
+
+    def observe(self, cells: Sequence[str]) -> None:
+        """Settles whatever these cells are the first to show."""
+        if self.kind is Kind.UNKNOWN:
+            self.kind = self._infer([cell for cell in cells if cell.lower() not in _NO_NUMBER])
+        if self.kind is Kind.STRING and not self._declared:
+            self._mention_missing(cells)
+        if self.kind is Kind.NUMBER and not self.mark and _has_marks(cells):
+            self.mark = numbers.proven_mark(set(cells))
+
+    def settle_mark(self, cells: Sequence[str], elsewhere: set[str], delimiter: str) -> None:
+        """Decides what 1.234 or 1,234 means, where nothing in its own column tells."""
+        if self.kind is not Kind.NUMBER or self.mark or not _has_marks(cells):
+            return
+        if not (doubtful := list(filter(numbers.is_ambiguous, cells))):
+            return
+        if len(elsewhere) == 1:
+            [self.mark] = elsewhere
+        elif delimiter != ";" and "," not in elsewhere and "," not in "".join(doubtful):
+            self.mark = "."
+        else:
+            raise Fatal(
+                f"column {quote(self.name)} has {quote(doubtful[0])}, and nothing shows whether "
+                "that mark is decimal or separates thousands; save the file with commas between "
+                "columns, decimal points, and no thousands separators"
+            )
+
+    def read(self, cells: Sequence[str], faults: dict[int, Fault]) -> list[Any]:
+        """The cells' values. A cell that does not fit adds a fault, by position."""
+        if self.kind is Kind.UNKNOWN:
+            return [None] * len(cells)
+        if self.kind is Kind.STRING:
+            return [cell or None for cell in cells]
+        if self.kind is Kind.NUMBER and (values := self._read_plain_numbers(cells)):
+            return values
+        read_cell = self._number if self.kind is Kind.NUMBER else self._boolean
+        values = []
+        for i, cell in enumerate(cells):
+            try:
+                values.append(read_cell(cell))
+            except Unusable as unusable:
+                values.append(None)
+                faults.setdefault(i, unusable.fault)
+        return values
+
+    def _infer(self, cells: list[str]) -> Kind:
+        if not cells:
+            return Kind.UNKNOWN
+        if 2 * sum(cell.lower() in _BOOLEANS for cell in cells) > len(cells):
+            return Kind.BOOLEAN
+        if 2 * sum(map(bool, map(numbers.resembles_number, cells))) < len(cells):
+            return Kind.STRING
+        if code := next(filter(numbers.has_leading_zero, cells), None):
+            self._notify(
+                f"column {quote(self.name)} has leading zeros, as in {quote(code)}, so it is read "
+                "as categories; --numeric or --categorical says which is meant"
+            )
+            return Kind.STRING
+        return Kind.NUMBER
+
+    def _mention_missing(self, cells: Sequence[str]) -> None:
+        if spellings := _MAY_MEAN_MISSING.intersection(cells):
+            self._notify(
+                f"column {quote(self.name)} has {quote(min(spellings))}, which is read as a "
+                "category; among categories only an empty cell is missing"
+            )
+
+    def _read_plain_numbers(self, cells: Sequence[str]) -> list[Any] | None:
+        """The whole column in one call, if each cell is a number as JSON has them, or missing."""
+        text = "\n".join(map(self._nulls.get, cells, cells))
+        if ("." if self.mark == "," else ",") in text or text.count("\n") != len(cells) - 1:
+            return None
+        try:
+            return _json_numbers("[" + text.replace(",", ".").replace("\n", ",") + "]")
+        except msgspec.DecodeError:
+            return None
+
+    def _number(self, cell: str) -> int | float | None:
+        if cell.lower() in _NO_NUMBER:
+            self._nulls[cell] = "null"
+            return None
+        number = numbers.parse(cell, self.mark or ".")
+        if number is None:
+            mark = {None: "", ".": " with a decimal point", ",": " with a decimal comma"}[self.mark]
+            raise self._misfit(f"plain numbers{mark}", cell)
+        if not self._declared and numbers.has_leading_zero(cell):
+            raise self._misfit("numbers without leading zeros", cell)
+        return number
+
+    def _boolean(self, cell: str) -> bool | None:
+        if cell.lower() not in _BOOLEANS and cell.lower() not in _NO_NUMBER:
+            raise self._misfit("true or false", cell)
+        return _BOOLEANS.get(cell.lower())
+
+    def _misfit(self, expected: str, cell: str) -> Unusable:
+        return Unusable(
+            Reason.BAD_FEATURE,
+            f"column {quote(self.name)} holds {expected}, but this row has {quote(cell)}; "
+            "correct it, or name the column in --categorical or --ignore",
+        )
+
+
+class WeightColumn(Column):
+    """Here a value that is not a number must not pass for a missing one, which weighs 1."""
+
+    def _number(self, cell: str) -> int | float | None:
+        number = numbers.parse(cell, self.mark or ".")
+        if cell and (number is None or math.isinf(number)):
+            raise Unusable(
+                Reason.BAD_WEIGHT,
+                f"the weight in column {quote(self.name)} is {quote(cell)}, not a number "
+                "(see --weight-field)",
+            )
+        return number
+
+
+def _has_marks(cells: Sequence[str]) -> bool:
+    text = "".join(cells)
+    return "." in text or "," in text

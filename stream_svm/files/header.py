@@ -1,0 +1,193 @@
+"""Finds a table's delimiter and header, and gives each column its part in an example."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from stream_svm.errors import Fatal
+from stream_svm.files.columns import Column, Kind, Notify, WeightColumn
+from stream_svm.files.numbers import resembles_number
+from stream_svm.messages.faults import quote
+from stream_svm.options import Fields, ModelOptions
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+DELIMITERS = "\t;|,"
+"""In order of preference: a comma is the likeliest to be part of a value."""
+_NAMES_SHOWN = 12
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    quoted: bool = True
+
+    def reader(self, lines: Iterable[str]) -> "Reader":
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=True,
+        )
+
+
+class Header(NamedTuple):
+    dialect: Dialect
+    names: list[str]
+    last_line: int
+
+
+class Roles(NamedTuple):
+    """Positions in a row."""
+
+    id: int | None
+    label: int | None
+    weight: dict[int, WeightColumn]
+    """Empty, or one column."""
+    features: dict[int, Column]
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    last_line: int
+
+
+def find_header(sample: Sequence[str], label: str, notify: Notify) -> Header:
+    """The header is the first row that names the label, or failing that, the first full row."""
+    tables = {dialect: list(_rows(dialect, sample)) for dialect in _dialects(sample)}
+    ranked = sorted(tables, key=lambda dialect: _evenness(tables[dialect]), reverse=True)
+    labelled = (
+        (dialect, row)
+        for dialect in ranked
+        for row in tables[dialect]
+        if label and _filled(row) > 1 and _folded(label) in map(_folded, row.cells)
+    )
+    dialect, row = next(labelled, None) or (ranked[0], _first_full(tables[ranked[0]]))
+    if above := [other for other in tables[dialect] if other.last_line < row.last_line]:
+        notify(f"the header is on line {row.last_line}; {len(above)} row(s) above it are skipped")
+    names = [cell.strip() for cell in row.cells]
+    names[0] = names[0].removeprefix("# ")
+    while not names[-1]:
+        names.pop()
+    if twice := [name for name, times in Counter(names).items() if name and times > 1]:
+        raise Fatal(f"the header on line {row.last_line} has two columns named {quote(twice[0])}")
+    return Header(dialect, names, row.last_line)
+
+
+def _dialects(sample: Sequence[str]) -> list[Dialect]:
+    """Many programs write tab-separated text without quoting, so a quote there may be just that."""
+    tabs = Dialect("\t")
+    try:
+        list(tabs.reader(sample))
+    except csv.Error:
+        widths = {line.count("\t") for line in sample[len(sample) // 2 :] if line.strip()}
+        tabs = Dialect("\t", quoted=len(widths) > 1)
+    return [tabs, *map(Dialect, DELIMITERS[1:])]
+
+
+def _rows(dialect: Dialect, sample: Sequence[str]) -> Iterator[_Row]:
+    reader = dialect.reader(sample)
+    while True:
+        try:
+            yield from (_Row(row, reader.line_num) for row in reader if "".join(row).strip())
+        except csv.Error:
+            continue
+        return
+
+
+def _filled(row: _Row) -> int:
+    return sum(map(bool, map(str.strip, row.cells)))
+
+
+def _evenness(rows: list[_Row]) -> int:
+    """How many rows have the commonest number of cells, if that is more than one."""
+    return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
+
+
+def _first_full(rows: list[_Row]) -> _Row:
+    if not rows:
+        raise Fatal("it has no header row")
+    usual = Counter(map(_filled, rows)).most_common(1)[0][0]
+    row = next(row for row in rows if _filled(row) >= usual - (usual > 2))
+    if 2 * sum(bool(resembles_number(cell.strip())) for cell in row.cells) > _filled(row):
+        raise Fatal(f"it has no header row: line {row.last_line} holds numbers, not column names")
+    return row
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().removeprefix("# ").casefold())
+
+
+def assign_roles(
+    names: list[str], fields: Fields, options: ModelOptions, notify: Notify, needs_label: bool
+) -> Roles:
+    id_, label, weight = (_find_part(names, fields, part) for part in ("id", "label", "weight"))
+    if label is None and fields.label:
+        problem = f"{_no_such(fields.label, names)}; name the labels' column with --label-field"
+        if needs_label:
+            raise Fatal(problem + ", or pass --label-field '' to score without learning")
+        notify(problem + ", or nothing will be learned")
+    if weight is not None and fields.weight == Fields().weight:
+        notify(
+            f"column {quote(names[weight])} is read as each example's weight; "
+            "if it is a feature, pass --weight-field ''"
+        )
+    if "" in names:
+        notify(f"column {names.index('') + 1} has no name, so it is ignored")
+    rest = {i: name for i, name in enumerate(names) if name and i not in (id_, label, weight)}
+    prefix = fields.features + "."
+    nested = {i: name.removeprefix(prefix) for i, name in rest.items() if name.startswith(prefix)}
+    weights = {} if weight is None else {weight: WeightColumn(names[weight], notify, Kind.NUMBER)}
+    return Roles(id_, label, weights, _feature_columns(nested or rest, options, notify))
+
+
+def _feature_columns(
+    names: dict[int, str], options: ModelOptions, notify: Notify
+) -> dict[int, Column]:
+    """A declared column takes the option's spelling, by which the model knows it."""
+    columns = {i: Column(name, notify) for i, name in names.items()}
+    kinds = {
+        "text": Kind.STRING,
+        "categorical": Kind.STRING,
+        "numeric": Kind.NUMBER,
+        "ignore": None,
+    }
+    for option, kind in kinds.items():
+        for name in getattr(options, option):
+            found = {i: old for i, old in names.items() if old.startswith(name + ".")}
+            if (i := _find(names, name)) is not None:
+                found[i] = name
+            if not found:
+                notify(f"--{option} names no feature: {_no_such(name, list(names.values()))}")
+            for i, spelling in found.items():
+                if kind:
+                    columns[i] = Column(spelling, notify, kind)
+                else:
+                    columns.pop(i, None)
+    return columns
+
+
+def _find_part(names: list[str], fields: Fields, part: str) -> int | None:
+    name = getattr(fields, part)
+    position = _find(dict(enumerate(names)), name) if name else None
+    if position is None and name not in ("", getattr(Fields(), part)):
+        raise Fatal(f"--{part}-field: {_no_such(name, names)}")
+    return position
+
+
+def _find(names: dict[int, str], wanted: str) -> int | None:
+    """The column of that name, or else the only one that differs just in case and spacing."""
+    found = [i for i, name in names.items() if name == wanted]
+    found = found or [i for i, name in names.items() if _folded(name) == _folded(wanted)]
+    if len(found) > 1:
+        both = " and ".join(quote(names[i]) for i in found[:2])
+        raise Fatal(f"{quote(wanted)} could mean either of the columns {both}")
+    return found[0] if found else None
+
+
+def _no_such(name: str, names: list[str]) -> str:
+    shown = ", ".join(map(quote, names[:_NAMES_SHOWN])) + ", ..." * (len(names) > _NAMES_SHOWN)
+    return f"no column is named {quote(name)} (there are {shown})"

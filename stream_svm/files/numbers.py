@@ -1,0 +1,55 @@
+"""Numbers as spreadsheets write them, with either a point or a comma for the decimal mark."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+MARKS = (".", ",")
+_GROUPING = " '’\u00a0\u202f"
+_PATTERNS = {
+    mark: re.compile(
+        rf"""[-+−]?
+        (?: [0-9]++ | [1-9][0-9]{{0,2}} ([{other}{_GROUPING}]) [0-9]{{3}} (?:\1[0-9]{{3}})*+
+          | (?=[{mark}][0-9]) )
+        (?: [{mark}][0-9]*+ )? (?: [eE][-+]?[0-9]++ )?""",
+        re.VERBOSE,
+    )
+    for mark, other in (MARKS, MARKS[::-1])
+}
+_TO_PYTHON = {
+    mark: str.maketrans({mark: ".", "−": "-"} | dict.fromkeys(other + _GROUPING, ""))
+    for mark, other in (MARKS, MARKS[::-1])
+}
+_DIGITS_OF_AN_INTEGER = 19
+
+resembles_number = re.compile(
+    rf"[-+−($€£¥'=\" ]*+[.,]?\d[\d.,{_GROUPING}]*+(?:[eE][-+]?\d+)?[-%)$€£¥\" ]*+"
+).fullmatch
+"""True also of 12%, $5 and (3.50), which must be refused rather than taken for categories."""
+
+has_leading_zero = re.compile(r"0[0-9]+").fullmatch
+
+
+def parse(cell: str, mark: str) -> int | float | None:
+    """The cell's number, or None if it is not one with that decimal mark."""
+    if not _PATTERNS[mark].fullmatch(cell):
+        return None
+    text = cell.translate(_TO_PYTHON[mark])
+    whole = text.lstrip("+-").isdigit() and len(text) <= _DIGITS_OF_AN_INTEGER
+    return int(text) if whole else float(text)
+
+
+def is_ambiguous(cell: str) -> bool:
+    """True of 1.234 and 1,234: a little over one, or over a thousand."""
+    point, comma = (parse(cell, mark) for mark in MARKS)
+    return point is not None and comma is not None and point != comma
+
+
+def proven_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that most of the telling cells have, if any can be read only one way."""
+    votes: Counter[str] = Counter()
+    for cell in cells:
+        fitting = [mark for mark in MARKS if _PATTERNS[mark].fullmatch(cell)]
+        if len(fitting) == 1:
+            votes[fitting[0]] += 1
+    return max(MARKS, key=votes.__getitem__) if votes else None

@@ -1,0 +1,137 @@
+"""CSV and TSV rows as standard JSON messages, converted a column at a time."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, repeat
+from typing import Any
+
+import msgspec
+
+from stream_svm.errors import Fatal, Fault, Reason
+from stream_svm.files.columns import Notify
+from stream_svm.files.header import Header, Roles, assign_roles, find_header
+from stream_svm.files.lines import Rows
+from stream_svm.limits import MAX_MESSAGE_BYTES
+from stream_svm.options import Fields, ModelOptions
+
+HEADER_SAMPLE_LINES = 100
+BATCH_ROWS = 2000
+BATCH_CHARACTERS = 4 * 1024 * 1024
+_WHOLE_WITH_COMMA = re.compile(r"^([-+]?[0-9]+),0{1,2}$")
+
+
+class _Example(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str | None = None
+    features: dict[str, Any] | None = None
+    label: str | None = None
+    weight: float | None = None
+
+
+def read_table(
+    blocks: Iterable[Rows], fields: Fields, options: ModelOptions, notify: Notify, needs_label: bool
+) -> Iterator[Rows]:
+    csv.field_size_limit(MAX_MESSAGE_BYTES)
+    faults: dict[int, Fault] = {}
+    lines = chain.from_iterable(_decoded(rows, faults) for rows in blocks)
+    sample = list(islice(lines, HEADER_SAMPLE_LINES))
+    header = find_header(sample, fields.label, notify)
+    roles = assign_roles(header.names, fields, options, notify, needs_label)
+    if not roles.features and (roles.id is None or roles.label is None):
+        raise Fatal("it has no columns for features")
+    rows = _cells(chain(sample[header.last_line :], lines), header, faults)
+    while (batch := _take_batch(rows)) or faults:
+        numbers, values, misfits = _convert(batch, roles, header.dialect.delimiter)
+        yield Rows(numbers, values, dict(sorted((faults | misfits).items())))
+        faults.clear()
+
+
+def _decoded(rows: Rows, faults: dict[int, Fault]) -> list[str]:
+    faults |= rows.faults
+    try:
+        return [line.decode() + "\n" for line in rows.values]
+    except UnicodeDecodeError as error:
+        number = rows.lines[rows.values.index(error.object)]
+        raise Fatal(f"line {number} is not UTF-8 text; save the file as CSV in UTF-8") from None
+
+
+def _cells(
+    lines: Iterable[str], header: Header, faults: dict[int, Fault]
+) -> Iterator[tuple[int, int, list[str]]]:
+    """The first line, size and cells of each row that is as wide as the header."""
+    reader, width = header.dialect.reader(lines), len(header.names)
+    while True:
+        number = header.last_line + reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            last = header.last_line + reader.line_num
+            extent = f", which runs to line {last}" * (last > number)
+            faults[number] = Fault(Reason.MALFORMED, f"bad quoting in this row{extent}: {error}")
+            continue
+        if not (size := len("".join(cells).strip())):
+            continue
+        if len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
+            yield number, size + width, cells
+        else:
+            detail = f"the row has {len(cells)} cell(s), and the header has {width}"
+            faults[number] = Fault(Reason.MALFORMED, detail)
+
+
+def _take_batch(rows: Iterator[tuple[int, int, list[str]]]) -> dict[int, list[str]]:
+    batch, total = {}, 0
+    for number, size, cells in islice(rows, BATCH_ROWS):
+        batch[number] = cells
+        total += size
+        if total > BATCH_CHARACTERS:
+            break
+    return batch
+
+
+def _convert(batch: dict[int, list[str]], roles: Roles, delimiter: str) -> Rows:
+    if not batch:
+        return Rows([], [], {})
+    cells = [list(map(str.strip, column)) for column in zip(*batch.values(), strict=False)]
+    typed = roles.features | roles.weight
+    for i, column in typed.items():
+        column.observe(cells[i])
+    marks = {column.mark for column in typed.values() if column.mark}
+    misfits: dict[int, Fault] = {}
+    values = {}
+    for i, column in typed.items():
+        column.settle_mark(cells[i], marks, delimiter)
+        values[i] = column.read(cells[i], misfits)
+
+    nothing = [None] * len(batch)
+    ids = nothing if roles.id is None else [cell or None for cell in cells[roles.id]]
+    labels = nothing if roles.label is None else _labels(cells[roles.label])
+    weights = next((values[i] for i in roles.weight), nothing)
+    names = [column.name for column in roles.features.values()]
+    by_row = zip(*(values[i] for i in roles.features), strict=True) if names else repeat(())
+    examples = list(map(_Example, ids, map(dict, map(zip, repeat(names), by_row)), labels, weights))
+    for row in _empty_rows([cells[i] for i in roles.features], len(batch)):
+        if ids[row] and labels[row]:
+            examples[row].features = None  # A late label.
+
+    numbers = list(batch)
+    kept = [i for i in range(len(batch)) if i not in misfits]
+    return Rows(
+        [numbers[i] for i in kept],
+        msgspec.json.Encoder().encode_lines([examples[i] for i in kept]).splitlines(),
+        {numbers[i]: fault for i, fault in misfits.items()},
+    )
+
+
+def _labels(cells: list[str]) -> list[Any]:
+    """As written, except that 1,0 from a spreadsheet with decimal commas is 1."""
+    spelled = {cell: _WHOLE_WITH_COMMA.sub(r"\1", cell) or None for cell in set(cells)}
+    return list(map(spelled.get, cells))
+
+
+def _empty_rows(columns: list[list[str]], size: int) -> Sequence[int]:
+    rows: Sequence[int] = range(size)
+    for column in columns:
+        rows = [row for row in rows if not column[row]]
+    return rows

@@ -1,0 +1,58 @@
+"""The id of a message that has none of its own, from its record key."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from stream_svm.limits import MAX_ID_LENGTH
+from stream_svm.messages.faults import Unusable
+from stream_svm.messages.parsing import Schemas, is_framed, parse_envelope
+from stream_svm.messages.parts import Id, checked_id
+
+_BINARY = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_ORDINARY_BYTES = bytes(range(32, 256)).translate(None, b'{"')
+
+
+def plain_ids(keys: Sequence[Any]) -> list[Id] | None:
+    """Every key as text, if all of them are ordinary text."""
+    if not all(keys) or b"".join(keys).translate(None, _ORDINARY_BYTES):
+        return None
+    try:
+        return list(map(bytes.decode, keys)) if max(map(len, keys)) <= MAX_ID_LENGTH else None
+    except UnicodeDecodeError:
+        return None
+
+
+def key_id(key: bytes, schemas: Schemas | None) -> Id:
+    return checked_id(_structured(key, schemas) or _text(key), "the record key")
+
+
+def _text(key: bytes) -> str | bytes:
+    try:
+        return key if _BINARY.search(key) else key.decode()
+    except UnicodeDecodeError:
+        return key
+
+
+def _structured(key: bytes, schemas: Schemas | None) -> str | bytes | None:
+    """What a converter put in a key, so that it equals the same id in a message's own field."""
+    try:
+        if schemas and is_framed(key):
+            return _flattened(schemas.read(key))
+        if key.startswith((b"{", b'"')):
+            return _flattened(parse_envelope(key))
+    except (Unusable, UnicodeError, RecursionError):
+        pass  # It only looked structured. Its bytes still make an id.
+    return None
+
+
+def _flattened(value: Any) -> str | bytes:
+    if type(value) is dict and value.keys() == {"schema", "payload"}:
+        value = value["payload"]
+    if type(value) is dict and len(value) == 1:
+        [value] = value.values()
+    if isinstance(value, str | bytes):
+        return value
+    return msgspec.json.encode(value, order="sorted").decode()

@@ -1,0 +1,18 @@
+import json
+
+from stream_svm.files import ExampleFile
+from stream_svm.options import Fields, ModelOptions
+
+
+def read(folder, content, name="rows.csv", fields=None, needs_label=True, **options):
+    """The file's messages, and its faults, each by line number."""
+    path = folder / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    file = ExampleFile(
+        str(path), fields or Fields(), ModelOptions(**options), needs_label=needs_label
+    )
+    messages, faults = {}, {}
+    for rows in file.batches():
+        messages.update(zip(rows.lines, map(json.loads, rows.values), strict=True))
+        faults.update(rows.faults)
+    return messages, faults

@@ -1,0 +1,3 @@
+from tests.support.registry import schema_registry
+
+__all__ = ["schema_registry"]
