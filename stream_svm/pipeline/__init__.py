@@ -1,0 +1,1 @@
+"""From raw messages to predictions. `run` and `replay` share it; it knows nothing of Kafka."""

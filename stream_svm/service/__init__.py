@@ -1,0 +1,1 @@
+"""The daemon: shards, their commits, and who runs which. See docs/guarantees.md."""

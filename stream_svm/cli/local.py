@@ -1,0 +1,43 @@
+"""`stream-svm broker` and `stream-svm demo`: everything on this machine."""
+
+import time
+from pathlib import Path
+
+import click
+
+from stream_svm.cli import kinds, options
+from stream_svm.cli.process import interrupt_on_sigterm, start_logging, stop_on_signals
+from stream_svm.errors import Fatal
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(1, 65535), default=9092, show_default=True)
+@click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder for its topics. It is kept, and can be used again.",
+)
+def broker(port: int, data: Path) -> None:
+    """Run a real one-node Apache Kafka on loopback, for trying things."""
+    from stream_svm.broker import Broker
+
+    interrupt_on_sigterm()
+    start_logging()
+    with Broker(data, port) as server:
+        click.echo(f"ready {server.address}")
+        while server.pid:
+            time.sleep(0.2)
+        raise Fatal(f"Kafka stopped by itself. See {server.output}.")
+
+
+@click.command()
+@click.option("--duration", type=kinds.duration, metavar="DURATION", help="Stop after this long.")
+@options.http_option
+def demo(duration: float | None, http: tuple[str, int]) -> None:
+    """Watch it learn: a broker, a real data set and the daemon together."""
+    stop = stop_on_signals()
+    start_logging("warning")
+    from stream_svm.demo import run_demo
+
+    run_demo(http, duration, stop)

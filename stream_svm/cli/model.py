@@ -1,0 +1,138 @@
+"""`stream-svm model`: look at, save, rewind and reshard a model."""
+
+import json
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stream_svm.cli import kinds, options
+from stream_svm.cli.config import together
+from stream_svm.cli.process import printable, start_logging
+from stream_svm.errors import Fatal
+
+_STRONGEST_FEATURES = 20
+_ROLLBACK_SECONDS = 60
+
+_stored_model = together(options.cluster_options, options.name_option)
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group()
+def model() -> None:
+    """Look at, save, rewind and reshard a model."""
+    start_logging()
+
+
+@model.command()
+@click.argument("file", type=options.EXISTING_FILE, required=False)
+@_stored_model
+@_json_option
+def show(file: Path | None, as_json: bool, **given: Any) -> None:
+    """Describe the model in Kafka, or in FILE."""
+    from stream_svm.model.file import load
+    from stream_svm.state.names import Names
+    from stream_svm.state.reading import read_state
+    from stream_svm.state.shard_state import describe
+
+    if file:
+        facts = describe(load(file), _STRONGEST_FEATURES)
+    else:
+        with closing(options.connect(given)) as log:
+            state = read_state(log, Names(given["name"]))
+        facts = {"name": given["name"], **state.describe(_STRONGEST_FEATURES)}
+    click.echo(json.dumps(facts) if as_json else "\n".join(_outline(facts)))
+
+
+def _outline(facts: dict[str, Any], indent: str = "") -> list[str]:
+    lines = []
+    for name, value in facts.items():
+        label = indent + printable(name)
+        if not indent and name in ("options", "totals", "strongest"):
+            lines += [label, *_outline(dict(value), "  ")]
+        elif isinstance(value, list | tuple):
+            lines += [f"{label:<28} {printable(', '.join(value))}"] if value else []
+        elif value is not None:
+            lines.append(f"{label:<28} {value:{'.6g' if isinstance(value, float) else ''}}")
+    return lines
+
+
+@model.command()
+@_stored_model
+@click.option("--to", type=click.Path(dir_okay=False, path_type=Path), required=True)
+def export(to: Path, **given: Any) -> None:
+    """Save the last committed model as a model file."""
+    from stream_svm.model.file import save
+    from stream_svm.state.names import Names
+    from stream_svm.state.reading import read_state
+
+    with closing(options.connect(given)) as log:
+        stored = read_state(log, Names(given["name"])).model
+    save(stored, to)
+    click.echo(f"Saved the model at step {stored.step} to {to}.")
+
+
+@model.command()
+@_stored_model
+@_json_option
+def history(as_json: bool, **given: Any) -> None:
+    """List the models that can be rolled back to, with their recent losses."""
+    from stream_svm.service import rollback
+    from stream_svm.state.names import Names
+
+    with closing(options.connect(given)) as log:
+        entries: list[dict[str, Any]] = [
+            {
+                "step": archive.step,
+                "time": _spell(archive.time),
+                "hinge_loss": archive.hinge_loss,
+                "zero_one_loss": archive.zero_one_loss,
+            }
+            for archive in rollback.history(log, Names(given["name"]))
+        ]
+    if as_json:
+        click.echo(json.dumps(entries))
+        return
+    click.echo(f"{'step':>12}  {'time':<25}  hinge loss  0-1 loss")
+    for entry in entries:
+        click.echo("{step:>12}  {time}  {hinge_loss:>10.4f}  {zero_one_loss:>8.4f}".format(**entry))
+
+
+@model.command()
+@_stored_model
+@click.option("--to-step", type=click.IntRange(min=0), required=True, metavar="N")
+def rollback(to_step: int, **given: Any) -> None:
+    """Go back to the last model kept at or before step N. The input does not go back."""
+    from stream_svm.service.rollback import await_rollback, choose, history, request_rollback
+    from stream_svm.state.names import Names
+
+    names = Names(given["name"])
+    with closing(options.connect(given)) as log:
+        archive = choose(history(log, names), to_step)
+        offset = request_rollback(log, names, archive)
+        target = f"step {archive.step}, kept at {_spell(archive.time)}"
+        if not log.members(names.group):
+            click.echo(f"No daemon is running. At its next start it rolls back to {target}.")
+        elif await_rollback(log, names, offset, _ROLLBACK_SECONDS):
+            click.echo(f"Rolled back to {target}.")
+        else:
+            raise Fatal(f"Some shards have yet to roll back to {target}. They will once they run.")
+
+
+@model.command()
+@_stored_model
+@click.option("--shards", type=kinds.SHARDS, required=True, help="The new number of shards.")
+def reshard(shards: int, **given: Any) -> None:
+    """Move a stopped model to another number of shards, keeping its place in the input."""
+    from stream_svm.service.reshard import reshard
+    from stream_svm.state.names import Names
+
+    with closing(options.connect(given)) as log:
+        step = reshard(log, Names(given["name"]), shards).model.step
+    click.echo(f"The model is at step {step}. Start it with --shards {shards}.")
+
+
+def _spell(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")

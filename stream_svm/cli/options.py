@@ -1,0 +1,136 @@
+"""The groups of options that several commands share, and the values that they make."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_svm.cli import kinds
+from stream_svm.cli.config import config_option, setting, together
+
+if TYPE_CHECKING:
+    from stream_svm.log.interface import Log
+    from stream_svm.model import Model
+    from stream_svm.options import Fields, ModelOptions, Patience
+
+Given = dict[str, Any]
+"""A command's options, by name."""
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _repeatable(flag: str, metavar: str, help: str) -> Any:
+    return setting(flag, multiple=True, metavar=metavar, help=help)
+
+
+cluster_options = together(
+    config_option,
+    setting("--bootstrap-servers", metavar="HOST:PORT", help="The Kafka cluster."),
+    setting(
+        "--client",
+        type=click.Choice(["librdkafka", "kafka-python"]),
+        default="librdkafka",
+        help="The Kafka client library.",
+    ),
+    _repeatable("--kafka", "KEY=VALUE", "A client setting, by librdkafka's name."),
+    setting("--kafka-config", type=EXISTING_FILE, help="A properties file of client settings."),
+)
+name_option = setting(
+    "--name",
+    type=kinds.topic,
+    metavar="NAME",
+    default="stream-svm",
+    help="Names the model, its consumer group and its topics.",
+)
+http_option = setting(
+    "--http",
+    type=kinds.address,
+    metavar="HOST:PORT",
+    default="127.0.0.1:8000",
+    help="Where to serve metrics, probes, predictions and the live page.",
+)
+format_option = click.option(
+    "--format", type=click.Choice(["jsonl", "csv", "libsvm"]), help="If it cannot be told."
+)
+reading_options = together(
+    _repeatable("--text", "FIELD", "Read this feature as free text."),
+    _repeatable("--categorical", "FIELD", "Read this feature as a category."),
+    _repeatable("--numeric", "FIELD", "Read this feature as a number."),
+    _repeatable("--ignore", "FIELD", "Leave this feature out."),
+    setting("--id-field", metavar="PATH", default="id", help="Where the id is."),
+    setting("--label-field", metavar="PATH", default="label", help="Where the label is."),
+    setting("--weight-field", metavar="PATH", default="weight", help="Where the weight is."),
+    setting(
+        "--features-field",
+        metavar="PATH",
+        default="features",
+        help="Where the features are; '.' for every other field of a flat record.",
+    ),
+)
+learning_options = together(
+    setting(
+        "--lambda",
+        "lam",
+        type=kinds.positive,
+        metavar="L",
+        help="Plain Pegasos with this regularisation, in place of the self-tuning learner.",
+    ),
+    _repeatable("--classes", "A,B", "The label values. With two, the second is positive."),
+    setting("--multiclass", is_flag=True, help="Add classes as they appear."),
+    _repeatable("--class-weight", "balanced|CLASS=W", "Weigh the loss by class."),
+    reading_options,
+    setting(
+        "--label-wait",
+        type=kinds.duration,
+        metavar="DURATION",
+        help="Hold unlabelled examples this long for a late label.",
+    ),
+    setting("--max-features", type=kinds.COUNT, help="The most features with a weight each."),
+    setting("--max-pending", type=kinds.COUNT, help="The most examples that wait for a label."),
+    setting("--warm-start", type=EXISTING_FILE, help="A model file that seeds a new model."),
+)
+
+
+def connect(given: Given) -> "Log":
+    from stream_svm.log.connect import connect
+    from stream_svm.log.settings import read_settings
+
+    settings = read_settings(given["kafka"], given["kafka_config"])
+    servers = given["bootstrap_servers"] or settings.get("bootstrap.servers")
+    if not servers:
+        raise click.UsageError("Missing option '--bootstrap-servers'.")
+    return connect(servers, given["client"], settings)
+
+
+def fields(given: Given) -> "Fields":
+    from stream_svm.options import Fields
+
+    return Fields(**{part: given[f"{part}_field"] for part in Fields.__struct_fields__})
+
+
+def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
+    """A warm start's options stand wherever the command gives none."""
+    from msgspec.structs import replace
+
+    from stream_svm.options import ModelOptions
+
+    chosen = {name: given[name] for name in ModelOptions.__struct_fields__ if given.get(name)}
+    chosen |= {
+        name: kinds.items(chosen[name]) for name in chosen.keys() & {"classes", "class_weight"}
+    }
+    return replace(seed.options if seed else ModelOptions(), **chosen)
+
+
+def seed_model(given: Given) -> "Model | None":
+    from stream_svm.model.file import load
+
+    return load(given["warm_start"]) if given["warm_start"] else None
+
+
+def patience(given: Given) -> "Patience | None":
+    from stream_svm.options import DEFAULT_MAX_PENDING, Patience
+
+    if not given["label_wait"]:
+        return None
+    wait_ms = round(given["label_wait"] * 1000)
+    return Patience(wait_ms=wait_ms, max_pending=given["max_pending"] or DEFAULT_MAX_PENDING)

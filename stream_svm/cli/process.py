@@ -1,0 +1,77 @@
+"""Logging, signals and progress: how a command behaves as a process."""
+
+import json
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from stream_svm.errors import Fault
+
+if TYPE_CHECKING:
+    from stream_svm.files import Rows
+
+
+class _Formatter(logging.Formatter):
+    """One line a record, whatever text users put into the message."""
+
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        level, message = record.levelname.lower(), super().format(record)
+        if self._as_json:
+            return json.dumps({"time": time, "level": level, "message": message})
+        return f"{time} {level} {printable(message)}"
+
+
+def start_logging(level: str = "info", format: str = "text") -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(as_json=format == "json"))
+    # Other libraries stay at warning: their debug output may hold settings, and so secrets.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("stream_svm").setLevel(level.upper())
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that users' text cannot forge lines or drive a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def stop_on_signals() -> threading.Event:
+    """The handlers only ask to stop; the loop ends at a point of its choosing."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def interrupt_on_sigterm() -> None:
+    """For commands with nothing to commit: SIGTERM ends them as Ctrl-C does, with status 0."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def with_progress(batches: Iterable["Rows"], total: int | None = None) -> Iterator["Rows"]:
+    """Shows a progress bar if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield from batches
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit=" rows", unit_scale=True, leave=False) as bar:
+        for rows in batches:
+            yield rows
+            bar.update(len(rows.values))
+
+
+def report_rejects(by_line: Mapping[int, Fault]) -> None:
+    start = "\r" if sys.stderr.isatty() else ""  # Writes over the progress bar.
+    for line, fault in sorted(by_line.items()):
+        click.echo(f"{start}line {line}: {fault.reason}: {printable(fault.detail)}", err=True)

@@ -1,0 +1,45 @@
+"""`stream-svm produce`."""
+
+from contextlib import closing
+from typing import Any
+
+import click
+
+from stream_svm.cli import kinds, options
+from stream_svm.cli.process import (
+    interrupt_on_sigterm,
+    report_rejects,
+    start_logging,
+    with_progress,
+)
+from stream_svm.errors import Fatal
+
+
+@click.command()
+@click.argument("file")
+@options.cluster_options
+@click.option("--topic", type=kinds.topic, metavar="TOPIC", required=True, help="Where to send.")
+@click.option("--partitions", type=kinds.COUNT, default=1, help="For a topic that is missing.")
+@click.option("--rate", type=kinds.positive, metavar="N", help="Rows a second.")
+@options.format_option
+@options.reading_options
+def produce(**given: Any) -> None:
+    """Send the rows of FILE to a topic, keyed by id. '-' is standard input."""
+    from stream_svm.files import ExampleFile
+    from stream_svm.log.topics import ensure_topic
+    from stream_svm.offline.produce import Sender
+
+    interrupt_on_sigterm()
+    start_logging()
+    topic, chosen = given["topic"], options.model_options(given)
+    file = ExampleFile(given["file"], options.fields(given), chosen, given["format"])
+    with closing(options.connect(given)) as log:
+        ensure_topic(log, topic, given["partitions"], {})
+        with closing(log.writer()) as writer:
+            sender = Sender(writer, topic, file.fields, given["rate"])
+            for rows in with_progress(file.batches()):
+                report_rejects(rows.faults)
+                sender.send(rows.values)
+    if not sender.sent:
+        raise Fatal(f"No row of {given['file']} could be sent.")
+    click.echo(f"Sent {sender.sent:,} rows to {topic}.")

@@ -1,0 +1,126 @@
+"""`stream-svm run`."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_svm.cli import kinds, options
+from stream_svm.cli.config import F, setting
+from stream_svm.cli.process import interrupt_on_sigterm, start_logging, stop_on_signals
+from stream_svm.errors import BadUsage, StreamSVMError
+
+if TYPE_CHECKING:
+    from stream_svm.messages import Decoder
+    from stream_svm.service.plan import Plan
+
+logger = logging.getLogger(__name__)
+
+
+def _duration(flag: str, default: str, help: str) -> Callable[[F], F]:
+    return setting(flag, type=kinds.duration, metavar="DURATION", default=default, help=help)
+
+
+@click.command()
+@options.cluster_options
+@setting(
+    "--input",
+    type=kinds.topic,
+    metavar="TOPIC",
+    multiple=True,
+    required=True,
+    help="A topic of examples or labels. May repeat.",
+)
+@options.name_option
+@setting("--output", type=kinds.topic, metavar="TOPIC", help="In place of NAME.predictions.")
+@setting(
+    "--start",
+    type=click.Choice(["earliest", "latest"]),
+    default="earliest",
+    help="Where to begin a topic that the model has not read before.",
+)
+@setting("--accept-gap", is_flag=True, help="Go on even if unread input has been deleted.")
+@setting("--shards", type=kinds.SHARDS, default=1, help="Parts to divide the input into.")
+@_duration("--commit-interval", "100ms", "How often to commit.")
+@_duration("--history-interval", "1h", "How often to keep a model to roll back to.")
+@setting("--history-keep", type=kinds.COUNT, default=24, help="How many of those to keep.")
+@setting("--schema-registry", metavar="URL", help="A registry of Avro and JSON schemas.")
+@setting("--schema-registry-config", type=options.EXISTING_FILE, help="Its client's settings.")
+@options.learning_options
+@options.http_option
+@setting("--http-token", metavar="TOKEN", help="A bearer token for all but probes and metrics.")
+@setting("--log-format", type=click.Choice(["text", "json"]), default="text", help="Of log lines.")
+@setting(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+    help="The least that is logged.",
+)
+def run(**given: Any) -> None:
+    """Learn from a topic and publish predictions, exactly once.
+
+    Each option is also an environment variable, such as STREAM_SVM_BOOTSTRAP_SERVERS, and a key of
+    the --config file. Start more copies for a hot standby or, with --shards, for throughput.
+    """
+    interrupt_on_sigterm()
+    start_logging(given["log_level"], given["log_format"])
+    try:
+        _serve(given)
+    except BadUsage:
+        raise
+    except StreamSVMError as error:
+        logger.error("%s", error)
+        raise SystemExit(1) from error
+
+
+def _serve(given: options.Given) -> None:
+    from stream_svm.service.daemon import Daemon
+    from stream_svm.service.metrics import Metrics
+    from stream_svm.web.server import serving, url
+
+    plan = _plan(given)
+    with closing(options.connect(given)) as log:
+        metrics = Metrics(plan.names.model, given["client"])
+        daemon = Daemon(log, plan, metrics)
+        with serving(daemon, metrics.registry, given["http"], given["http_token"]) as address:
+            logger.info("Serving on %s", url(address))
+            daemon.run(stop_on_signals())
+    logger.info("Stopped.")
+
+
+def _plan(given: options.Given) -> "Plan":
+    from stream_svm.service.plan import Plan
+    from stream_svm.state.names import Names
+
+    names, seed = Names(given["name"]), options.seed_model(given)
+    plan = Plan(
+        names=names,
+        inputs=tuple(dict.fromkeys(given["input"])),
+        output=given["output"] or names.predictions,
+        options=options.model_options(given, seed),
+        decoder=_decoder(given),
+        patience=options.patience(given),
+        shards=given["shards"],
+        seed=seed.snapshot() if seed else None,
+        start_latest=given["start"] == "latest",
+        accept_gap=given["accept_gap"],
+        commit_interval=given["commit_interval"],
+        history_interval=given["history_interval"],
+        history_keep=given["history_keep"],
+    )
+    plan.new_model()  # Refuses senseless options before any topic is made.
+    return plan
+
+
+def _decoder(given: options.Given) -> "Decoder":
+    from stream_svm.log.settings import read_settings
+    from stream_svm.messages import Decoder
+
+    if not given["schema_registry"]:
+        return Decoder(options.fields(given))
+    from stream_svm.messages.registry import Registry
+
+    settings = read_settings([], given["schema_registry_config"])
+    return Decoder(options.fields(given), Registry(given["schema_registry"], settings))

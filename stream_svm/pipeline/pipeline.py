@@ -1,0 +1,98 @@
+"""Decode, check, join, score, learn."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_svm.errors import Fault, Reason
+from stream_svm.messages import Messages
+from stream_svm.model import Model
+from stream_svm.model.batches import UNLABELLED, Examples, Ints, Scores
+from stream_svm.options import Patience
+from stream_svm.pipeline.checked import check
+from stream_svm.pipeline.join import Join, Stamps
+from stream_svm.pipeline.predictions import Predictions, pick
+from stream_svm.pipeline.waiting import Waiting
+
+logger = logging.getLogger(__name__)
+
+_NOTHING_TO_SCORE = Fault(Reason.NO_FEATURES, "there are no features to score")
+
+
+class Outcome(NamedTuple):
+    predictions: Predictions
+    faults: dict[int, Fault]
+
+
+class Pipeline:
+    """Turns decoded messages into predictions and faults, and teaches the model as it goes."""
+
+    def __init__(self, model: Model, waiting: Waiting, patience: Patience | None) -> None:
+        self.model, self.waiting, self.patience = model, waiting, patience
+        self.counts: Counter[str] = Counter()
+        """Predictions, skips, faults by reason, and what became of late labels."""
+
+    def process(self, messages: Messages, stamps: Stamps) -> Outcome:
+        """`stamps` are read only if examples wait for their labels."""
+        batch = check(messages, self.model, late_labels=self.patience is not None)
+        if self.patience:
+            join = Join(self.waiting, self.patience, self.counts, batch)
+            scored, scores = join.run(self.model, stamps)
+        else:
+            scored, packed = batch.usable, batch.packed
+            weights = np.nan_to_num(batch.weights[scored], nan=1.0)
+            examples = Examples(packed.data, packed.bounds[scored], batch.labels[scored], weights)
+            scores = self.model.run(examples)
+
+        self.counts.update(predictions=len(scored), skipped=messages.skipped)
+        self.counts.update(fault.reason for fault in batch.faults.values())
+        for warning in self.model.take_warnings():
+            logger.warning("%s", warning)
+        return Outcome(_predictions(self.model, messages, scored, scores), batch.faults)
+
+    def expire(self, clock: int) -> None:
+        """Gives up on the rows that had waited too long by the record time `clock`."""
+        if self.patience:
+            before = clock - self.patience.wait_ms
+            self.counts["timeout"] += self.waiting.examples.expire(before)
+            self.counts["unmatched"] += self.waiting.labels.expire(before)
+            self.waiting.answered.expire(before)
+
+
+def predict(
+    model: Model, messages: Messages, count: int, explain: bool
+) -> list[dict[str, object] | Fault]:
+    """An answer for each of `count` decoded values. Labels are ignored and nothing changes."""
+    packed = model.pack(messages.features)
+    rows = range(len(messages.rows))
+    scored = np.array(
+        [i for i in rows if messages.features[i] is not None and i not in packed.faults], np.int64
+    )
+    unlabelled, weights = np.full(len(scored), UNLABELLED), np.ones(len(scored))
+    scores = model.run(Examples(packed.data, packed.bounds[scored], unlabelled, weights))
+
+    answers: dict[int, dict[str, object] | Fault] = dict(messages.faults)
+    answers |= {messages.rows[i]: fault for i, fault in packed.faults.items()}
+    predictions = _predictions(model, messages, scored, scores).objects()
+    for i, prediction in zip(scored.tolist(), predictions, strict=True):
+        answers[messages.rows[i]] = answer = msgspec.structs.asdict(prediction)
+        if explain:
+            answer["contributions"], answer["bias"] = model.explain(packed, i)
+    return [answers.get(row, _NOTHING_TO_SCORE) for row in range(count)]
+
+
+def _predictions(model: Model, messages: Messages, scored: Ints, scores: Scores) -> Predictions:
+    everyone = len(scored) == len(messages.rows)
+    picked: Sequence[int] = range(len(scored)) if everyone else scored.tolist()
+    return Predictions(
+        pick(messages.rows, picked),
+        pick(messages.ids, picked),
+        np.array(model.outputs, dtype=object)[scores.classes].tolist(),
+        scores.scores.tolist(),
+        scores.probabilities.tolist(),
+        scores.steps.tolist(),
+    )

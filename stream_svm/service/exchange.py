@@ -1,0 +1,79 @@
+"""Shards learn one model by publishing their changes and merging each other's."""
+
+from collections import deque
+from collections.abc import Iterable
+
+import msgspec
+
+from stream_svm.log.interface import Outgoing, Partition, Record
+from stream_svm.state.frames import Assembler, Kind, decode_chunk, encode_frame
+from stream_svm.state.names import Names
+from stream_svm.state.shard_state import ShardState
+
+_MERGES_PER_RECEIPT = 100
+"""A shard with no changes of its own still says how far it has read, so that others can trim."""
+
+
+class Changes(msgspec.Struct):
+    lineage: str
+    epoch: int
+    read: dict[int, int]
+    """How far the sender has merged each other shard's changes."""
+    model: bytes | None
+
+
+class Exchange:
+    """One shard's end. Its place in the exchange topic is committed with the rest of its state."""
+
+    def __init__(self, names: Names, lineage: str, state: ShardState) -> None:
+        self._topic, self._lineage, self._state = names.exchange, lineage, state
+        peers = state.head.exchange
+        self._assemblers = {peer: Assembler() for peer in peers}
+        self._inboxes: dict[int, deque[tuple[Changes, int]]] = {peer: deque() for peer in peers}
+        self._receipts = dict.fromkeys(peers, 0)
+        self._merged_since_sent = 0
+
+    @property
+    def read_by_all(self) -> int:
+        """Every other shard has committed its merge of our changes before this offset."""
+        return min(self._receipts.values())
+
+    def positions(self) -> dict[Partition, int]:
+        return {Partition(self._topic, n): at for n, at in self._state.head.exchange.items()}
+
+    def publish(self) -> list[Outgoing]:
+        """What this shard has learned since the last call."""
+        head, own = self._state.head, self._state.model.take_changes()
+        if own is None and self._merged_since_sent < _MERGES_PER_RECEIPT:
+            return []
+        self._merged_since_sent = 0
+        message = msgspec.msgpack.encode(Changes(self._lineage, head.epoch, head.exchange, own))
+        records = encode_frame(Kind.CHANGES, head.sequence + 1, [message])
+        return [Outgoing(self._topic, records, partition=head.shard)]
+
+    def merge(self, records: Iterable[Record]) -> bool:
+        """Takes in what the other shards published. Returns whether the state changed."""
+        for record in records:
+            peer = record.partition()
+            if part := self._assemblers[peer].add(decode_chunk(record), record):
+                changes = msgspec.msgpack.decode(part, type=Changes)
+                self._inboxes[peer].append((changes, record.offset() + 1))
+        changed = False
+        for peer, inbox in self._inboxes.items():
+            while inbox and not self._premature(inbox[0][0]):
+                changes, self._state.head.exchange[peer] = inbox.popleft()
+                if changes.lineage == self._lineage:
+                    self._accept(peer, changes)
+                changed = True
+        return changed
+
+    def _premature(self, changes: Changes) -> bool:
+        """Changes made after a rollback must wait until this shard has rolled back too."""
+        return changes.lineage == self._lineage and changes.epoch > self._state.head.epoch
+
+    def _accept(self, peer: int, changes: Changes) -> None:
+        self._receipts[peer] = changes.read.get(self._state.head.shard, 0)
+        if changes.model:
+            self._merged_since_sent += 1
+            if changes.epoch == self._state.head.epoch:
+                self._state.model.merge(changes.model)

@@ -1,0 +1,177 @@
+"""The Prometheus metrics. They change once a commit, and only when it has committed."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.metrics import disable_created_metrics
+
+from stream_svm import __version__
+from stream_svm.errors import Reason
+from stream_svm.model.report import Report, Totals
+from stream_svm.service.committer import Receipt
+from stream_svm.state.shard_state import ShardState
+
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+_ZONES = {"wrong": "zero_one_loss", "inside": "inside_margin", "beyond": "beyond_margin"}
+_CONFUSION = ("true_positive", "false_positive", "true_negative", "false_negative")
+
+
+@dataclass
+class _Owned:
+    """The last committed readings of a shard that this process runs."""
+
+    report: Report
+    pending: int
+    committed_at: float
+    lag: int = 0
+
+
+_GAUGES: dict[str, tuple[str, Callable[[_Owned], float]]] = {
+    "objective": ("The SVM objective on recent examples.", lambda s: s.report.objective),
+    "weight_norm": ("The Euclidean norm of w.", lambda s: s.report.weight_norm),
+    "bias": ("The bias b.", lambda s: s.report.bias),
+    "model_step": ("Examples that the model has learned.", lambda s: s.report.step),
+    "model_features": ("Features that have a weight of their own.", lambda s: s.report.features),
+    "pending_labels": ("Examples waiting for a label.", lambda s: s.pending),
+    "consumer_lag": ("Input records not yet read.", lambda s: s.lag),
+    "last_commit_timestamp_seconds": ("When the last commit ended.", lambda s: s.committed_at),
+}
+_RUNNING = {
+    "hinge_loss": ("Mean test-then-train hinge loss.", "hinge_loss"),
+    "zero_one_loss": ("Mean test-then-train 0-1 loss.", "zero_one_loss"),
+    "majority_error": ("The error of always guessing the majority class.", "majority_errors"),
+}
+
+
+class Metrics:
+    def __init__(self, name: str, client: str) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        self._owned: dict[int, _Owned] = {}
+        self._in_doubt: dict[int, Receipt] = {}
+        self._ready: Callable[[], bool] = lambda: False
+        self._shards = 1
+        self._by_total = self._learning_counters()
+        self._by_count = self._record_counters()
+        self._restores = self._counter("restores", "Times a shard's state was restored.")
+        self.retries = self._counter("retries", "Failures after which a shard started again.")
+        self._commit_seconds = self._histogram("commit_duration", "The time a transaction takes.")
+        self._latency = self._histogram("latency", "From a commit's oldest input to its end.")
+        build = {"version": __version__, "client": client, "name": name}
+        about = "Always 1. The labels tell what is running."
+        Gauge("stream_svm_build_info", about, build, registry=self.registry).labels(**build).set(1)
+        ProcessCollector(registry=self.registry)
+        self.registry.register(self)
+
+    def _learning_counters(self) -> list[tuple[str, Counter]]:
+        """Each with the field of `Totals` that it follows."""
+        about = {
+            "examples": "Examples learned.",
+            "hinge_loss": "Summed test-then-train hinge loss, unweighted.",
+            "zero_one_loss": "Summed test-then-train 0-1 loss, unweighted.",
+            "majority_errors": "Errors that always guessing the majority class would have made.",
+            "drift_events": "Detected rises in error.",
+        }
+        zones = self._labelled("margin_zone", "Examples learned, by margin.", "zone", _ZONES)
+        outcomes = self._labelled("confusion", "Confusion counts.", "outcome", _CONFUSION)
+        return [
+            *((name, self._counter(name, text)) for name, text in about.items()),
+            *((_ZONES[zone], counter) for zone, counter in zones.items()),
+            *((outcome + "s", counter) for outcome, counter in outcomes.items()),
+        ]
+
+    def _record_counters(self) -> dict[str, Counter]:
+        """By the key of `Pipeline.counts` that each follows."""
+        outcomes, causes = ("joined", "unmatched", "repeated"), ("timeout", "overflow", "replaced")
+        return {
+            "predictions": self._counter("predictions", "Predictions published."),
+            "skipped": self._counter("skipped", "Tombstones and deletes skipped."),
+            "rollbacks": self._counter("rollbacks", "Rollbacks obeyed, by each shard."),
+            **self._labelled("dead_letters", "Unusable records.", "reason", Reason),
+            **self._labelled("late_labels", "What became of late labels.", "outcome", outcomes),
+            **self._labelled("expired_examples", "Examples never labelled.", "cause", causes),
+        }
+
+    def _counter(self, name: str, about: str, *labels: str) -> Counter:
+        return Counter(f"stream_svm_{name}", about, labels, registry=self.registry)
+
+    def _labelled(
+        self, name: str, about: str, label: str, values: Iterable[str]
+    ) -> dict[str, Counter]:
+        counter = self._counter(name, about, label)
+        return {value: counter.labels(value) for value in values}
+
+    def _histogram(self, name: str, about: str) -> Histogram:
+        name = f"stream_svm_{name}_seconds"
+        return Histogram(name, about, buckets=_SECONDS, registry=self.registry)
+
+    def watch(self, ready: Callable[[], bool], shards: int) -> None:
+        self._ready, self._shards = ready, shards
+
+    def expect(self, receipt: Receipt) -> None:
+        """Holds a transaction's counts until it is known to have committed."""
+        self._in_doubt[receipt.shard] = receipt
+
+    def note_commit(self, shard: int, seconds: float) -> None:
+        receipt, now = self._in_doubt.pop(shard), time.time()
+        self._count(receipt)
+        self._commit_seconds.observe(seconds)
+        if receipt.oldest_input:
+            self._latency.observe(now - receipt.oldest_input)
+        self._owned[shard] = _Owned(receipt.after, receipt.pending, now, self._owned[shard].lag)
+
+    def note_restore(self, state: ShardState, report: Report, last_writer: bytes) -> None:
+        head = state.head
+        receipt = self._in_doubt.pop(head.shard, None)
+        if receipt and (receipt.writer, receipt.sequence) == (last_writer, head.sequence):
+            self._count(receipt)  # It committed, and only the reply was lost.
+        self._restores.inc()
+        self._owned[head.shard] = _Owned(report, len(state.waiting.examples.rows), time.time())
+
+    def note_lag(self, shard: int, lag: int) -> None:
+        self._owned[shard].lag = lag
+
+    def forget(self, shard: int) -> None:
+        self._owned.pop(shard, None)
+
+    def _count(self, receipt: Receipt) -> None:
+        before, after = receipt.before.totals, receipt.after.totals
+        for field, counter in self._by_total:
+            counter.inc(getattr(after, field) - getattr(before, field))
+        for key, count in receipt.counts.items():
+            self._by_count[key].inc(count)
+
+    def collect(self) -> Iterator[Metric]:
+        """The gauges, read at each scrape. Only a shard's owner exports its gauges."""
+        owned = [
+            ({"shard": str(shard)} if self._shards > 1 else {}, readings)
+            for shard, readings in sorted(self._owned.copy().items())
+        ]
+        for name, (about, read) in _GAUGES.items():
+            yield _gauge(name, about, [(labels, read(shard)) for labels, shard in owned])
+        for name, (about, total) in _RUNNING.items():
+            samples = []
+            for labels, shard in owned:
+                recent = getattr(shard.report, f"recent_{name}")
+                samples.append((labels | {"window": "all"}, mean(shard.report.totals, total)))
+                samples.append((labels | {"window": "recent"}, recent))
+            yield _gauge(f"running_{name}", about, samples)
+        roles = [({"role": "active"}, float(bool(owned))), ({"role": "standby"}, float(not owned))]
+        yield _gauge("role", "1 for the role that this process has.", roles)
+        yield _gauge("owned_shards", "Shards that this process runs.", [({}, len(owned))])
+        yield _gauge("shards", "Shards that the model has.", [({}, self._shards)])
+        yield _gauge("ready", "1 if /readyz passes.", [({}, self._ready())])
+
+
+def _gauge(name: str, about: str, samples: list[tuple[dict[str, str], float]]) -> Metric:
+    family = GaugeMetricFamily(f"stream_svm_{name}", about)
+    for labels, value in samples:
+        family.add_sample(family.name, labels, float(value))
+    return family
+
+
+def mean(totals: Totals, field: str) -> float:
+    return float(getattr(totals, field) / max(totals.examples, 1))

@@ -1,0 +1,58 @@
+"""The predictions and dead letters that wait for a shard's next commit."""
+
+from collections.abc import Sequence
+
+from stream_svm.errors import Fault
+from stream_svm.log.interface import Headers, Outgoing, Record
+
+_FULL_BYTES = 32 * 1024 * 1024
+_DETAIL_CHARACTERS = 1000
+_DEAD_LETTER_OVERHEAD = 8 * 1024
+"""Room for the headers and for Kafka's own framing."""
+
+
+class Outbox:
+    def __init__(self, dead_letter_limit: int) -> None:
+        self.dead_letter_limit = dead_letter_limit
+        self.keys: list[bytes | None] = []
+        self.predictions: list[bytes] = []
+        self.dead_letters: list[tuple[bytes | None, bytes | None, Headers]] = []
+        self.input_bytes = 0
+        """The size of the records behind all this, which also bounds the state's delta."""
+        self.oldest_input: float | None = None
+        """The earliest time among those records, in seconds."""
+
+    @property
+    def full(self) -> bool:
+        return self.input_bytes >= _FULL_BYTES
+
+    def note_input(self, size: int, time: float) -> None:
+        self.input_bytes += size
+        self.oldest_input = min(time, self.oldest_input or time)
+
+    def add_predictions(self, keys: Sequence[bytes | None], values: Sequence[bytes]) -> None:
+        self.keys += keys
+        self.predictions += values
+
+    def add_dead_letter(self, record: Record, fault: Fault) -> None:
+        key, value, detail = record.key(), record.value(), fault.detail[:_DETAIL_CHARACTERS]
+        size = len(key or b"") + len(value or b"")
+        if size + _DEAD_LETTER_OVERHEAD > self.dead_letter_limit:
+            key = value = None
+            detail += f" (its {size:,} bytes do not fit this topic; find it by its offset)"
+        headers = {
+            "reason": fault.reason,
+            "detail": detail,
+            "topic": record.topic(),
+            "partition": record.partition(),
+            "offset": record.offset(),
+        }
+        encoded = [(name, str(text).encode(errors="replace")) for name, text in headers.items()]
+        self.dead_letters.append((key, value, encoded))
+
+    def addressed_to(self, output: str, dead_letters: str) -> list[Outgoing]:
+        records = [Outgoing(output, self.predictions, self.keys)]
+        if self.dead_letters:
+            keys, values, headers = zip(*self.dead_letters, strict=True)
+            records.append(Outgoing(dead_letters, values, keys, headers))
+        return records

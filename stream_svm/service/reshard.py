@@ -1,0 +1,114 @@
+"""Moves a stopped model to another number of shards, in one transaction."""
+
+import threading
+from contextlib import ExitStack, closing
+
+import msgspec
+
+from stream_svm.errors import Fatal
+from stream_svm.log.interface import Log, Partition, Writer
+from stream_svm.model import Model
+from stream_svm.pipeline.waiting import STAMP
+from stream_svm.service.exchange import Exchange
+from stream_svm.service.tail import Tail
+from stream_svm.service.takeover import read_to_barrier, write_shards
+from stream_svm.service.topics import prepare_state_topics
+from stream_svm.state.names import Names
+from stream_svm.state.reading import read_state, read_to_end, state_topic
+from stream_svm.state.shard_state import Position, ShardState
+
+
+def reshard(log: Log, names: Names, shards: int) -> ShardState:
+    """Returns the new shard 0. If it is cut short, the old shards stand, and it can be rerun."""
+    _require_stopped(log, names)
+    count = read_state(log, names).head.shards
+    with ExitStack() as stack:
+        writers = [
+            stack.enter_context(closing(log.writer(names.transactional_id(n))))
+            for n in range(count)
+        ]
+        old = [_restore(log, names, writer, n) for n, writer in enumerate(writers)]
+        _require_one_epoch(old)
+        if count > 1:
+            for state in old:
+                _merge_the_rest(log, names, state)
+        new = _divide(old, shards)
+        prepare_state_topics(log, names, shards)
+        _require_stopped(log, names)
+        write_shards(log, names, writers[0], new)
+    return new[0]
+
+
+def _require_stopped(log: Log, names: Names) -> None:
+    if members := log.members(names.group):
+        raise Fatal(
+            f"{members} process(es) still run {names.model!r}. Stop them all first; one that was "
+            "killed counts until its session times out."
+        )
+
+
+def _require_one_epoch(states: list[ShardState]) -> None:
+    if len({state.head.epoch for state in states}) > 1:
+        raise Fatal("A rollback has reached only some shards. Run the daemon until it is done.")
+
+
+def _restore(log: Log, names: Names, writer: Writer, shard: int) -> ShardState:
+    with closing(Tail(log, Partition(names.state, shard))) as tail:
+        read_to_barrier(writer, tail, threading.Event())
+        return tail.follower.restored(names.state)
+
+
+def _merge_the_rest(log: Log, names: Names, state: ShardState) -> None:
+    state.model.set_shards(state.head.shards)
+    exchange = Exchange(names, state_topic(log, names).id, state)
+    for partition, offset in exchange.positions().items():
+        exchange.merge(read_to_end(log, partition, offset))
+
+
+def _divide(old: list[ShardState], shards: int) -> list[ShardState]:
+    """Positions and waiting rows follow their input partition.
+
+    A shard that is no more gets a state too, so that a process with the old --shards is refused.
+    """
+    first = old[0]
+    sequence = 1 + max(state.head.sequence for state in old)
+    new = []
+    for number in range(max(shards, len(old))):
+        inputs = {name: Position(at.topic_id) for name, at in first.head.inputs.items()}
+        head = msgspec.structs.replace(
+            first.head, shard=number, shards=shards, sequence=sequence, inputs=inputs
+        )
+        if number:
+            head.archives = []
+        new.append(ShardState(head, _model_for(number, shards, old)))
+
+    for state in old:
+        for name, position in state.head.inputs.items():
+            for partition, offset in position.offsets.items():
+                inputs = new[partition % shards].head.inputs
+                inputs.setdefault(name, Position(position.topic_id)).offsets[partition] = offset
+    _deal_waiting_rows(old, new[:shards])
+    return new
+
+
+def _model_for(shard: int, shards: int, old: list[ShardState]) -> Model:
+    if shard >= shards:
+        return Model(old[0].model.options)
+    if shard < len(old):
+        return old[shard].model
+    model = Model.from_snapshot(old[0].model.snapshot())
+    model.clear_totals()
+    return model
+
+
+def _deal_waiting_rows(old: list[ShardState], new: list[ShardState]) -> None:
+    if any(len(s.waiting) and s.model.outputs != old[0].model.outputs for s in old):
+        raise Fatal(
+            "The shards met the classes in different orders, so their waiting examples cannot be "
+            "moved. Reshard when no examples are waiting; --label-wait 1ms gives up on them."
+        )
+    for table in range(len(old[0].waiting.tables)):
+        rows = [item for state in old for item in state.waiting.tables[table].rows.items()]
+        for id, row in sorted(rows, key=lambda item: STAMP.unpack_from(item[1])[0]):
+            _, partition = STAMP.unpack_from(row)
+            new[partition % len(new)].waiting.tables[table].rows[id] = row

@@ -1,0 +1,176 @@
+"""A running shard: it reads, learns, and gathers all that changed into one transaction."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+from stream_svm.errors import Unavailable
+from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Outgoing, Partition, Record
+from stream_svm.messages import Messages
+from stream_svm.pipeline.join import Stamps
+from stream_svm.pipeline.pipeline import Pipeline
+from stream_svm.pipeline.predictions import pick
+from stream_svm.service.committer import Committer, Receipt, Transaction
+from stream_svm.service.exchange import Exchange
+from stream_svm.service.history import History
+from stream_svm.service.inputs import Inputs, record_times
+from stream_svm.service.outbox import Outbox
+from stream_svm.service.plan import Plan
+from stream_svm.state.shard_state import ShardState
+
+logger = logging.getLogger(__name__)
+
+_BATCH_BYTES = 400_000
+"""A batch of about this size stays in the processor's cache once it is decoded."""
+_SMALLEST_BATCH, _LARGEST_BATCH = 16, 2000
+_RECORD_OVERHEAD = 64
+_REGISTRY_RETRY_SECONDS = 1.0
+
+
+class Shard:
+    """Its state runs ahead of what is committed, so after any error it must be thrown away."""
+
+    def __init__(
+        self, log: Log, plan: Plan, lineage: str, state: ShardState, committer: Committer
+    ) -> None:
+        self.plan, self.state, self.committer = plan, state, committer
+        self.lock = threading.Lock()
+        """Held while the model changes, so that HTTP reads see it between batches."""
+        self.report = state.model.report()
+        """As of the last transaction sealed."""
+        self._pipeline = Pipeline(state.model, state.waiting, plan.patience)
+        limit = int(log.topic_config(plan.names.dead_letters)["max.message.bytes"])
+        self._outbox = Outbox(min(limit, MAX_RECORD_BYTES))
+        self._batch_size = _SMALLEST_BATCH
+        self.problem: str | None = None
+        self._held: tuple[Sequence[Record], Sequence[int]] | None = None
+        self._retry_at = 0.0
+        self._dirty = True  # The first commit stores the positions that the takeover chose.
+
+        positions = {topic: state.head.inputs[topic] for topic in plan.inputs}
+        with ExitStack() as stack:
+            self.inputs = stack.enter_context(closing(Inputs(log, positions)))
+            self._history = stack.enter_context(closing(History(log, plan, lineage, state)))
+            self._exchange = Exchange(plan.names, lineage, state)
+            self._peers = None
+            if plan.shards > 1:
+                self._peers = stack.enter_context(closing(log.reader(self._exchange.positions())))
+            stack.callback(committer.close)
+            self.close = stack.pop_all().close
+
+    def work(self) -> bool:
+        """Handles one batch. Returns whether there is probably another right away."""
+        if self._outbox.full or time.monotonic() < self._retry_at:
+            return False
+        records, times = self._held or self._poll()
+        more = len(records) >= self._batch_size // 4 or self.inputs.queued
+        if not records:
+            return more
+        values = [record.value() for record in records]
+        keys = [record.key() for record in records]
+        try:
+            messages = self.plan.decoder.decode(values, keys)
+        except Unavailable as error:  # The schema registry. Nothing has changed, so just wait.
+            if not self.problem:
+                logger.warning("Shard %d is waiting: %s", self.state.head.shard, error)
+            self._held, self.problem = (records, times), str(error)
+            self._retry_at = time.monotonic() + _REGISTRY_RETRY_SECONDS
+            return False
+        self._held = self.problem = None
+        self._process(records, keys, messages, times)
+        self._fit_batch(sum(map(len, filter(None, values))), records)
+        return more
+
+    def _poll(self) -> tuple[Sequence[Record], Sequence[int]]:
+        if self.plan.patience:
+            return self.inputs.poll_by_time(self._batch_size)
+        return self.inputs.poll(self._batch_size), ()
+
+    def _process(
+        self,
+        records: Sequence[Record],
+        keys: Sequence[bytes | None],
+        messages: Messages,
+        times: Sequence[int],
+    ) -> None:
+        topics = [record.topic() for record in records]
+        partitions = [record.partition() for record in records]
+        offsets = [record.offset() for record in records]
+        with self.lock:
+            predictions, faults = self._pipeline.process(messages, Stamps(times, partitions))
+
+        published = predictions.as_values(topics, partitions, offsets)
+        self._outbox.add_predictions(pick(keys, predictions.rows), published)
+        for row in sorted(faults):
+            self._outbox.add_dead_letter(records[row], faults[row])
+        last = dict(zip(zip(topics, partitions, strict=True), offsets, strict=True))
+        for (topic, partition), offset in last.items():
+            self.state.head.inputs[topic].offsets[partition] = offset + 1
+        self._dirty = True
+
+    def _fit_batch(self, value_bytes: int, records: Sequence[Record]) -> None:
+        size = value_bytes + _RECORD_OVERHEAD * len(records)
+        self._outbox.note_input(size, record_times(records[:1])[0] / 1000)
+        fitting = _BATCH_BYTES * len(records) // size
+        self._batch_size = max(_SMALLEST_BATCH, min(fitting, _LARGEST_BATCH))
+
+    def seal(self) -> tuple[Transaction, Receipt] | None:
+        """Everything since the last call, to be committed all or nothing. None if idle."""
+        state, outbox, names = self.state, self._outbox, self.plan.names
+        with self.lock:
+            if self.plan.patience and not self._held:
+                self._pipeline.expire(self.inputs.clock())
+            shared = self._share()
+            if not (self._dirty or shared or state.waiting.changed):
+                return None
+            delta = state.take_delta()
+            snapshot = state.snapshot() if self.committer.snapshot_due else None
+            before, self.report = self.report, state.model.report()
+
+        records = outbox.addressed_to(self.plan.output, names.dead_letters) + shared
+        counts, self._pipeline.counts = self._pipeline.counts, Counter()
+        self._outbox, self._dirty = Outbox(outbox.dead_letter_limit), False
+        head, pending = state.head, len(state.waiting.examples.rows)
+        receipt = Receipt(
+            head.shard,
+            head.writer,
+            head.sequence,
+            counts,
+            before,
+            self.report,
+            pending,
+            outbox.oldest_input,
+        )
+        return Transaction(records, delta, snapshot, self._offsets(), self._trims()), receipt
+
+    def _share(self) -> list[Outgoing]:
+        """Trades changes with the other shards, then obeys rollbacks, then archives.
+
+        In this order, changes made before a rollback go out under the epoch that it ends.
+        """
+        records = []
+        if self._peers:
+            records = self._exchange.publish()
+            self._dirty |= self._exchange.merge(self._peers.poll(_LARGEST_BATCH))
+        rollbacks = self._history.obey_rollbacks()
+        self._pipeline.counts["rollbacks"] += rollbacks
+        self._dirty |= rollbacks > 0
+        return records + self._history.archive_if_due(time.time())
+
+    def _offsets(self) -> dict[Partition, int]:
+        """For lag tools only. Recovery trusts the offsets in the state."""
+        return {
+            Partition(topic, number): offset
+            for topic in self.plan.inputs
+            for number, offset in self.state.head.inputs[topic].offsets.items()
+        }
+
+    def _trims(self) -> dict[Partition, int]:
+        names, head = self.plan.names, self.state.head
+        trims = {names.archives: head.archives[0]} if head.archives else {}
+        if self._peers:
+            trims[Partition(names.exchange, head.shard)] = self._exchange.read_by_all
+        return trims

@@ -1,0 +1,45 @@
+"""Looks at the cluster every few seconds: is it there, and have the inputs changed?"""
+
+import logging
+from concurrent.futures import Executor, Future
+
+from stream_svm.errors import Unavailable
+from stream_svm.log.interface import Log, Topic
+from stream_svm.service.plan import Plan
+from stream_svm.service.topics import can_join, describe_inputs
+
+logger = logging.getLogger(__name__)
+
+_INTERVAL_SECONDS = 3.0
+
+
+class Survey:
+    def __init__(self, log: Log, plan: Plan, inputs: dict[str, Topic]) -> None:
+        self.problem: str | None = None
+        self._log, self._plan, self._inputs = log, plan, inputs
+        self._answer: Future[dict[str, Topic]] | None = None
+        self._due = 0.0
+
+    def inputs_changed(self, executor: Executor, now: float) -> bool:
+        """Never blocks. True once for each change that the shards must start again to see."""
+        if self._answer is None and now >= self._due:
+            self._answer = executor.submit(describe_inputs, self._log, self._plan)
+        if self._answer is None or not self._answer.done():
+            return False
+        answer, self._answer, self._due = self._answer, None, now + _INTERVAL_SECONDS
+        try:
+            inputs = answer.result()
+        except Unavailable as error:
+            if not self.problem:
+                logger.warning("Kafka is unavailable; waiting for it. %s", error)
+            self.problem = f"Kafka is unavailable. {error}"
+            return False
+        if self.problem:
+            logger.info("Kafka is back.")
+        self.problem = None
+        # While one topic has grown and its partner has yet to, carry on as before.
+        if inputs == self._inputs or not can_join(inputs, self._plan):
+            return False
+        logger.info("The input topics have changed.")
+        self._inputs = inputs
+        return True

@@ -1,0 +1,84 @@
+"""Creates a model's topics, or checks those that an administrator made."""
+
+from collections.abc import Mapping
+
+from stream_svm.errors import BadUsage, Fatal
+from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Topic
+from stream_svm.log.topics import ensure_topic
+from stream_svm.service.plan import Plan
+from stream_svm.state.frames import CHUNK_BYTES
+from stream_svm.state.names import Names
+
+_KEPT_UNTIL_TRIMMED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_SMALL_SEGMENTS = {"segment.bytes": str(64 * 1024 * 1024)}  # A trim frees whole segments only.
+_SMALLEST_RECORD_LIMIT = 2 * CHUNK_BYTES
+
+
+def describe_inputs(log: Log, plan: Plan) -> dict[str, Topic]:
+    topics = {}
+    for name in plan.inputs:
+        topic = log.topic(name)
+        if topic is None:
+            raise Fatal(f"The input topic {name!r} does not exist. Create it, or fix --input.")
+        topics[name] = topic
+    return topics
+
+
+def can_join(topics: Mapping[str, Topic], plan: Plan) -> bool:
+    """Whether an example and its label, keyed alike, always reach the same shard."""
+    counts = {topic.partitions for topic in topics.values()}
+    return not plan.patience or plan.shards == 1 or len(counts) == 1
+
+
+def check_joinable(topics: Mapping[str, Topic], plan: Plan) -> None:
+    if not can_join(topics, plan):
+        counts = ", ".join(f"{name} has {topic.partitions}" for name, topic in topics.items())
+        raise Fatal(
+            "With --shards and --label-wait, every input needs the same number of partitions, "
+            f"so that a label reaches its example's shard: {counts}."
+        )
+
+
+def prepare_topics(log: Log, plan: Plan) -> dict[str, Topic]:
+    """Makes sure that the model's own topics are there and fit, and describes the inputs."""
+    names = plan.names
+    own = [plan.output, names.dead_letters, names.state, names.history, names.exchange]
+    for name in own:
+        if name in plan.inputs or own.count(name) > 1:
+            raise BadUsage(f"{name!r} is given two roles. Change --input, --output or --name.")
+    inputs = describe_inputs(log, plan)
+    check_joinable(inputs, plan)
+
+    state = log.topic(names.state)
+    if state and state.partitions < plan.shards:
+        raise Fatal(
+            f"--shards is {plan.shards}, but {names.state} has {state.partitions} partition(s). "
+            f"Stop every process and run `stream-svm model reshard --shards {plan.shards}`; "
+            "or, if there is no model yet, add the partitions."
+        )
+    ensure_topic(log, plan.output, max(topic.partitions for topic in inputs.values()), {})
+    ensure_topic(log, names.dead_letters, 1, {"max.message.bytes": str(MAX_RECORD_BYTES)})
+    prepare_state_topics(log, names, plan.shards)
+    return inputs
+
+
+def prepare_state_topics(log: Log, names: Names, shards: int) -> None:
+    wanted = {names.state: shards, names.history: 2}
+    if shards > 1:
+        wanted[names.exchange] = shards
+    for name, partitions in wanted.items():
+        topic = ensure_topic(log, name, partitions, _KEPT_UNTIL_TRIMMED | _SMALL_SEGMENTS)
+        _check_config(name, log.topic_config(name))
+        if topic and topic.partitions < partitions:
+            log.grow_topic(name, partitions)
+
+
+def _check_config(name: str, config: Mapping[str, str]) -> None:
+    wrong = [f"{key}={value}" for key, value in _KEPT_UNTIL_TRIMMED.items() if config[key] != value]
+    if int(config["max.message.bytes"]) < _SMALLEST_RECORD_LIMIT:
+        wrong.append(f"max.message.bytes={_SMALLEST_RECORD_LIMIT}")
+    if wrong:
+        raise Fatal(
+            f"The settings of {name} could lose the model. Set {', '.join(wrong)} on that topic; "
+            "stream-svm trims it itself."
+        )

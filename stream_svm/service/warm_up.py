@@ -1,0 +1,24 @@
+"""Compiles, or loads from the cache, every kernel that a shard will call."""
+
+from stream_svm.messages import Decoder
+from stream_svm.model import Model
+from stream_svm.options import Fields
+from stream_svm.pipeline.join import Stamps
+from stream_svm.pipeline.pipeline import Pipeline, predict
+from stream_svm.pipeline.waiting import Waiting
+from stream_svm.service.plan import Plan
+
+
+def warm_up(plan: Plan) -> None:
+    """Takes a throwaway model through one commit."""
+    model, follower = Model(plan.options), Model(plan.options)
+    model.set_shards(plan.shards)
+    follower.set_shards(plan.shards)
+    messages = Decoder(Fields()).decode([b'{"features": {"x": 1}}'])
+    messages.labels[0] = plan.options.classes[0] if plan.options.classes else 1
+    Pipeline(model, Waiting(), plan.patience).process(messages, Stamps([0], [0]))
+    if plan.shards > 1 and (changes := model.take_changes()):
+        follower.merge(changes)
+    Model(plan.options).apply_delta(model.take_delta())
+    predict(Model.from_snapshot(model.snapshot()), messages, 1, explain=True)
+    model.report()

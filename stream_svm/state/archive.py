@@ -1,0 +1,36 @@
+"""Past models in the history topic, and the request to go back to one."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from stream_svm.log.interface import Outgoing, Partition, Record
+from stream_svm.model import Model
+from stream_svm.state.frames import Assembler, Kind, decode_chunk, encode_frame
+
+
+class Archive(msgspec.Struct):
+    lineage: str
+    """The id of the state topic. It keeps out what an earlier model of the same name left."""
+    time: float
+    step: int
+    hinge_loss: float
+    zero_one_loss: float
+    model: bytes
+
+    @classmethod
+    def of(cls, model: Model, lineage: str, time: float) -> "Archive":
+        report = model.report()
+        losses = report.recent_hinge_loss, report.recent_zero_one_loss
+        return cls(lineage, time, report.step, *losses, model.snapshot())
+
+    def addressed_to(self, partition: Partition) -> Outgoing:
+        records = encode_frame(Kind.ARCHIVE, self.step, [msgspec.msgpack.encode(self)])
+        return Outgoing(partition.topic, records, partition=partition.number)
+
+
+def read_archives(records: Iterable[Record], assembler: Assembler) -> Iterator[tuple[Archive, int]]:
+    """Each archive that the records complete, with the offset just past it."""
+    for record in records:
+        if part := assembler.add(decode_chunk(record), record):
+            yield msgspec.msgpack.decode(part, type=Archive), record.offset() + 1

@@ -1,0 +1,103 @@
+"""Frames: messages of any size, cut into checksummed records that fit any topic.
+
+A frame is a list of parts, so that neither writer nor reader need hold a large one whole.
+"""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from itertools import chain, pairwise
+from struct import Struct
+from typing import NamedTuple
+
+from stream_svm.errors import Fatal
+from stream_svm.log.interface import Record
+
+FORMAT = 1
+CHUNK_BYTES = 500_000
+
+_MAGIC = b"SSVM"
+_HEADER = Struct("<4sHBBQI")
+"""Magic, format, kind, ending, sequence number, and the chunk's number within its frame."""
+_CHECKSUM = Struct("<I")
+_BODY = _HEADER.size + _CHECKSUM.size
+
+
+class Kind(IntEnum):
+    BARRIER = 0
+    DELTA = 1
+    SNAPSHOT = 2
+    CHANGES = 3
+    ARCHIVE = 4
+
+
+class Ending(IntEnum):
+    """What a chunk is the last of."""
+
+    NOTHING = 0
+    PART = 1
+    FRAME = 2
+
+
+class Chunk(NamedTuple):
+    kind: int
+    ending: int
+    sequence: int
+    number: int
+    body: memoryview
+
+
+class Damaged(Fatal):
+    def __init__(self, record: Record, problem: str) -> None:
+        super().__init__(
+            f"{record.topic()} is damaged at partition {record.partition()}, offset "
+            f"{record.offset()}: {problem}. See 'Damaged state' in docs/operations.md."
+        )
+
+
+def encode_frame(kind: Kind, sequence: int, parts: Iterable[bytes]) -> Iterator[bytes]:
+    number = 0
+    for part, following in pairwise(chain(parts, [b""])):
+        for start in range(0, len(part), CHUNK_BYTES):
+            ending = Ending.NOTHING
+            if start + CHUNK_BYTES >= len(part):
+                ending = Ending.PART if following else Ending.FRAME
+            header = _HEADER.pack(_MAGIC, FORMAT, kind, ending, sequence, number)
+            body = memoryview(part)[start : start + CHUNK_BYTES]
+            yield b"".join([header, _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header))), body])
+            number += 1
+
+
+def decode_chunk(record: Record) -> Chunk:
+    value = memoryview(record.value() or b"")
+    if len(value) < _BODY or value[: len(_MAGIC)] != _MAGIC:
+        raise Damaged(record, "stream-svm did not write this record")
+    _, format, kind, ending, sequence, number = _HEADER.unpack_from(value)
+    if format > FORMAT:
+        raise Fatal(
+            f"{record.topic()} is in format {format}, and this version reads up to format "
+            f"{FORMAT}. Upgrade stream-svm."
+        )
+    (checksum,) = _CHECKSUM.unpack_from(value, _HEADER.size)
+    if checksum != zlib.crc32(value[_BODY:], zlib.crc32(value[: _HEADER.size])):
+        raise Damaged(record, "the checksum is wrong")
+    return Chunk(kind, ending, sequence, number, value[_BODY:])
+
+
+class Assembler:
+    """Puts one partition's chunks together again, a part at a time."""
+
+    def __init__(self) -> None:
+        self._expected = 0
+        self._bodies: list[memoryview] = []
+
+    def add(self, chunk: Chunk, record: Record) -> bytes | None:
+        """Returns the part that this chunk completes, if it does."""
+        if chunk.number != self._expected:
+            raise Damaged(record, f"chunk {self._expected} of a frame is missing")
+        self._expected = 0 if chunk.ending == Ending.FRAME else chunk.number + 1
+        self._bodies.append(chunk.body)
+        if chunk.ending == Ending.NOTHING:
+            return None
+        part, self._bodies = b"".join(self._bodies), []
+        return part

@@ -1,0 +1,47 @@
+"""The names that a model takes in the cluster."""
+
+from dataclasses import dataclass
+
+from stream_svm.log.interface import Partition
+
+
+@dataclass(frozen=True)
+class Names:
+    model: str
+
+    @property
+    def group(self) -> str:
+        return self.model
+
+    @property
+    def predictions(self) -> str:
+        return f"{self.model}.predictions"
+
+    @property
+    def dead_letters(self) -> str:
+        return f"{self.model}.dead-letters"
+
+    @property
+    def state(self) -> str:
+        return f"{self.model}.state"
+
+    @property
+    def exchange(self) -> str:
+        return f"{self.model}.exchange"
+
+    @property
+    def history(self) -> str:
+        return f"{self.model}.history"
+
+    @property
+    def archives(self) -> Partition:
+        """Past models, written by shard 0."""
+        return Partition(self.history, 0)
+
+    @property
+    def rollbacks(self) -> Partition:
+        """The model to go back to, written by `model rollback` and read by every shard."""
+        return Partition(self.history, 1)
+
+    def transactional_id(self, writer: int | str) -> str:
+        return f"{self.model}-{writer}"

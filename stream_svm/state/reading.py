@@ -1,0 +1,62 @@
+"""Reads a model's topics as an onlooker, without fencing the daemon."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+from stream_svm.errors import Fatal, OffsetGone, Unavailable
+from stream_svm.log.interface import EARLIEST, Log, Partition, Reader, Record, Topic
+from stream_svm.state.follower import Follower
+from stream_svm.state.names import Names
+from stream_svm.state.shard_state import ShardState
+
+RECORDS_PER_POLL = 64
+_SILENCE_SECONDS = 60
+
+
+def polls(reader: Reader, topic: str) -> Iterator[list[Record]]:
+    """One poll after another, for as long as the caller expects more."""
+    heard = time.monotonic()
+    while True:
+        try:
+            records = list(reader.poll(RECORDS_PER_POLL, 0.02))
+        except OffsetGone as error:
+            raise Unavailable(f"{topic} was trimmed while it was being read") from error
+        yield records
+        if records:
+            heard = time.monotonic()
+        elif time.monotonic() - heard > _SILENCE_SECONDS:
+            raise Unavailable(f"{topic} sent nothing for {_SILENCE_SECONDS} s")
+
+
+def read_to_end(log: Log, partition: Partition, start: int = EARLIEST) -> Iterator[Record]:
+    """At least what was committed at the time of the call."""
+    end = log.span(partition).end
+    with closing(log.reader({partition: start})) as reader:
+        for records in polls(reader, partition.topic):
+            yield from records
+            if reader.lag()[partition] == 0 or (records and records[-1].offset() >= end):
+                return
+
+
+def state_topic(log: Log, names: Names) -> Topic:
+    topic = log.topic(names.state)
+    if topic is None:
+        raise Fatal(f"There is no model named {names.model!r}: {names.state} does not exist.")
+    return topic
+
+
+def peek_state(log: Log, names: Names, shard: int = 0) -> ShardState | None:
+    """A shard's last committed state, if it has one."""
+    follower = Follower()
+    follower.feed(read_to_end(log, Partition(names.state, shard)))
+    return follower.state
+
+
+def read_state(log: Log, names: Names) -> ShardState:
+    """Shard 0's last committed state, whose model stands for all the shards'."""
+    state_topic(log, names)
+    state = peek_state(log, names)
+    if state is None:
+        raise Fatal(f"{names.state} holds no model yet.")
+    return state

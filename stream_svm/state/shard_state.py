@@ -1,0 +1,90 @@
+"""All that one shard must remember, and its two encodings: the snapshot and the delta."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+
+import msgspec
+
+from stream_svm.model import Model
+from stream_svm.pipeline.waiting import Waiting
+from stream_svm.state.frames import Kind, encode_frame
+
+
+class Position(msgspec.Struct):
+    """How far a shard has read an input topic: the next offset of each of its partitions."""
+
+    topic_id: str
+    offsets: dict[int, int] = {}
+
+
+class Head(msgspec.Struct):
+    """The small part of the state, which every delta and snapshot carries whole."""
+
+    shard: int
+    shards: int
+    sequence: int = 0
+    writer: bytes = b""
+    """The nonce of the writer that made this commit."""
+    inputs: dict[str, Position] = {}
+    exchange: dict[int, int] = {}
+    """The next offset to read of each other shard's changes."""
+    epoch: int = 0
+    """The offset just past the last rollback obeyed. Changes from before it are void."""
+    archives: list[int] = []
+    """Where each model kept in the history starts. Shard 0 alone writes them."""
+    archived_step: int = -1
+    archived_at: float = 0.0
+    archive_gap: float = 0.0
+
+
+class _FirstPart(msgspec.Struct):
+    """Opens a frame. Pages of the waiting table follow it."""
+
+    head: Head
+    model: bytes
+
+
+@dataclass
+class ShardState:
+    head: Head
+    model: Model
+    waiting: Waiting = field(default_factory=Waiting)
+
+    @classmethod
+    def from_snapshot(cls, first_part: bytes) -> "ShardState":
+        first = msgspec.msgpack.decode(first_part, type=_FirstPart)
+        return cls(first.head, Model.from_snapshot(first.model))
+
+    def apply_delta(self, parts: Sequence[bytes]) -> None:
+        first = msgspec.msgpack.decode(parts[0], type=_FirstPart)
+        self.head = first.head
+        self.model.apply_delta(first.model)
+        for page in parts[1:]:
+            self.waiting.apply(page)
+
+    def describe(self, strongest: int) -> dict[str, object]:
+        return {"shard": self.head.shard, "shards": self.head.shards} | describe(
+            self.model, strongest
+        )
+
+    def snapshot(self) -> Iterator[bytes]:
+        """The records of the whole state as of now. Another thread may draw them later."""
+        return self._frame(Kind.SNAPSHOT, self.model.snapshot(), self.waiting.snapshot())
+
+    def take_delta(self) -> Iterator[bytes]:
+        """The records of the next commit: what changed since the last one."""
+        self.head.sequence += 1
+        return self._frame(Kind.DELTA, self.model.take_delta(), self.waiting.take_changes())
+
+    def _frame(self, kind: Kind, model: bytes, pages: Iterator[bytes]) -> Iterator[bytes]:
+        first = msgspec.msgpack.encode(_FirstPart(self.head, model))
+        return encode_frame(kind, self.head.sequence, chain([first], pages))
+
+
+def describe(model: Model, strongest: int) -> dict[str, object]:
+    """What `/model` and `model show` tell of a model."""
+    options = msgspec.to_builtins(model.options)
+    options = {"lambda": options.pop("lam")} | options
+    report: dict[str, object] = msgspec.to_builtins(model.report())
+    return report | {"options": options, "strongest": model.strongest(strongest)}
