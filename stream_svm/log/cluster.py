@@ -5,6 +5,7 @@ import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 
 from stream_svm.errors import Unavailable
@@ -63,15 +64,23 @@ class ClusterLog(Log):
         raise Unavailable(f"the partitions of topic {name} have no leaders yet")
 
 
-def close_promptly(close: Callable[[], object]) -> None:
-    """A client says goodbye to brokers that may be gone. It may finish that in the background."""
+def within(seconds: float, call: Callable[[], object]) -> None:
+    """Raises TimeoutError if `call` takes longer, and leaves it to finish in the background."""
+    outcome: Future[object] = Future()
 
     def attempt() -> None:
         try:
-            close()
+            outcome.set_result(call())
         except Exception as error:
-            logger.debug("A Kafka client did not close cleanly: %s", error)
+            outcome.set_exception(error)
 
-    thread = threading.Thread(target=attempt, name="kafka-close", daemon=True)
-    thread.start()
-    thread.join(CLOSE_SECONDS)
+    threading.Thread(target=attempt, name="kafka-call", daemon=True).start()
+    outcome.result(seconds)
+
+
+def close_promptly(close: Callable[[], object]) -> None:
+    """A client says goodbye to brokers that may be gone, which must not hold us up."""
+    try:
+        within(CLOSE_SECONDS, close)
+    except Exception as error:
+        logger.debug("A Kafka client did not close cleanly: %r", error)

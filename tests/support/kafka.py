@@ -9,6 +9,18 @@ from stream_svm.errors import Fatal
 from stream_svm.log.interface import EARLIEST, Partition
 from tests.support.needs import missing
 
+# Where Kafka's Java producer puts these keys among 7 partitions. One test asks it again.
+JAVA_PARTITIONS = {
+    b"a": 5,
+    b"abc": 4,
+    b"a1b2": 3,
+    b"12345": 3,
+    b"": 2,
+    b"cl\xc3\xa9-\xc3\xbc": 2,
+    b"user-000042": 1,
+    b"ab": 0,
+}
+
 
 def require_kafka():
     """Skips the test (under CI, fails it) if Java or Kafka's jars cannot be had."""

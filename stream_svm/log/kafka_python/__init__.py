@@ -1,0 +1,1 @@
+"""The adapter on kafka-python, a client in pure Python."""

@@ -1,0 +1,81 @@
+"""Making kafka-python's clients, and reading their errors."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import errors
+from kafka.net.compat import KafkaNetClient
+
+from stream_svm.errors import BadUsage, Fatal, StreamSVMError
+from stream_svm.log.cluster import REQUEST_SECONDS, close_promptly
+from stream_svm.log.failures import Code, failure
+
+logger = logging.getLogger("stream_svm.log.kafka_python")
+
+TUNING = {
+    "allow_auto_create_topics": False,
+    "bootstrap_timeout_ms": REQUEST_SECONDS * 1000,
+    "metrics_enabled": False,
+    "reconnect_backoff_max_ms": 1000,
+}
+
+
+class Demoter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        logger.debug("%s", record.getMessage())
+
+
+def quieten() -> None:
+    """kafka-python logs each failed attempt as an error, and at DEBUG its SASL exchanges."""
+    theirs = logging.getLogger("kafka")
+    theirs.setLevel(logging.WARNING)
+    theirs.propagate = False
+    theirs.handlers = [Demoter()]
+
+
+def make(
+    kind: Any,
+    arguments: Mapping[str, Any],
+    *,
+    tuning: Mapping[str, object] | None = None,
+    required: Mapping[str, object] | None = None,
+) -> Any:
+    """The user's `arguments` override `tuning`, and `required` overrides them."""
+    config = {**TUNING, **(tuning or {}), **arguments, **(required or {})}
+    networks = []
+
+    def network(**options: object) -> Any:
+        networks.append(KafkaNetClient(**options))
+        return networks[-1]
+
+    try:
+        known = {key: value for key, value in config.items() if key in kind.DEFAULT_CONFIG}
+        return kind(**known, kafka_client=network)
+    except BaseException:
+        # A client that fails to connect would leave its thread and sockets behind.
+        for opened in networks:
+            close_promptly(opened.close)
+        raise
+
+
+def translate(error: BaseException, doing: str) -> StreamSVMError:
+    if error.args and isinstance(error.args[0], errors.BrokerResponseError):
+        error = error.args[0]
+    if isinstance(error, errors.KafkaConfigurationError):
+        return BadUsage(f"bad Kafka setting: {error}")
+    if isinstance(error, errors.UnsupportedCodecError):
+        return Fatal(f"cannot {doing}: {error}")
+    code = getattr(error, "errno", None) if isinstance(error, errors.KafkaError) else None
+    if isinstance(error, errors.LogTruncationError):
+        code = Code.OFFSET_OUT_OF_RANGE
+    return failure(code, doing, str(error) or "no answer in time")
+
+
+@contextmanager
+def translated(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (errors.KafkaError, TimeoutError) as error:
+        raise translate(error, doing) from error
