@@ -1,0 +1,32 @@
+"""Writing examples to a log, and reading what a model made of them."""
+
+import json
+from contextlib import closing
+
+from stream_svm.log.interface import Outgoing
+from tests.support.kafka import read_topic
+from tests.support.streams import encode
+
+
+def batch(topic, messages):
+    """Messages keyed by id. Bytes and None go as they are, with no key."""
+    messages = list(messages)
+    keys = [str(m["id"]).encode() if isinstance(m, dict) and "id" in m else None for m in messages]
+    return Outgoing(topic, [encode(message) for message in messages], keys)
+
+
+def send(log, topic, messages):
+    with closing(log.writer()) as writer:
+        writer.commit([batch(topic, messages)], {})
+
+
+def published(log, name):
+    return [json.loads(record.value()) for record in read_topic(log, f"{name}.predictions")]
+
+
+def dead_letters(log, name):
+    """Each dead letter's value, and its headers as text."""
+    return [
+        (record.value(), {key: value.decode() for key, value in record.headers()})
+        for record in read_topic(log, f"{name}.dead-letters")
+    ]
