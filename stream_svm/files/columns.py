@@ -90,6 +90,11 @@ class Column:
         if 2 * sum(cell.lower() in _BOOLEANS for cell in cells) > len(cells):
             return Kind.BOOLEAN
         if 2 * sum(map(bool, map(numbers.resembles_number, cells))) < len(cells):
+            if all(map(numbers.has_unit, cells)):
+                self._notify(
+                    f"column {quote(self.name)} has values such as {quote(cells[0])}, so it is "
+                    "read as categories; if they are amounts, remove their units"
+                )
             return Kind.STRING
         if code := next(filter(numbers.has_leading_zero, cells), None):
             self._notify(

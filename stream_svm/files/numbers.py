@@ -23,10 +23,13 @@ _TO_PYTHON = {
 _DIGITS_OF_AN_INTEGER = 19
 
 resembles_number = re.compile(
-    rf"[-+−($€£¥'=\" ]*+[.,]?\d[\d.,{_GROUPING}]*+(?:[eE][-+]?\d+)?[-%)$€£¥\" ]*+"
+    rf"""(?! \d+\.\d\d?\. | (?:\d+\.){{3}}\d\d?\Z )    # Not a date, a version or an address.
+    [-+−($€£¥'=" ]*+ [.,]?\d[\d.,{_GROUPING}]*+ (?:[eE][-+]?\d+)? [-%)$€£¥" ]*+""",
+    re.VERBOSE,
 ).fullmatch
 """True also of 12%, $5 and (3.50), which must be refused rather than taken for categories."""
 
+has_unit = re.compile(r"[-+]?\d[\d.,]*+\s?[^\d\s]{1,4}|[A-Z]{3} [-+]?\d[\d.,]*+").fullmatch
 has_leading_zero = re.compile(r"0[0-9]+").fullmatch
 
 

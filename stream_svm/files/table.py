@@ -2,14 +2,14 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
 import msgspec
 
 from stream_svm.errors import Fatal, Fault, Reason
-from stream_svm.files.columns import Notify
+from stream_svm.files.columns import Column, Notify
 from stream_svm.files.header import Header, Roles, assign_roles, find_header
 from stream_svm.files.lines import Rows
 from stream_svm.limits import MAX_MESSAGE_BYTES
@@ -19,6 +19,8 @@ HEADER_SAMPLE_LINES = 100
 BATCH_ROWS = 2000
 BATCH_CHARACTERS = 4 * 1024 * 1024
 _WHOLE_WITH_COMMA = re.compile(r"^([-+]?[0-9]+),0{1,2}$")
+_TOTALS = {"total", "totals", "total:", "subtotal", "grand total", "sum"}
+_SUMMARY = Fault(Reason.MALFORMED, "this is a row of totals, not an example")
 
 
 class _Example(msgspec.Struct, omit_defaults=True, gc=False):
@@ -94,20 +96,15 @@ def _convert(batch: dict[int, list[str]], roles: Roles, delimiter: str) -> Rows:
     if not batch:
         return Rows([], [], {})
     cells = [list(map(str.strip, column)) for column in zip(*batch.values(), strict=False)]
-    typed = roles.features | roles.weight
-    for i, column in typed.items():
-        column.observe(cells[i])
-    marks = {column.mark for column in typed.values() if column.mark}
     misfits: dict[int, Fault] = {}
-    values = {}
-    for i, column in typed.items():
-        column.settle_mark(cells[i], marks, delimiter)
-        values[i] = column.read(cells[i], misfits)
+    values = _read_columns(roles.features | roles.weight, cells, delimiter, misfits)
 
     nothing = [None] * len(batch)
     ids = nothing if roles.id is None else [cell or None for cell in cells[roles.id]]
     labels = nothing if roles.label is None else _labels(cells[roles.label])
     weights = next((values[i] for i in roles.weight), nothing)
+    if roles.label is not None:
+        misfits |= dict.fromkeys(_summary_rows(cells[0], labels), _SUMMARY)
     names = [column.name for column in roles.features.values()]
     by_row = zip(*(values[i] for i in roles.features), strict=True) if names else repeat(())
     examples = list(map(_Example, ids, map(dict, map(zip, repeat(names), by_row)), labels, weights))
@@ -124,10 +121,29 @@ def _convert(batch: dict[int, list[str]], roles: Roles, delimiter: str) -> Rows:
     )
 
 
+def _read_columns(
+    columns: Mapping[int, Column], cells: list[list[str]], delimiter: str, misfits: dict[int, Fault]
+) -> dict[int, list[Any]]:
+    """Every column is observed before any is read: one may show another's decimal mark."""
+    for i, column in columns.items():
+        column.observe(cells[i])
+    marks = {column.mark for column in columns.values() if column.mark}
+    for i, column in columns.items():
+        column.settle_mark(cells[i], marks, delimiter)
+    return {i: column.read(cells[i], misfits) for i, column in columns.items()}
+
+
 def _labels(cells: list[str]) -> list[Any]:
     """As written, except that 1,0 from a spreadsheet with decimal commas is 1."""
     spelled = {cell: _WHOLE_WITH_COMMA.sub(r"\1", cell) or None for cell in set(cells)}
     return list(map(spelled.get, cells))
+
+
+def _summary_rows(first_cells: list[str], labels: list[Any]) -> list[int]:
+    """Rows without a label that start with a word such as "Total"."""
+    if all(labels):
+        return []
+    return [i for i, cell in enumerate(first_cells) if not labels[i] and cell.lower() in _TOTALS]
 
 
 def _empty_rows(columns: list[list[str]], size: int) -> Sequence[int]:

@@ -20,8 +20,8 @@ _DEEPEST = MAX_NESTING + 8
 _CONVERSIONS: dict[str, Callable[..., Any]] = {
     "bytes-stream-svm-decimal": lambda data, schema, _: to_number(data, schema["scale"]),
     "fixed-stream-svm-decimal": lambda data, schema, _: to_number(data, schema["scale"]),
-    "record-stream-svm-decimal": lambda data, *_: to_number(data["value"], data["scale"]),
-    "fixed-stream-svm-uuid": lambda data, *_: str(UUID(bytes=data)),
+    "record-stream-svm-decimal": lambda data, _schema, _: to_number(data["value"], data["scale"]),
+    "fixed-stream-svm-uuid": lambda data, _schema, _: str(UUID(bytes=data)),
 }
 LOGICAL_READERS.update(_CONVERSIONS)
 

@@ -106,7 +106,7 @@ def is_suspect(values: Iterable[object]) -> bool:
     values = list(values)
     if not {dict, list}.isdisjoint(map(type, values)):
         return True
-    return any(map(_ENCODED.fullmatch, set(filter(str.__instancecheck__, values))))
+    return any(map(_ENCODED.fullmatch, {value for value in values if type(value) is str}))
 
 
 def without_schema(value: Any, declared: Collection[str], name: str = "", depth: int = 0) -> Any:

@@ -63,6 +63,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, content):
         (["+1", ".5", "5.", "1E3", "1'000"], ",", [1, 0.5, 5.0, 1000.0, 1000]),
         (["1", "nan", "NULL", "?", "#N/A", "-inf", "1e999"], ",", [1] + [None] * 6),
         (["TRUE", "false", ""], ",", [True, False, None]),
+        (["01.02.2024", "10.0.0.1"], ";", ["01.02.2024", "10.0.0.1"]),
         (["a", "b", "1"], ",", ["a", "b", "1"]),
         ([""] * BATCH_ROWS + ["late"], ",", [None] * BATCH_ROWS + ["late"]),
         (["1"] * BATCH_ROWS + ["2,5"], ";", [1] * BATCH_ROWS + [2.5]),
@@ -85,11 +86,9 @@ def test_another_column_can_show_the_decimal_mark(tmp_path):
     assert messages[2]["features"] == {"a": 1234, "b": 1.234, "c": 0.5}
 
 
-@pytest.mark.parametrize("cell", ["many", "12%", "$5", "2,5", "007", "1\n2", "true"])
+@pytest.mark.parametrize("cell", ["many", "12%", "$5", "2,5", "1\n2", "true"])
 @pytest.mark.parametrize("before", [3, BATCH_ROWS])
 def test_a_cell_that_does_not_fit_rejects_its_row(tmp_path, cell, before):
-    if (cell, before) == ("007", 3):
-        before += BATCH_ROWS  # Among the first rows, it makes the column one of codes.
     values, faults = column(tmp_path, ["1.5"] * before + [cell, "4"])
     assert values == [1.5] * before + [4]
     [(line, fault)] = faults.items()
@@ -102,11 +101,23 @@ def test_amounts_with_units_are_not_taken_for_categories(tmp_path):
     assert (values, list(faults)) == ([], [2, 3, 4])
 
 
+def test_amounts_with_lettered_units_are_mentioned(tmp_path, caplog):
+    assert column(tmp_path, ["5 kg", "6.5kg"]) == (["5 kg", "6.5kg"], {})
+    assert "remove their units" in caplog.text
+
+
+def test_a_row_of_totals_is_not_an_example(tmp_path):
+    messages, faults = read(tmp_path, CLEAN + "Total,1232.5,,\n")
+    assert (list(messages.values()), list(faults)) == (EXPECTED, [5])
+
+
 def test_leading_zeros_make_codes_unless_declared(tmp_path, caplog):
     assert column(tmp_path, ["007", "12"], numeric=("x",)) == ([7, 12], {})
     assert not caplog.text
     assert column(tmp_path, ["007", "12"]) == (["007", "12"], {})
     assert "leading zeros" in caplog.text
+    _, faults = column(tmp_path, ["12"] * BATCH_ROWS + ["007"])
+    assert "leading zeros" in faults[BATCH_ROWS + 2].detail
 
 
 def test_na_among_categories_is_kept_and_mentioned_once(tmp_path, caplog):
