@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import click
 import msgspec
 
-PERIOD = 5000
+PERIOD = 6000
 
 
 def examples(period: int = PERIOD) -> Iterator[bytes]:
@@ -23,10 +23,10 @@ def examples(period: int = PERIOD) -> Iterator[bytes]:
     pages = list(Phishing())
     shuffler = random.Random(0)
     passes = (shuffler.sample(pages, len(pages)) for _ in itertools.count())
-    for row, (features, is_phishing) in enumerate(itertools.chain.from_iterable(passes)):
-        swapped = row // period % 2 == 1
-        label = int(is_phishing != swapped)
-        yield msgspec.json.encode({"id": row, "features": features, "label": label})
+    return (
+        msgspec.json.encode({"id": row, "features": page, "label": phishing ^ (row // period % 2)})
+        for row, (page, phishing) in enumerate(itertools.chain.from_iterable(passes))
+    )
 
 
 @click.command()

@@ -10,6 +10,8 @@ from stream_svm.web.interface import Service
 
 INTERVAL_SECONDS = 1.0
 POINTS = 180
+SHARE_OF_A_CORE = 0.005
+"""Describing a very large model takes longer, so it is sampled less often."""
 PLOTTED = ("step", "recent_hinge_loss", "recent_zero_one_loss", "recent_majority_error")
 
 
@@ -30,8 +32,11 @@ class Curve:
         stop = threading.Event()
 
         def record() -> None:
-            while not stop.wait(INTERVAL_SECONDS):
+            cost = 0.0
+            while not stop.wait(max(INTERVAL_SECONDS, cost / SHARE_OF_A_CORE)):
+                began = time.thread_time()
                 self.sample()
+                cost = time.thread_time() - began
 
         threading.Thread(target=record, name="curve", daemon=True).start()
         try:

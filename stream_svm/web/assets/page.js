@@ -90,11 +90,11 @@ function showFigures(model, points) {
 function suggestExample(strongest) {
   const box = byId("example");
   if (box.dataset.taken) return;
-  const fields = strongest.slice(0, 4).map(([name]) => {
+  const fields = strongest.slice(0, 3).map(([name]) => {
     const [field, ...category] = name.split("=");
     return [field, category.length ? category.join("=") : 1];
   });
-  box.value = JSON.stringify({ features: Object.fromEntries(fields.reverse()) });
+  box.value = `{"features": ${JSON.stringify(Object.fromEntries(fields), null, 2)}}`;
 }
 
 async function refresh() {
