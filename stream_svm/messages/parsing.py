@@ -51,7 +51,7 @@ def parse_envelope(data: bytes) -> Any:
     """
     try:
         members = _members(data)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         record = parse_json(data)
         fix = decimals.plan(record.get("schema")) if type(record) is dict else None
     else:

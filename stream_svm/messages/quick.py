@@ -27,7 +27,7 @@ _TYPES: dict[str, Any] = {
     "deleted": Literal["false"] | None,
 }
 _NEEDS_ESCAPING = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
-_REFUSALS = (ValueError, TypeError, RecursionError)
+_REFUSALS = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
 
 class Columns(NamedTuple):
