@@ -6,6 +6,7 @@ import pytest
 
 from stream_svm.broker import Broker
 from tests.support.kafka import require_kafka
+from tests.support.kafka_secure import running_secure_broker
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +23,10 @@ def broker(tmp_path_factory):
 def name():
     """A name that no other test uses, for a topic, a group or a model."""
     return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+def secure_broker(tmp_path_factory):
+    """A real broker with TLS, SASL and ACLs: see `tests.support.kafka_secure.SecureBroker`."""
+    with running_secure_broker(tmp_path_factory.mktemp("secure-kafka")) as running:
+        yield running

@@ -36,7 +36,9 @@ class Code(IntEnum):
     PRODUCER_FENCED = 90
 
 
-TOO_LARGE = "a record is too large: raise the topic's max.message.bytes"
+TOO_LARGE = (
+    "a record or batch is too large: raise the topic's max.message.bytes, or lower batch.size"
+)
 
 HOPELESS: dict[int, str] = {
     Code.MESSAGE_TOO_LARGE: TOO_LARGE,
@@ -66,8 +68,8 @@ HOPELESS: dict[int, str] = {
 }
 
 TLS_ADVICE = (
-    "the TLS handshake failed: check ssl.ca.location, the host name in the broker's certificate,"
-    " and the client certificate (ssl.certificate.location)"
+    "the TLS handshake failed: check security.protocol, ssl.ca.location, the host name in the"
+    " broker's certificate, and the client certificate (ssl.certificate.location)"
 )
 
 

@@ -40,14 +40,20 @@ def cluster(folder, nodes=3, properties=None):
         for node in range(nodes)
     ]
     try:
-        with ThreadPoolExecutor(nodes) as pool:
-            list(pool.map(Broker.launch, brokers))
+        together(broker.launch for broker in brokers)
         for broker in brokers:
             broker.wait_until_ready()
         yield brokers
     finally:
         for broker in brokers:
             broker.kill()
+
+
+def together(calls):
+    """Makes the calls at the same time, and raises the first one's error."""
+    with ThreadPoolExecutor(16) as pool:
+        for future in [pool.submit(call) for call in calls]:
+            future.result()
 
 
 def eventually(condition, seconds=30):

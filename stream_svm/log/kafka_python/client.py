@@ -1,6 +1,7 @@
 """Making kafka-python's clients, and reading their errors."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -61,16 +62,15 @@ def make(
 
 
 def translate(error: BaseException, doing: str) -> StreamSVMError:
-    if error.args and isinstance(error.args[0], errors.BrokerResponseError):
-        error = error.args[0]
     if isinstance(error, errors.KafkaConfigurationError):
         return BadUsage(f"bad Kafka setting: {error}")
     if isinstance(error, errors.UnsupportedCodecError):
         return Fatal(f"cannot {doing}: {error}")
-    code = getattr(error, "errno", None) if isinstance(error, errors.KafkaError) else None
     if isinstance(error, errors.LogTruncationError):
-        code = Code.OFFSET_OUT_OF_RANGE
-    return failure(code, doing, str(error) or "no answer in time")
+        return failure(Code.OFFSET_OUT_OF_RANGE, doing, str(error))
+    # The client often wraps a broker's error in a plain one, where only the text keeps the code.
+    code = re.search(r"\[Error (\d+)\]", str(error))
+    return failure(int(code[1]) if code else None, doing, str(error) or "no answer in time")
 
 
 @contextmanager

@@ -46,7 +46,7 @@ class KafkaPythonLog(ClusterLog):
             (found,) = _metadata(send, name).topics
             if found.error_code == Code.UNKNOWN_TOPIC_OR_PARTITION:
                 return None
-            raw = checked(found).topic_id.bytes if found.topic_id else bytes(16)
+            raw = found.topic_id.bytes if checked(found).topic_id else bytes(16)
             return Topic(base64.urlsafe_b64encode(raw).rstrip(b"=").decode(), len(found.partitions))
 
         return self._admin.ask(f"describe topic {name}", describe)

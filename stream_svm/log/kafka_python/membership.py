@@ -12,6 +12,7 @@ from stream_svm.log.membership import GroupMember
 
 TUNING = {"metadata_max_age_ms": 5000}  # How soon added partitions are dealt out.
 POLL_MS = 100
+LOOK_SECONDS = 0.1
 
 
 class KafkaPythonMember(GroupMember, ConsumerRebalanceListener):  # type: ignore[misc]
@@ -53,10 +54,18 @@ class KafkaPythonMember(GroupMember, ConsumerRebalanceListener):  # type: ignore
             try:
                 consumer.subscribe([self._topic], listener=self)
                 while self._seated():
-                    consumer.poll(POLL_MS)
-                    # Cut off from the coordinator, kafka-python keeps its share and says nothing.
-                    heartbeat = consumer._coordinator.heartbeat
-                    if not self._rebalancing and heartbeat.session_timeout_expired():
-                        self._expelled()
+                    self._listen(consumer)
             finally:
                 close_promptly(lambda: consumer.close(timeout_ms=CLOSE_SECONDS * 1000))
+
+    def _listen(self, consumer: Any) -> None:
+        """Heartbeats go on by themselves. A poll is costly, and needed only to join again."""
+        coordinator = consumer._coordinator
+        if coordinator.need_rejoin():
+            consumer.poll(POLL_MS)
+        else:
+            self._closing.wait(LOOK_SECONDS)
+            coordinator.poll_heartbeat()
+        # Cut off from the coordinator, kafka-python keeps its share and says nothing.
+        if not self._rebalancing and coordinator.heartbeat.session_timeout_expired():
+            self._expelled()

@@ -1,6 +1,7 @@
 """Reading assigned partitions. kafka-python fetches only when polled, so a thread polls it."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,12 +11,12 @@ from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
 
-from stream_svm.errors import StreamSVMError
+from stream_svm.errors import Fatal, StreamSVMError
 from stream_svm.log.cluster import BUFFER_BYTES, CLOSE_SECONDS, close_promptly
 from stream_svm.log.interface import EARLIEST, Headers, Partition, Record
-from stream_svm.log.kafka_python.client import make, translate, translated
+from stream_svm.log.kafka_python.client import make, translate
 
-TUNING = {"fetch_max_bytes": BUFFER_BYTES // 4, "retry_backoff_ms": 50}
+TUNING = {"fetch_max_bytes": BUFFER_BYTES // 4, "fetch_max_wait_ms": 1000, "retry_backoff_ms": 50}
 
 REQUIRED = {
     "enable_auto_commit": False,
@@ -26,7 +27,11 @@ REQUIRED = {
     "max_poll_records": 2**31,
 }
 
-POLL_MS = 200
+# A poll returns early only for records, and lag is looked at between polls.
+BEHIND_POLL_MS = 50
+CAUGHT_UP_POLL_MS = 1000
+RETRY_SECONDS = 0.5
+
 RECORD_OVERHEAD = 500
 """About the memory that a record's Python objects take."""
 
@@ -63,12 +68,12 @@ class FetchedRecord:
 class Backlog:
     """One partition's fetched records, which the caller has yet to take."""
 
+    fetched_to: int
     records: deque[Any] = field(default_factory=deque)
-    fetched_to: int | None = None
     end: int | None = None
 
     def lag(self) -> int | None:
-        if self.end is None or self.fetched_to is None:
+        if self.end is None:
             return None
         return max(0, self.end - int(self.records[0].offset if self.records else self.fetched_to))
 
@@ -76,16 +81,11 @@ class Backlog:
 class KafkaPythonReader:
     def __init__(self, arguments: Mapping[str, Any], positions: Mapping[Partition, int]) -> None:
         self._doing = f"read topic {', '.join(sorted({topic for topic, _ in positions}))}"
-        with translated(self._doing):
-            self._consumer = make(KafkaConsumer, arguments, tuning=TUNING, required=REQUIRED)
-        self._consumer.assign([TopicPartition(*partition) for partition in positions])
-        for partition, offset in positions.items():
-            if offset == EARLIEST:
-                self._consumer.seek_to_beginning(TopicPartition(*partition))
-            else:
-                self._consumer.seek(TopicPartition(*partition), int(offset))
+        self._arguments = arguments
         self._changed = threading.Condition()
-        self._backlogs = {partition: Backlog() for partition in positions}
+        self._backlogs = {
+            partition: Backlog(int(offset)) for partition, offset in positions.items()
+        }
         self._held_bytes = 0
         self._error: StreamSVMError | None = None
         self._closing = False
@@ -100,8 +100,10 @@ class KafkaPythonReader:
                 self._held_bytes -= _size(taken)
                 self._changed.notify_all()
                 return list(map(FetchedRecord, taken))
-            if self._error:
-                raise self._error
+            if error := self._error:
+                if not isinstance(error, Fatal):
+                    self._error = None
+                raise error
             return []
 
     def lag(self) -> Mapping[Partition, int | None]:
@@ -124,38 +126,62 @@ class KafkaPythonReader:
         return taken
 
     def _run(self) -> None:
+        """After an error that may pass, a new consumer goes on from where the last one got to."""
+        while not self._closing:
+            try:
+                self._read()
+            except Exception as error:
+                with self._changed:
+                    self._error = translate(error, self._doing)
+                    self._changed.notify_all()
+                    if isinstance(self._error, Fatal):
+                        return
+                time.sleep(RETRY_SECONDS)
+
+    def _read(self) -> None:
+        with self._changed:
+            starts = {TopicPartition(*p): held.fetched_to for p, held in self._backlogs.items()}
+        consumer = make(KafkaConsumer, self._arguments, tuning=TUNING, required=REQUIRED)
         try:
+            consumer.assign(list(starts))
+            for partition, offset in starts.items():
+                if offset == EARLIEST:
+                    consumer.seek_to_beginning(partition)
+                else:
+                    consumer.seek(partition, offset)
+            caught_up = False
             while self._await_room():
-                self._fetch()
-        except Exception as error:
-            with self._changed:
-                self._error = translate(error, self._doing)
-                self._changed.notify_all()
+                caught_up = self._fetch(
+                    consumer, CAUGHT_UP_POLL_MS if caught_up else BEHIND_POLL_MS
+                )
         finally:
-            close_promptly(lambda: self._consumer.close(timeout_ms=CLOSE_SECONDS * 1000))
+            close_promptly(lambda: consumer.close(timeout_ms=CLOSE_SECONDS * 1000))
 
     def _await_room(self) -> bool:
         with self._changed:
             self._changed.wait_for(lambda: self._closing or self._held_bytes < BUFFER_BYTES)
             return not self._closing
 
-    def _fetch(self) -> None:
-        consumer = self._consumer
-        fetched = consumer.poll(POLL_MS)
+    def _fetch(self, consumer: Any, milliseconds: int) -> bool:
+        """Returns whether every partition has been fetched to its end."""
+        fetched = consumer.poll(milliseconds)
         heard = [
-            (partition, consumer.position(partition, timeout_ms=0), end)
+            (partition, position, end)
             for partition in consumer.assignment()
             if (end := consumer.highwater(partition)) is not None
+            and (position := consumer.position(partition, timeout_ms=0)) is not None
         ]
         size = _size(list(chain.from_iterable(fetched.values())))
         with self._changed:
             for partition, records in fetched.items():
                 self._backlogs[partition].records.extend(records)
+                self._backlogs[partition].fetched_to = records[-1].offset + 1
             for partition, position, end in heard:
                 backlog = self._backlogs[partition]
                 backlog.fetched_to, backlog.end = position, end
             self._held_bytes += size
             self._changed.notify_all()
+            return all(backlog.fetched_to == backlog.end for backlog in self._backlogs.values())
 
 
 def _size(records: list[Any]) -> int:

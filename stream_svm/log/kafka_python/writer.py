@@ -1,10 +1,12 @@
 """Writing a commit with kafka-python, which needs watching.
 
-It can report a commit whose records failed, so every record's outcome is checked before the
+It can report a commit whose records failed, so every batch's outcome is checked before the
 transaction ends. Ending it has no time limit, so that is done under a watchdog.
 """
 
-from collections.abc import Iterable, Mapping
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
@@ -22,18 +24,16 @@ from stream_svm.log.cluster import (
 )
 from stream_svm.log.failures import committing
 from stream_svm.log.interface import MAX_RECORD_BYTES, Outgoing, Partition
+from stream_svm.log.kafka_python.batches import Batches
 from stream_svm.log.kafka_python.client import make, translate, translated
+from stream_svm.log.partitioner import key_hash
 
 TUNING = {
-    "linger_ms": 1000,  # A commit sends at once whatever still lingers.
     "batch_size": BATCH_BYTES,
     "max_request_size": MAX_RECORD_BYTES + 1024,
     "max_block_ms": SETTLE_SECONDS * 1000,
     "retry_backoff_ms": 10,
 }
-
-RECORD_OVERHEAD = 1000
-"""About the memory that a record's future takes."""
 
 
 class KafkaPythonWriter:
@@ -43,12 +43,15 @@ class KafkaPythonWriter:
         self._id = transactional_id
         self._group = group
         self._patience = arguments["transaction_timeout_ms"] / 1000
-        self._unconfirmed: list[Any] = []
-        self._held_bytes = 0
         self._in_transaction = False
-        required = {"enable_idempotence": True, "transactional_id": transactional_id}
+        required = {
+            "enable_idempotence": True,
+            "transactional_id": transactional_id,
+            "linger_ms": 0,  # Batches are handed over whole.
+        }
         with translated(f"take the transactional id {self._id}" if self._id else "make a producer"):
             self._producer = make(KafkaProducer, arguments, tuning=TUNING, required=required)
+            self._batches = Batches(self._producer)
             try:
                 if transactional_id:
                     self._producer.init_transactions()
@@ -65,44 +68,52 @@ class KafkaPythonWriter:
             for outgoing in records:
                 topics.append(outgoing.topic)
                 self._send(outgoing)
-            self._confirm()
+            self._batches.confirm(self._patience)
             if self._id:
                 within(self._patience, lambda: self._end_transaction(offsets))
         except (errors.KafkaError, TimeoutError) as error:
-            # Once a transaction has failed, each call says only that. The first error says why.
-            cause = self._producer._transaction_manager.last_error or error
+            cause = self._batches.first_error() or error
             raise translate(cause, committing(topics, self._id, self._group)) from error
 
     def close(self) -> None:
         close_promptly(self._release)
 
     def _send(self, outgoing: Outgoing) -> None:
-        topic, values, keys, headers, partition = outgoing
-        partitions = self._producer.partitions_for(topic)
-        if partition is None and len(partitions) == 1:
-            partition = 0  # Spares hashing each key in Python.
-        elif partition is not None and partition not in partitions:
-            raise Unavailable(f"topic {topic} has no partition {partition}")
-        send = self._producer.send
+        topic, values, keys, headers, _ = outgoing
+        choose = self._partitioner(outgoing)
+        filling: defaultdict[int, Any] = defaultdict(self._batches.new)
+        filled_bytes = 0
         for value, key, header in zip(
             values,
             repeat(None) if keys is None else keys,
-            repeat(None) if headers is None else map(list, headers),
+            repeat(()) if headers is None else headers,
             strict=False,
         ):
-            if value is None and key is None:
-                value = b""  # kafka-python refuses a record with neither.
-            self._unconfirmed.append(send(topic, value, key, header, partition))
-            self._held_bytes += len(value or b"") + len(key or b"") + RECORD_OVERHEAD
-            if self._held_bytes > BUFFER_BYTES // 2:
-                self._confirm()
+            number = choose(key)
+            if not (added := filling[number].append(None, key, value, header)):
+                self._hand_over(topic, {number: filling.pop(number)})
+                added = filling[number].append(None, key, value, header)
+            filled_bytes += added.size
+            if filled_bytes > BUFFER_BYTES // 2:
+                self._hand_over(topic, filling)
+                filled_bytes = 0
+        self._hand_over(topic, filling)
 
-    def _confirm(self) -> None:
-        futures, self._unconfirmed, self._held_bytes = self._unconfirmed, [], 0
-        self._producer.flush(self._patience)
-        for future in futures:
-            if not future.succeeded():
-                future.get(self._patience)
+    def _partitioner(self, outgoing: Outgoing) -> Callable[[bytes | None], int]:
+        count = len(self._producer.partitions_for(outgoing.topic))
+        named = 0 if outgoing.partition is None and count == 1 else outgoing.partition
+        if named is not None:
+            if named >= count:
+                raise Unavailable(f"topic {outgoing.topic} has no partition {named}")
+            return lambda _: named
+        keyless = random.randrange(count)
+        return lambda key: keyless if key is None else key_hash(key) % count
+
+    def _hand_over(self, topic: str, filling: dict[int, Any]) -> None:
+        while filling:
+            self._batches.send(topic, *filling.popitem())
+        if self._batches.unconfirmed_bytes > BUFFER_BYTES // 2:
+            self._batches.confirm(self._patience)
 
     def _end_transaction(self, offsets: Mapping[Partition, int]) -> None:
         if offsets and self._group:
@@ -119,7 +130,4 @@ class KafkaPythonWriter:
             # Left open, it would hold up the topics' readers until it timed out.
             with suppress(errors.KafkaError, TimeoutError):
                 within(CLOSE_SECONDS / 2, self._producer.abort_transaction)
-        # `close` flushes first, and if that times out it leaves the sending thread running.
-        self._producer._sender.force_close()
-        self._producer._sender.join()
-        self._producer.close(0)
+        self._batches.abandon()

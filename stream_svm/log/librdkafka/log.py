@@ -84,16 +84,17 @@ class LibrdkafkaLog(ClusterLog):
         return {key: entry.value for key, entry in entries.items() if entry.value is not None}
 
     def span(self, partition: Partition) -> Span:
-        start, end = (
-            self._ask(
-                f"list the offsets of topic {partition.topic}",
-                AdminClient.list_offsets,
-                {TopicPartition(*partition): spec},
-                isolation_level=IsolationLevel.READ_UNCOMMITTED,
-            ).offset
-            for spec in (OffsetSpec.earliest(), OffsetSpec.latest())  # type: ignore[no-untyped-call]
+        earliest, latest = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        return Span(self._offset(partition, earliest), self._offset(partition, latest))
+
+    def _offset(self, partition: Partition, which: OffsetSpec) -> int:
+        found = self._ask(
+            f"list the offsets of topic {partition.topic}",
+            AdminClient.list_offsets,
+            {TopicPartition(*partition): which},
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
         )
-        return Span(start, end)
+        return int(found.offset)
 
     def trim(self, partition: Partition, offset: int) -> None:
         self._ask(
@@ -138,11 +139,11 @@ class LibrdkafkaLog(ClusterLog):
         **options: object,
     ) -> Any:
         """The answer to a request about one thing, or None if it fails with `harmless`."""
-        admin = self._client()
         try:
-            (answer,) = method(admin, request, request_timeout=REQUEST_SECONDS, **options).values()
+            answers = method(self._client(), request, request_timeout=REQUEST_SECONDS, **options)
         except ValueError as error:
             raise Fatal(f"cannot {doing}: {error}") from error
+        (answer,) = answers.values()
         return self._result(answer, doing, harmless)
 
     def _result(self, answer: Future[Any], doing: str, harmless: Code | None = None) -> Any:

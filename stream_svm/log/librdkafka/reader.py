@@ -1,14 +1,15 @@
 """Reading assigned partitions. librdkafka's own threads fetch ahead between polls."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import filterfalse
 from typing import cast
 
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from stream_svm.errors import Fatal, StreamSVMError
 from stream_svm.log.cluster import BUFFER_BYTES, close_promptly
-from stream_svm.log.interface import Partition, Record
+from stream_svm.log.interface import EARLIEST, Partition, Record
 from stream_svm.log.librdkafka.client import make, translate, translated
 
 TUNING = {
@@ -34,9 +35,14 @@ UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 class LibrdkafkaReader:
     def __init__(self, settings: Mapping[str, str], positions: Mapping[Partition, int]) -> None:
         self._reached = dict(positions)
+        self._positions: dict[Partition, TopicPartition] | None = None
         self._error: StreamSVMError | None = None
         self._doing = f"read topic {', '.join(sorted({topic for topic, _ in positions}))}"
         self._consumer = make(Consumer, settings, tuning=TUNING, required=REQUIRED)
+        for topic in {topic for (topic, _), offset in positions.items() if offset == EARLIEST}:
+            # Unless the leader is known by then, looking up the first offset backs off for 0.5 s.
+            with suppress(KafkaException):
+                self._consumer.list_topics(topic, 0.5)
         with translated(self._doing):
             self._consumer.assign([TopicPartition(*p, offset) for p, offset in positions.items()])
 
@@ -50,9 +56,13 @@ class LibrdkafkaReader:
         return cast(Sequence[Record], records)
 
     def lag(self) -> Mapping[Partition, int | None]:
-        with translated(self._doing):
-            positions = self._consumer.position([TopicPartition(*p) for p in self._reached])
-            return dict(zip(self._reached, map(self._lag, positions), strict=True))
+        if self._positions is None:
+            with translated(self._doing):
+                asked = [TopicPartition(*partition) for partition in self._reached]
+                self._positions = dict(
+                    zip(self._reached, self._consumer.position(asked), strict=True)
+                )
+        return {partition: self._lag(partition, at) for partition, at in self._positions.items()}
 
     def close(self) -> None:
         close_promptly(self._consumer.close)
@@ -64,8 +74,13 @@ class LibrdkafkaReader:
             if not isinstance(error, Fatal):
                 self._error = None
             raise error
-        with translated(self._doing):
+        try:
             messages = self._consumer.consume(min(limit, 1_000_000), timeout)
+        except KafkaException as exception:
+            raise translate(exception.args[0], self._doing) from exception
+        if not messages:
+            return messages
+        self._positions = None
         events = list(filter(Message.error, messages))
         for event in events:
             self._note(event)
@@ -84,9 +99,8 @@ class LibrdkafkaReader:
             if not isinstance(self._error, Fatal):
                 self._error = translate(error, doing if partition.topic else self._doing)
 
-    def _lag(self, position: TopicPartition) -> int | None:
+    def _lag(self, partition: Partition, position: TopicPartition) -> int | None:
         start, end = self._consumer.get_watermark_offsets(position, cached=True)
         if end < 0:
             return None
-        reached = self._reached[Partition(position.topic, position.partition)]
-        return max(0, end - max(position.offset, reached, start, 0))
+        return max(0, end - max(position.offset, self._reached[partition], start, 0))

@@ -121,10 +121,10 @@ class LibrdkafkaWriter:
             raise KafkaException(message.error())
 
     def _root_cause(self, error: KafkaError) -> KafkaError:
-        """Once a transaction has failed, `produce` says only that. Committing says why."""
+        """Once a transaction has failed, `produce` says only that. Beginning another says why."""
         if self._in_transaction and error.code() in (KafkaError._STATE, KafkaError._FATAL):
             try:
-                self._producer.send_offsets_to_transaction([], _outsider("none"), 0)
+                self._producer.begin_transaction()
             except KafkaException as exception:
                 cause: KafkaError = exception.args[0]
                 return cause

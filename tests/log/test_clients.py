@@ -1,0 +1,178 @@
+"""What only real clients can get wrong: agreeing with each other and with Java, and memory."""
+
+import gc
+import subprocess
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+from confluent_kafka import Producer
+
+from stream_svm.broker import free_port, run_tool
+from stream_svm.errors import BadUsage, Fatal, Fenced
+from stream_svm.log.connect import CLIENTS, connect
+from stream_svm.log.interface import Outgoing, Partition
+from tests.support.kafka import JAVA_PARTITIONS, eventually, read_topic
+
+TOOLS = "org.apache.kafka.tools"
+
+
+@pytest.fixture
+def log(broker, client, keep):
+    return keep(connect(broker.address, client, {}))
+
+
+@pytest.fixture
+def other(broker, client, keep):
+    """The same cluster, through the other client."""
+    (name,) = set(CLIENTS) - {client}
+    return keep(connect(broker.address, name, {}))
+
+
+def test_both_spell_topic_ids_alike(log, other, name):
+    # Only an id with one of these two characters tells the alphabets of base 64 apart.
+    for attempt in range(60):
+        log.create_topic(f"{name}-{attempt}", 1, {})
+        topic = log.topic(f"{name}-{attempt}")
+        assert topic == other.topic(f"{name}-{attempt}")
+        if set(topic.id) & set("-_"):
+            return
+    pytest.fail("no id had a - or a _")
+
+
+def test_both_share_one_group_and_the_first_is_served_first(log, other, name, keep):
+    log.create_topic(name, 3, {})
+    first = keep(log.join(name, name))
+    eventually(first.owned)
+    second = keep(other.join(name, name))
+    eventually(lambda: (first.owned(), second.owned()) == ({0, 1}, {2}))
+    first.close()
+    eventually(lambda: second.owned() == {0, 1, 2})
+
+
+def test_added_partitions_are_dealt_out(broker, client, name, keep):
+    refresh = (
+        "topic.metadata.refresh.interval.ms" if client == "librdkafka" else "metadata.max.age.ms"
+    )
+    log = keep(connect(broker.address, client, {refresh: "200"}))
+    log.create_topic(name, 1, {})
+    member = keep(log.join(name, name))
+    eventually(member.owned)
+    log.grow_topic(name, 2)
+    eventually(lambda: member.owned() == {0, 1})
+
+
+def test_one_fences_the_other(log, other, name, keep):
+    log.create_topic(name, 1, {})
+    old = keep(log.writer(name, name))
+    keep(other.writer(name, name))
+    with pytest.raises(Fenced):
+        old.commit([], {Partition(name, 0): 1})
+
+
+def test_javas_producer_is_read_and_javas_consumer_reads_commits(broker, name, keep):
+    logs = [keep(connect(broker.address, client, {})) for client in CLIENTS]
+    logs[0].create_topic(name, 7, {})
+    logs[0].create_topic(f"{name}.out", 1, {})
+    server = f"--bootstrap-server={broker.address}"
+    run_tool(
+        f"{TOOLS}.ConsoleProducer",
+        *(server, f"--topic={name}", "--property=parse.key=true", "--compression-codec=snappy"),
+        stdin=b"".join(key + b"\tvalue\n" for key in JAVA_PARTITIONS),
+    )
+    for client, log in zip(CLIENTS, logs, strict=True):
+        assert {r.key(): r.partition() for r in read_topic(log, name)} == JAVA_PARTITIONS
+        keep(log.writer(name)).commit([Outgoing(f"{name}.out", [client.encode()])], {})
+    printed = run_tool(
+        f"{TOOLS}.consumer.ConsoleConsumer",
+        *(server, f"--topic={name}.out", "--partition=0", "--offset=0", "--max-messages=2"),
+        "--isolation-level=read_committed",
+    )
+    assert tuple(printed.decode().split()) == CLIENTS
+
+
+def test_every_compression_is_read_and_written(log, broker, client, name, keep):
+    log.create_topic(name, 1, {})
+    written = []
+    for codec in ("gzip", "snappy", "lz4", "zstd"):
+        values = [f"{codec} {n} ".encode() * 50 for n in range(20)]
+        producer = Producer({"bootstrap.servers": broker.address, "compression.type": codec})
+        for value in values:
+            producer.produce(name, value)
+        assert producer.flush(10) == 0
+        compressing = keep(connect(broker.address, client, {"compression.type": codec}))
+        keep(compressing.writer()).commit([Outgoing(name, values)], {})
+        written += values * 2
+    assert [record.value() for record in read_topic(log, name)] == written
+
+
+LARGE_COMMIT = """
+import sys, psutil
+from stream_svm.log.connect import connect
+from stream_svm.log.interface import Outgoing
+
+address, client, name = sys.argv[1:]
+writer = connect(address, client, {}).writer(name)
+sizes = []
+
+def chunks():
+    for n in range(600):
+        sizes.append(psutil.Process().memory_info().rss)
+        yield b"%03d" % n * 170_000
+
+writer.commit([Outgoing(name, chunks())], {})
+print(max(sizes) - sizes[0])
+"""
+
+
+def test_a_commit_far_beyond_the_buffer_takes_bounded_memory(log, broker, client, name, keep):
+    log.create_topic(name, 1, {})
+    command = [sys.executable, "-c", LARGE_COMMIT, broker.address, client, name]
+    growth = int(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert growth < 100e6  # Of 306 MB.
+    reader, seen = keep(log.reader({Partition(name, 0): 0})), []
+    while len(seen) < 600:
+        seen += [(r.value()[:3], len(r.value())) for r in reader.poll(50, 1)]
+    assert seen == [(b"%03d" % n, 510_000) for n in range(600)]
+    log.trim(Partition(name, 0), 600)
+
+
+def test_closing_leaves_no_threads_or_sockets(broker, client, name):
+    def use():
+        with closing(connect(broker.address, client, {})) as log:
+            log.create_topic(name, 1, {})
+            with closing(log.join(name, name)) as member, closing(log.writer(name, name)) as writer:
+                eventually(member.owned)
+                writer.commit([Outgoing(name, [b"a"])], {Partition(name, 0): 0})
+                read_topic(log, name)
+
+    gc.collect()
+    process = psutil.Process()
+    threads, files = {thread.id for thread in process.threads()}, process.num_fds()
+    use()
+    eventually(lambda: {thread.id for thread in process.threads()} <= threads, 10)
+    eventually(lambda: process.num_fds() <= files, 10)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"sasl.pasword": "hunter2"}, {"fetch.min.bytes": "many"}, {"compression.type": "rar"}],
+)
+def test_a_bad_setting_is_named_before_any_request(client, settings):
+    (key,) = settings
+    with pytest.raises(BadUsage, match=key.removesuffix(".type")) as caught:
+        connect(f"127.0.0.1:{free_port()}", client, settings)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_limits_that_the_broker_refuses_are_fatal(broker, client, name, keep):
+    settings = {"transaction.timeout.ms": "3600000", "session.timeout.ms": "900"}
+    log = keep(connect(broker.address, client, settings))
+    log.create_topic(name, 1, {})
+    with pytest.raises(Fatal, match=r"transaction\.timeout\.ms"):
+        log.writer(name)
+    with pytest.raises(Fatal, match=r"session\.timeout\.ms"):
+        eventually(keep(log.join(name, name)).owned)
+    with pytest.raises(Fatal, match="not a valid topic name"):
+        log.create_topic("no spaces", 1, {})

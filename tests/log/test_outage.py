@@ -1,0 +1,76 @@
+"""A broker is killed and started again under both clients. Nothing about that is fatal."""
+
+from contextlib import suppress
+
+import pytest
+
+from stream_svm.broker import Broker
+from stream_svm.errors import Unavailable
+from stream_svm.log.connect import CLIENTS, connect
+from stream_svm.log.interface import Outgoing, Partition
+from tests.support.kafka import eventually, require_kafka, together
+
+IMPATIENT = {"session.timeout.ms": "3000", "transaction.timeout.ms": "3000"}
+
+
+class User:
+    """One of everything, on one client."""
+
+    def __init__(self, address, client, keep):
+        self.name, self.keep = client, keep
+        self.log = keep(connect(address, client, IMPATIENT))
+        self.log.create_topic(client, 1, {})
+        self.topic = self.log.topic(client)
+        self.member = keep(self.log.join(client, client))
+        self.reader = keep(self.log.reader({Partition(client, 0): 0}))
+        self.writer = keep(self.log.writer(client, client))
+        self.commit(b"before")
+        assert self.read() == [b"before"]
+        eventually(self.member.owned)
+
+    def commit(self, value):
+        self.writer.commit([Outgoing(self.name, [value])], {Partition(self.name, 0): 0})
+
+    def read(self):
+        return [record.value() for record in patiently(lambda: self.reader.poll(10))]
+
+    def fail_to_write(self):
+        with pytest.raises(Unavailable):
+            self.commit(b"during")
+        self.writer.close()
+        eventually(lambda: self.member.owned() is None)
+
+    def fail_to_ask(self):
+        with pytest.raises(Unavailable):
+            self.log.topic(self.name)
+
+    def recover(self):
+        assert patiently(lambda: self.log.topic(self.name)) == self.topic
+        self.writer = self.keep(patiently(lambda: self.log.writer(self.name, self.name)))
+        self.commit(b"after")
+        assert self.read() == [b"after"]
+        assert eventually(self.member.owned) == {0}
+
+
+def patiently(call):
+    def attempt():
+        with suppress(Unavailable):
+            return call()
+
+    return eventually(attempt)
+
+
+def test_everything_but_the_writer_outlasts_a_broker_restart(tmp_path, keep):
+    require_kafka()
+    broker = Broker(tmp_path)
+    broker.start()
+    try:
+        users = [User(broker.address, client, keep) for client in CLIENTS]
+        broker.kill()
+        together(step for user in users for step in (user.fail_to_write, user.fail_to_ask))
+        broker.start()
+        together(user.recover for user in users)
+        for user in users:
+            user.member.close()
+    finally:
+        broker.kill()
