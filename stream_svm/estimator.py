@@ -1,0 +1,286 @@
+"""`StreamSVM`: the daemon's model as a river classifier."""
+
+import copyreg
+import os
+import re
+import warnings
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, Self
+
+import msgspec
+import numpy as np
+from river import base
+from river.utils import dataframe
+
+from stream_svm.errors import BadUsage, Fatal, Fault
+from stream_svm.limits import MAX_WEIGHT
+from stream_svm.model import SCORE_NOW, UNLABELLED, Examples, Floats, Model, Packed, Recall, Scores
+from stream_svm.model import file as model_file
+from stream_svm.model.memos import SCORES
+from stream_svm.options import DEFAULT_MAX_FEATURES, ModelOptions
+
+Label = bool | int | float | str
+Features = Mapping[Any, Any] | Sequence[float] | np.ndarray
+FieldNames = str | Iterable[Hashable] | None
+
+_Number = int | float | np.integer | np.floating
+_FIELD_OPTIONS = ("text", "categorical", "numeric", "ignore")
+_FLAG = re.compile(r"--([a-z][a-z-]+)")
+_STEPS_BETWEEN_WARNINGS = 100
+
+copyreg.pickle(Model, lambda model: (Model.from_snapshot, (model.snapshot(),)))
+
+
+class StreamSVM(base.MiniBatchClassifier):
+    """A linear SVM that learns from raw features, one example at a time, with no tuning.
+
+    The parameters are the command line's model options; `lam` is `--lambda`. The batch methods
+    take a data frame and answer in kind, or take a list of examples or a 2-D array and give a list.
+    Unusable input raises ValueError, and then nothing of that call is learned.
+
+    >>> model = StreamSVM(classes=["ham", "spam"], text="body")
+    >>> model.learn_one({"body": "win a free prize"}, "spam")
+    >>> model.learn_one({"body": "lunch at noon?"}, "ham")
+    >>> model.predict_one({"body": "a free prize for you"})
+    'spam'
+    """
+
+    def __init__(
+        self,
+        *,
+        lam: float | None = None,
+        classes: Iterable[Label] | None = None,
+        multiclass: bool = False,
+        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+        text: FieldNames = None,
+        categorical: FieldNames = None,
+        numeric: FieldNames = None,
+        ignore: FieldNames = None,
+        max_features: int = DEFAULT_MAX_FEATURES,
+    ) -> None:
+        self.lam, self.multiclass, self.max_features = lam, multiclass, max_features
+        self.classes, self.class_weight = _listed(classes), class_weight
+        self.text, self.categorical = _listed(text), _listed(categorical)
+        self.numeric, self.ignore = _listed(numeric), _listed(ignore)
+        try:
+            self._model = Model(self._options())
+        except BadUsage as error:
+            raise ValueError(_as_parameters(str(error))) from None
+        declared = self.classes or (() if multiclass else (False, True))
+        self._labels: dict[int, Label] = dict(enumerate(map(_plain, declared)))
+        """By class number, the caller's value for each class declared or taught so far."""
+
+    def _options(self) -> ModelOptions:
+        if isinstance(self.class_weight, Mapping):
+            weights = [f"{_name(label)}={weight}" for label, weight in self.class_weight.items()]
+        else:
+            weights = _listed(self.class_weight) or []
+        fields: Any = {name: tuple(map(str, getattr(self, name) or ())) for name in _FIELD_OPTIONS}
+        return ModelOptions(
+            lam=None if self.lam is None else float(self.lam),
+            classes=tuple(map(_name, self.classes or ())),
+            multiclass=bool(self.multiclass),
+            class_weight=tuple(weights),
+            max_features=int(self.max_features),
+            **fields,
+        )
+
+    @property
+    def _multiclass(self) -> bool:
+        return self._model.options.multiclass or len(self._model.options.classes) > 2
+
+    def learn_one(self, x: Features, y: Label, w: float = 1.0) -> None:
+        """Learn an example that counts `w` times."""
+        self._learn([x], [y], [w])
+
+    def learn_many(self, X: Any, y: Iterable[Label], w: float | Iterable[float] = 1.0) -> None:
+        """The same as `learn_one` on each row in turn."""
+        rows = _rows(X)
+        self._learn(rows, list(y), list(w) if isinstance(w, Iterable) else [w] * len(rows))
+
+    def predict_one(self, x: Features, **kwargs: Any) -> Any:
+        """The label, or None from a multiclass model that knows no class yet."""
+        return self._predictions([x])[0]
+
+    def predict_many(self, X: Any) -> Any:
+        return _column_like(X, self._predictions(_rows(X)))
+
+    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+        """Each label's calibrated probability."""
+        return dict(zip(self._labels.values(), self._probabilities([x])[0].tolist(), strict=True))
+
+    def predict_proba_many(self, X: Any) -> Any:
+        table, labels = self._probabilities(_rows(X)), list(self._labels.values())
+        if _is_frame(X):
+            return dataframe.to_native_frame(table, like=dataframe.into_frame(X), columns=labels)
+        return [dict(zip(labels, row, strict=True)) for row in table.tolist()]
+
+    def score_one(self, x: Features) -> float:
+        """w·x + b, which is above 0 for the positive class. Multiclass: the predicted class's."""
+        return float(self._score([x]).scores[0])
+
+    def score_many(self, X: Any) -> Any:
+        return _column_like(X, self._score(_rows(X)).scores.tolist())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file that `--warm-start` reads, whole or not at all."""
+        with TemporaryDirectory(dir=Path(path).parent) as folder:
+            draft = Path(folder, "model.json")
+            model_file.save(self._model, draft)
+            document = msgspec.json.decode(draft.read_bytes(), type=dict[str, msgspec.Raw])
+            with draft.open("wb") as file:
+                file.write(msgspec.json.encode({**document, "labels": self._labels}) + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file written by `save`, `replay --save` or `model export`."""
+        content = Path(path).read_bytes()
+        try:
+            model = model_file.load(path)
+        except Fatal as error:
+            raise ValueError(str(error)) from None
+        options, labels = model.options, msgspec.json.decode(content, type=_Saved).labels
+        if labels is None:
+            named = options.multiclass or options.classes
+            labels = dict(enumerate(model.report().classes if named else (False, True)))
+        pairs = [item.rpartition("=") for item in options.class_weight]
+        weights = {name: float(weight) for name, _, weight in pairs if name}
+        loaded = cls(
+            lam=options.lam,
+            classes=[labels[number] for number in range(len(options.classes))] or None,
+            multiclass=options.multiclass,
+            class_weight=weights or ("balanced" if pairs else None),
+            max_features=options.max_features,
+            **{name: getattr(options, name) or None for name in _FIELD_OPTIONS},
+        )
+        loaded._model, loaded._labels = model, labels
+        return loaded
+
+    def _learn(self, rows: list[Any], y: list[Label], w: list[float]) -> None:
+        if not len(rows) == len(y) == len(w):
+            raise ValueError(f"there are {len(rows)} rows, {len(y)} labels and {len(w)} weights")
+        for weight in w:
+            if not (isinstance(weight, _Number) and 0 <= weight <= MAX_WEIGHT):
+                raise ValueError(f"the weight {weight!r} is not a number from 0 to {MAX_WEIGHT:g}")
+        packed, labels = self._pack(rows), list(map(_plain, y))
+        outputs = self._model.outputs
+        known = {label: outputs[number] for number, label in self._labels.items()}
+        numbers, faults = self._model.number_labels([known.get(label, label) for label in labels])
+        _refuse(faults, len(rows))
+
+        before = self._model.step
+        self._model.run(Examples(packed.data, packed.bounds[:-1], numbers, np.array(w, float)))
+        taught = zip(numbers.tolist(), labels, w, strict=True)
+        self._labels |= {number: label for number, label, weight in taught if weight > 0}
+        if self._model.step // _STEPS_BETWEEN_WARNINGS > before // _STEPS_BETWEEN_WARNINGS:
+            for warning in self._model.take_warnings():
+                warnings.warn(_as_parameters(warning), stacklevel=3)
+
+    def _pack(self, rows: list[Any]) -> Packed:
+        packed = self._model.pack(list(map(_features, rows)))
+        _refuse(packed.faults, len(rows))
+        return packed
+
+    def _score(self, rows: list[Any], recall: Recall | None = None) -> Scores:
+        packed, unlabelled = self._pack(rows), np.full(len(rows), UNLABELLED)
+        examples = Examples(packed.data, packed.bounds[:-1], unlabelled, np.ones(len(rows)), recall)
+        return self._model.run(examples)
+
+    def _predictions(self, rows: list[Any]) -> list[Label | None]:
+        return list(map(self._labels.get, self._score(rows).classes.tolist()))
+
+    def _probabilities(self, rows: list[Any]) -> Floats:
+        """[row, label]. The model calibrates its winner alone: the rest share what is left."""
+        if not self._multiclass:
+            positive = self._score(rows).probabilities
+            return np.column_stack([1 - positive, positive])
+        memos = np.zeros((len(rows), self._model.memo_width))
+        said = self._score(rows, Recall(np.full(len(rows), SCORE_NOW), memos))
+        numbers = np.array(list(self._labels), int)
+        if len(numbers) < 2:
+            return np.ones((len(rows), len(numbers)))
+        won, chance = numbers == said.classes[:, None], said.probabilities[:, None]
+        rivals = np.where(won, -np.inf, memos[:, SCORES + numbers])
+        shares = np.exp(rivals - rivals.max(axis=1, keepdims=True))
+        return np.where(won, chance, (1 - chance) * shares / shares.sum(axis=1, keepdims=True))
+
+
+class _Saved(msgspec.Struct):
+    """What `save` adds to a model file. The model itself knows the label 2 as the name "2"."""
+
+    labels: dict[int, Label] | None = None
+
+
+def _listed(values: Any) -> list[Any] | None:
+    """A list, because river cannot clone a parameter that is an empty tuple."""
+    if values is None:
+        return None
+    return [values] if isinstance(values, str) else list(values)
+
+
+def _plain(label: object) -> Label:
+    if isinstance(label, np.generic):
+        label = label.item()
+    if not isinstance(label, Label):
+        raise ValueError(f"a label must be a boolean, a number or a string, not {label!r}")
+    return label
+
+
+def _name(label: object) -> str:
+    """A label as the command line spells it."""
+    plain = _plain(label)
+    return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
+
+
+def _features(x: Any) -> object:
+    """Any hashable value may name a feature: river's n-grams are tuples."""
+    if x is None:
+        raise ValueError("the features must be a dict or a list, not None")
+    if hasattr(x, "items"):
+        return {name if type(name) is str else str(name): value for name, value in x.items()}
+    return x
+
+
+def _is_frame(X: object) -> bool:
+    return hasattr(X, "columns")
+
+
+def _rows(X: Any) -> list[Any]:
+    if not _is_frame(X):
+        return list(X.tolist() if isinstance(X, np.ndarray) else X)
+    frame = dataframe.into_frame(X)
+    rows: list[dict[str, object]] = [{} for _ in range(len(frame))]
+    for column in frame.iter_columns():
+        name, cells = str(column.name), column.to_list()
+        for row, value, missing in zip(rows, cells, column.is_null().to_list(), strict=True):
+            if not missing:
+                row[name] = value
+    return rows
+
+
+def _column_like(X: Any, values: list[Any]) -> Any:
+    if not _is_frame(X):
+        return values
+    return dataframe.to_native_series(values, name=None, like=dataframe.into_frame(X))
+
+
+def _refuse(faults: dict[int, Fault], rows: int) -> None:
+    if faults:
+        row = min(faults)
+        place = f"row {row}: " if rows > 1 else ""
+        raise ValueError(place + _as_parameters(faults[row].detail))
+
+
+def _as_parameters(message: str) -> str:
+    """The model's messages name flags. Here `--max-features` is `max_features`."""
+
+    def parameter(flag: re.Match[str]) -> str:
+        name = "lam" if flag[1] == "lambda" else flag[1].replace("-", "_")
+        return f"`{name}`" if name in ModelOptions.__struct_fields__ else flag[0]
+
+    return _FLAG.sub(parameter, message)
