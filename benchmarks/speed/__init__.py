@@ -1,0 +1,1 @@
+"""stream-svm's speed beside its peers': `python -m benchmarks.speed --help`."""

@@ -1,0 +1,124 @@
+"""Endless streams of messages: a data set's rows, over and over, under fresh ids."""
+
+import gzip
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from benchmarks.figures import Failed
+
+Message = tuple[bytes, bytes]
+"""A key, which is the id, and a value."""
+Rows = list[tuple[dict[str, Any], int]]
+
+LABEL_DELAY = 500
+WAIT_FOR_LABELS = ("--label-wait", "24h")
+_STAND_IN_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    kind: str
+    """What a script must do to the features: "numeric", "mixed" or "text"."""
+    rows: Sequence[tuple[bytes, int]]
+    """Features as JSON, and labels."""
+    label_delay: int = 0
+
+    @property
+    def options(self) -> list[str]:
+        """What stream-svm must be told."""
+        text = ["--text", "text"] if self.kind == "text" else []
+        return [*text, *(WAIT_FOR_LABELS if self.label_delay else [])]
+
+    @property
+    def row_bytes(self) -> float:
+        return 30 + sum(len(features) for features, _ in self.rows) / len(self.rows)
+
+    def row(self, id: int) -> tuple[bytes, int]:
+        return self.rows[id % len(self.rows)]
+
+    def messages(self, ids: range) -> Iterator[Message]:
+        """One example for each id. A late label goes just before the example that it trails."""
+        for id in ids:
+            features, label = self.row(id)
+            if not self.label_delay:
+                yield example(id, features, label)
+                continue
+            if (earlier := id - self.label_delay) >= 0:
+                yield b"%d" % earlier, b'{"id":"%d","label":%d}' % (earlier, self.row(earlier)[1])
+            yield example(id, features)
+
+
+def example(id: int, features: bytes, label: int | None = None) -> Message:
+    if label is None:
+        return b"%d" % id, b'{"id":"%d","features":%b}' % (id, features)
+    return b"%d" % id, b'{"id":"%d","features":%b,"label":%d}' % (id, features, label)
+
+
+def load(name: str, folder: Path | None) -> Workload:
+    """The stream NAME.jsonl.gz in `folder`. With no folder, a generated one of its shape."""
+    if name == "late_labels":
+        return replace(load("adult", folder), name=name, label_delay=LABEL_DELAY)
+    kind, generate = _STAND_INS[name]
+    rows = _read(folder / f"{name}.jsonl.gz") if folder and name != "dense500" else generate()
+    return Workload(name, kind, [(msgspec.json.encode(x), int(y == 1)) for x, y in rows])
+
+
+def _read(path: Path) -> Rows:
+    try:
+        lines = gzip.decompress(path.read_bytes())
+    except OSError as error:
+        raise Failed(f"Cannot read {path}: {error.strerror or error}") from error
+    return [(row["features"], row["label"]) for row in msgspec.json.Decoder().decode_lines(lines)]
+
+
+def _narrow() -> Rows:
+    from river.datasets import synth
+
+    stream = synth.Hyperplane(seed=1, n_features=6, mag_change=0.001).take(_STAND_IN_ROWS)
+    return [({f"x{i}": round(float(v), 6) for i, v in x.items()}, y) for x, y in stream]
+
+
+def _mixed(function: int) -> Rows:
+    from river.datasets import synth
+
+    stream = synth.Agrawal(function, perturbation=0.05, seed=1).take(_STAND_IN_ROWS)
+    categories = {"elevel", "car", "zipcode"}
+    return [
+        ({k: f"{k}-{v}" if k in categories else round(v) for k, v in x.items()}, y)
+        for x, y in stream
+    ]
+
+
+def _text() -> Rows:
+    """Fifteen words with Zipf's frequencies. Each class favours its own half of them."""
+    chance, words = random.Random(1), range(4000)
+    weights = list(accumulate(1 / (1 + rank) for rank in words))
+    rows = []
+    for label in chance.choices((0, 1), k=_STAND_IN_ROWS):
+        ranks = chance.choices(words, cum_weights=weights, k=15)
+        text = " ".join(f"w{2 * rank + (label ^ (chance.random() < 0.35))}" for rank in ranks)
+        rows.append(({"text": text}, label))
+    return rows
+
+
+def _dense() -> Rows:
+    chance = random.Random(1)
+    vectors = [[round(chance.gauss(), 4) for _ in range(500)] for _ in range(2000)]
+    return [({f"x{i}": v for i, v in enumerate(x)}, int(sum(x[::10]) > 0)) for x in vectors]
+
+
+_STAND_INS: dict[str, tuple[str, Callable[[], Rows]]] = {
+    "elec2": ("numeric", _narrow),
+    "adult": ("mixed", lambda: _mixed(6)),
+    "bank": ("mixed", lambda: _mixed(8)),
+    "sms_spam": ("text", _text),
+    "waimai_zh": ("text", _text),
+    "dense500": ("numeric", _dense),
+}
