@@ -9,6 +9,8 @@ from stream_svm.limits import MAX_MESSAGE_BYTES
 
 MAX_BODY_BYTES = MAX_MESSAGE_BYTES
 MAX_EXAMPLES = 1000
+MAX_EXPLAINED_LIST_BYTES = 256 * 1024
+"""Naming a feature costs far more than scoring it, and learning waits for both."""
 
 _OPENS_LIST = re.compile(rb"\s*\[")
 _NOT_STRICT_JSON = re.compile(rb"NaN|Infinity|(?<=\\u)[dD]")

@@ -89,6 +89,10 @@ class Routes:
     def predict(self) -> Response:
         explain, body = _wants_explanation(), _body()
         many = bodies.is_list(body)
+        if many and explain and len(body) > bodies.MAX_EXPLAINED_LIST_BYTES:
+            raise RequestEntityTooLarge(
+                f"a list to explain may have {bodies.MAX_EXPLAINED_LIST_BYTES:,} bytes: split it"
+            )
         messages = bodies.split(body) if many else [body]
         results = self._restored(self._service.predict(messages, explain))
         if many:

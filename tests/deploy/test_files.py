@@ -1,4 +1,4 @@
-"""The files of deploy/, each checked by its own tool. test_running.py runs what they say."""
+"""The files of deploy/, each checked by its own tool."""
 
 import re
 import shutil

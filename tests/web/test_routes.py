@@ -106,6 +106,7 @@ def test_whatever_python_writes_is_split_byte_for_byte(values, comma):
         pytest.param("/predict", b"[" + b"{}," * 1000 + b"{}]", 413, "limit is 1,000", id="long"),
         pytest.param("/predict", b" " * (bodies.MAX_BODY_BYTES + 1), 413, "4,194,304", id="large"),
         pytest.param("/predict", [b" " * 2**20] * 5, 413, "4,194,304", id="large in chunks"),
+        pytest.param("/predict?explain=1", b"[" + b" " * 2**18 + b"]", 413, "262,144", id="wordy"),
         pytest.param("/predict?explain=maybe", EXAMPLE, 400, "true or false", id="explain"),
         pytest.param("/model", EXAMPLE, 405, "not allowed", id="method"),
         pytest.param("/nowhere", None, 404, "not found", id="path"),
