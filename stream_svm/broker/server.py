@@ -175,10 +175,13 @@ class Broker:
         }
 
     def _ready(self) -> bool:
-        """Whether both coordinators answer: each makes its own topic on first use."""
+        """Whether both coordinators answer: each makes its own topic on first use.
+
+        librdkafka would wait out its timeout after hearing that there is no coordinator yet.
+        """
         try:
             socket.create_connection((HOST, self.port), timeout=1).close()
-            with closing(connect(self.address, "librdkafka", {})) as log:
+            with closing(connect(self.address, "kafka-python", {})) as log:
                 log.members("stream-svm-broker-probe")
                 log.writer(f"stream-svm-broker-probe-{self._node}").close()
         except (OSError, StreamSVMError):

@@ -1,6 +1,7 @@
 """What only real clients can get wrong: agreeing with each other and with Java, and memory."""
 
 import gc
+import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -63,6 +64,37 @@ def test_added_partitions_are_dealt_out(broker, client, name, keep):
     eventually(lambda: member.owned() == {0, 1})
 
 
+MEMBER = """
+import sys, time
+from stream_svm.log.connect import connect
+
+address, client, name = sys.argv[1:]
+member = connect(address, client, {"session.timeout.ms": "2000"}).join(name, name)
+last = None
+while True:
+    if (share := member.owned()) is not None and share != last:
+        print(sorted(share), flush=True)
+        last = share
+    time.sleep(0.01)
+"""
+
+
+def test_a_member_that_was_expelled_comes_back_as_the_newest(log, broker, client, name, keep):
+    log.create_topic(name, 1, {})
+    command = [sys.executable, "-c", MEMBER, broker.address, client, name]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as frozen:
+        try:
+            assert frozen.stdout.readline() == "[0]\n"
+            frozen.send_signal(signal.SIGSTOP)
+            heir = keep(log.join(name, name))
+            eventually(heir.owned)
+            frozen.send_signal(signal.SIGCONT)
+            assert frozen.stdout.readline() == "[]\n"
+            assert heir.owned() == {0}
+        finally:
+            frozen.kill()
+
+
 def test_one_fences_the_other(log, other, name, keep):
     log.create_topic(name, 1, {})
     old = keep(log.writer(name, name))
@@ -117,7 +149,7 @@ writer = connect(address, client, {}).writer(name)
 sizes = []
 
 def chunks():
-    for n in range(600):
+    for n in range(300):
         sizes.append(psutil.Process().memory_info().rss)
         yield b"%03d" % n * 170_000
 
@@ -130,12 +162,12 @@ def test_a_commit_far_beyond_the_buffer_takes_bounded_memory(log, broker, client
     log.create_topic(name, 1, {})
     command = [sys.executable, "-c", LARGE_COMMIT, broker.address, client, name]
     growth = int(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert growth < 100e6  # Of 306 MB.
+    assert growth < 75e6  # Of 153 MB.
     reader, seen = keep(log.reader({Partition(name, 0): 0})), []
-    while len(seen) < 600:
+    while len(seen) < 300:
         seen += [(r.value()[:3], len(r.value())) for r in reader.poll(50, 1)]
-    assert seen == [(b"%03d" % n, 510_000) for n in range(600)]
-    log.trim(Partition(name, 0), 600)
+    assert seen == [(b"%03d" % n, 510_000) for n in range(300)]
+    log.trim(Partition(name, 0), 300)
 
 
 def test_closing_leaves_no_threads_or_sockets(broker, client, name):

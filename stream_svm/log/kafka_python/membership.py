@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer
+from kafka import ConsumerRebalanceListener, KafkaConsumer, errors
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from stream_svm.log.cluster import CLOSE_SECONDS, close_promptly
@@ -53,10 +53,19 @@ class KafkaPythonMember(GroupMember, ConsumerRebalanceListener):  # type: ignore
             self._consumer: Any = consumer
             try:
                 consumer.subscribe([self._topic], listener=self)
+                self._await_partitions(consumer._cluster)
                 while self._seated():
                     self._listen(consumer)
             finally:
                 close_promptly(lambda: consumer.close(timeout_ms=CLOSE_SECONDS * 1000))
+
+    def _await_partitions(self, cluster: Any) -> None:
+        """A leader that has yet to hear of the partitions would deal everyone an empty share."""
+        while self._seated() and not cluster.partitions_for_topic(self._topic):
+            if self._topic in cluster.unauthorized_topics:
+                raise errors.TopicAuthorizationFailedError(self._topic)
+            cluster.request_update()
+            self._closing.wait(LOOK_SECONDS)
 
     def _listen(self, consumer: Any) -> None:
         """Heartbeats go on by themselves. A poll is costly, and needed only to join again."""
