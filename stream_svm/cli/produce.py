@@ -32,7 +32,9 @@ def produce(**given: Any) -> None:
     interrupt_on_sigterm()
     start_logging()
     topic, chosen = given["topic"], options.model_options(given)
-    file = ExampleFile(given["file"], options.fields(given), chosen, given["format"])
+    file = ExampleFile(
+        given["file"], options.fields(given), chosen, given["format"], needs_label=False
+    )
     with closing(options.connect(given)) as log:
         ensure_topic(log, topic, given["partitions"], {})
         with closing(log.writer()) as writer:

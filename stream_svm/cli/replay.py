@@ -80,8 +80,10 @@ def _prepare(given: options.Given) -> tuple["Passes", "Model", "Replay"]:
 
     seed, patience = options.seed_model(given), options.patience(given)
     chosen = options.model_options(given, seed)
-    file = ExampleFile(given["file"], options.fields(given), chosen, given["format"])
-    decoder = Decoder(file.fields)
+    file = ExampleFile(
+        given["file"], options.fields(given), chosen, given["format"], needs_label=not seed
+    )
+    decoder = Decoder(file.fields, options=chosen)
     read_again = bool(given["c"]) or given["epochs"] > 1
     passes = Passes(file, read_again and not os.path.isfile(given["file"]), given["shuffle"])
     if given["c"]:

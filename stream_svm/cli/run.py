@@ -13,7 +13,7 @@ from stream_svm.cli.process import interrupt_on_sigterm, start_logging, stop_on_
 from stream_svm.errors import BadUsage, StreamSVMError
 
 if TYPE_CHECKING:
-    from stream_svm.messages import Decoder
+    from stream_svm.messages.registry import Registry
     from stream_svm.service.plan import Plan
 
 logger = logging.getLogger(__name__)
@@ -91,16 +91,18 @@ def _serve(given: options.Given) -> None:
 
 
 def _plan(given: options.Given) -> "Plan":
+    from stream_svm.messages import Decoder
     from stream_svm.service.plan import Plan
     from stream_svm.state.names import Names
 
     names, seed = Names(given["name"]), options.seed_model(given)
+    chosen = options.model_options(given, seed)
     plan = Plan(
         names=names,
         inputs=tuple(dict.fromkeys(given["input"])),
         output=given["output"] or names.predictions,
-        options=options.model_options(given, seed),
-        decoder=_decoder(given),
+        options=chosen,
+        decoder=Decoder(options.fields(given), _registry(given), chosen),
         patience=options.patience(given),
         shards=given["shards"],
         seed=seed.snapshot() if seed else None,
@@ -114,13 +116,11 @@ def _plan(given: options.Given) -> "Plan":
     return plan
 
 
-def _decoder(given: options.Given) -> "Decoder":
-    from stream_svm.log.settings import read_settings
-    from stream_svm.messages import Decoder
-
+def _registry(given: options.Given) -> "Registry | None":
     if not given["schema_registry"]:
-        return Decoder(options.fields(given))
+        return None
+    from stream_svm.log.settings import read_settings
     from stream_svm.messages.registry import Registry
 
-    settings = read_settings([], given["schema_registry_config"])
-    return Decoder(options.fields(given), Registry(given["schema_registry"], settings))
+    file = given["schema_registry_config"]
+    return Registry(given["schema_registry"], read_settings([], file))

@@ -11,7 +11,8 @@ from stream_svm.model.batches import Floats, Ints, Packed
 
 _WAIT_IS_OFF = Fault(
     Reason.NEEDS_LABEL_WAIT,
-    "a label without features; to join it to an earlier example, run with --label-wait",
+    "a label without features; to join it to an earlier example, run with --label-wait "
+    "(or, if this is a flat record, with --features-field .)",
 )
 _NO_ID = Fault(Reason.BAD_ID, "a label without features needs an id or a record key to join by")
 

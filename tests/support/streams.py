@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import deque
 
 WORDS = ["free", "prize", "win", "meeting", "lunch", "report", "好吃", "难吃", "très", "bien"]
 
@@ -29,12 +30,13 @@ def label_of(example):
 
 def delayed(stream, rows):
     """Each example without its label, and that label `rows` examples later."""
-    stream = list(stream)
-    for position in range(len(stream) + rows):
-        if position < len(stream):
-            yield unlabelled(stream[position])
-        if position >= rows:
-            yield label_of(stream[position - rows])
+    waiting = deque()
+    for example in stream:
+        yield unlabelled(example)
+        waiting.append(label_of(example))
+        if len(waiting) > rows:
+            yield waiting.popleft()
+    yield from waiting
 
 
 def encode(message):

@@ -1,0 +1,67 @@
+"""The checker. It reads the topics alone, and trusts nothing that a process says of itself."""
+
+import json
+from collections import Counter
+
+from stream_svm.state.names import Names
+from stream_svm.state.reading import peek_state
+from tests.support.kafka import read_topic
+from tests.support.topics import dead_letters, published
+
+
+class Violation(AssertionError):
+    pass
+
+
+def audit(log, name, inputs, rolled_back=False):
+    """Checks a model that has read all its input, and returns what it counted.
+
+    Late labels must all be within their wait, and each id's example must be sent once.
+    """
+    expected, labelled = _expectations(log, inputs)
+    found = Counter(
+        (p["topic"], p["partition"], p["offset"], "prediction") for p in published(log, name)
+    )
+    found.update(
+        (h["topic"], int(h["partition"]), int(h["offset"]), "dead letter")
+        for _, h in dead_letters(log, name)
+    )
+    lost, doubled = expected - found, found - expected
+    if lost or doubled:
+        raise Violation(
+            f"{lost.total()} outcomes lost, such as {list(lost)[:3]}; "
+            f"{doubled.total()} doubled or unasked for, such as {list(doubled)[:3]}"
+        )
+
+    states = shard_states(log, name)
+    steps = [state.model.step for state in states]
+    learned = sum(state.model.report().totals.examples for state in states)
+    if learned != labelled or (not rolled_back and set(steps) != {labelled}):
+        raise Violation(f"{labelled} labelled inputs, {learned} learned, shards at steps {steps}")
+    return Counter(outcome for *_, outcome in found) + Counter(learned=learned)
+
+
+def shard_states(log, name):
+    first = peek_state(log, Names(name))
+    return [first, *(peek_state(log, Names(name), n) for n in range(1, first.head.shards))]
+
+
+def _expectations(log, inputs):
+    """The outcome due to each input record, and how many examples have a label."""
+    expected, seen, answered = Counter(), set(), set()
+    for topic in inputs:
+        for record in read_topic(log, topic):
+            place = (topic, record.partition(), record.offset())
+            if record.value() is None:
+                continue
+            try:
+                message = json.loads(record.value())
+            except ValueError:
+                expected[*place, "dead letter"] += 1
+                continue
+            if "features" in message:
+                expected[*place, "prediction"] += 1
+                seen.add(message["id"])
+            if "label" in message:
+                answered.add(message["id"])
+    return expected, len(seen & answered)

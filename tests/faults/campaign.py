@@ -1,0 +1,218 @@
+"""Faults against real daemons on real Kafka, then an audit of the topics.
+
+`python -m tests.faults.campaign` is the long form: 200 faults on a three-broker cluster.
+"""
+
+import random
+import signal
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
+from itertools import cycle
+from pathlib import Path
+
+import click
+from confluent_kafka.admin import AdminClient
+
+from stream_svm.errors import Unavailable
+from stream_svm.log.connect import connect
+from tests.faults.audit import audit, shard_states
+from tests.support import streams
+from tests.support.daemon import Process
+from tests.support.feeder import Feeder
+from tests.support.kafka import cluster, eventually, read_topic
+
+NAME, INPUTS, SHARDS, PROCESSES = "campaign", ["events", "labels"], 2, 3
+TRANSACTION_SECONDS = 4
+BROKER_PROPERTIES = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500"}
+WEIGHTS = {
+    "kill": 35,
+    "terminate": 15,
+    "freeze": 18,
+    "join_mid_restore": 14,
+    "roll_daemons": 6,
+    "restart_broker": 5,
+    "kill_leader": 6,
+    "roll_brokers": 1,
+}
+
+
+def messages(seed):
+    """Late labels, with a bad record, a tombstone and a repeated label now and then."""
+    for number, message in enumerate(streams.delayed(streams.examples(10**9, seed), 200)):
+        yield message
+        if number % 97 == 0:
+            yield from [b"{", None, *([message] if "label" in message else [])]
+
+
+class Campaign:
+    def __init__(self, brokers, seed, module="stream_svm"):
+        self.brokers, self.seed, self.module = brokers, seed, module
+        self.address = ",".join(broker.address for broker in brokers)
+        self.random, self.daemons = random.Random(seed), []
+        self.clients = cycle(["librdkafka", "kafka-python"])
+
+    def run(self, faults):
+        with ExitStack() as self.stack:
+            self.log = self.stack.enter_context(closing(connect(self.address, "librdkafka", {})))
+            self.stack.callback(lambda: [daemon.__exit__() for daemon in self.daemons])
+            for topic in INPUTS:
+                self.log.create_topic(topic, 4, {})
+            with Feeder(self.log, INPUTS, messages(self.seed), each=4):
+                self.recover()
+                for number, fault in enumerate(faults, 1):
+                    started = time.monotonic()
+                    getattr(self, fault)()
+                    self.recover()
+                    print(f"{number:>4} {fault}: {time.monotonic() - started:.1f} s", flush=True)
+                    time.sleep(self.random.uniform(0, 0.5))
+            self.drain()
+            return audit(self.log, NAME, INPUTS)
+
+    def launch(self):
+        settings = {
+            "session.timeout.ms": 3000,
+            "transaction.timeout.ms": TRANSACTION_SECONDS * 1000,
+        }
+        daemon = Process(
+            *("--bootstrap-servers", self.address, "--name", NAME, "--shards", SHARDS),
+            *(f"--input={topic}" for topic in INPUTS),
+            *(f"--kafka={key}={value}" for key, value in settings.items()),
+            *("--label-wait", "24h", "--text", "note", "--client", next(self.clients)),
+            module=self.module,
+        )
+        self.daemons.append(daemon)
+        return daemon
+
+    def recover(self):
+        """Replaces the dead, and waits until every shard is being committed again."""
+        while len(self.daemons) < PROCESSES:
+            self.launch()
+        since = time.time()
+
+        def committing(shard):
+            stamp = "last_commit_timestamp_seconds"
+            return any(
+                daemon.metric(stamp, shard=str(shard)) > since
+                and daemon.metric("predictions_total") > 0
+                for daemon in self.daemons
+            )
+
+        for shard in range(SHARDS):
+            eventually(lambda: committing(shard) or time.sleep(0.1), 180)  # noqa: B023
+
+    def drain(self):
+        """Waits until the stored offsets are past every input, and the shards have merged all."""
+        ends = {
+            (topic, record.partition()): record.offset() + 1
+            for topic in INPUTS
+            for record in read_topic(self.log, topic)
+        }
+
+        def at_rest():
+            with suppress(Unavailable):
+                states = shard_states(self.log, NAME)
+                read = {
+                    (topic, partition): offset
+                    for state in states
+                    for topic, position in state.head.inputs.items()
+                    for partition, offset in position.offsets.items()
+                }
+                done = all(read[place] >= end for place, end in ends.items())
+                return done and len({state.model.step for state in states}) == 1
+
+        eventually(at_rest, 120)
+
+    def active(self):
+        working = eventually(lambda: [d for d in self.daemons if d.metric("owned_shards")], 120)
+        return self.random.choice(working)
+
+    def kill(self):
+        victim = self.active()
+        victim.kill()
+        self.daemons.remove(victim)
+
+    def terminate(self, victim=None):
+        victim = victim or self.active()
+        eventually(lambda: victim.request("/healthz")[0], 120)
+        victim.stop()
+        self.daemons.remove(victim)
+
+    def freeze(self):
+        victim = self.active()
+        victim.child.send_signal(signal.SIGSTOP)
+        time.sleep(TRANSACTION_SECONDS + self.random.uniform(0.6, 1.5))
+        victim.child.send_signal(signal.SIGCONT)
+
+    def join_mid_restore(self):
+        """Holds a daemon still in its restore while another, held until then, joins the group."""
+        newcomer = self.launch()
+        eventually(lambda: newcomer.request("/healthz")[0], 120)
+        newcomer.child.send_signal(signal.SIGSTOP)
+        self.daemons.remove(newcomer)
+        try:
+            self.kill()
+            restoring = self.catch_a_restore()
+            restoring.child.send_signal(signal.SIGSTOP)
+        finally:
+            newcomer.child.send_signal(signal.SIGCONT)
+            self.daemons.append(newcomer)
+        time.sleep(1.5)
+        restoring.child.send_signal(signal.SIGCONT)
+
+    def catch_a_restore(self):
+        while True:
+            deadline = time.monotonic() + 15
+            while time.monotonic() < deadline:
+                for daemon in self.daemons:
+                    if "Restoring" in daemon.request("/readyz")[1]:
+                        return daemon
+                time.sleep(0.005)
+            self.launch()  # It was over too soon to see. Bring on another.
+            self.kill()
+
+    def roll_daemons(self):
+        for daemon in self.daemons.copy():
+            self.terminate(daemon)
+            self.recover()
+
+    def restart_broker(self, broker=None):
+        for daemon in self.daemons:  # One that finds no broker at its start exits, as it should.
+            eventually(lambda: daemon.metric("ready") or daemon.metric("restores_total"), 120)  # noqa: B023
+        broker = broker or self.random.choice(self.brokers)
+        broker.stop()
+        broker.start()
+
+    def kill_leader(self):
+        """The daemons must carry on while the leader of a state partition stays down."""
+        topic = f"{NAME}.state"
+        listing = AdminClient({"bootstrap.servers": self.address}).list_topics(topic, timeout=30)
+        leader = listing.topics[topic].partitions[self.random.randrange(SHARDS)].leader
+        port = listing.brokers[leader].port
+        (broker,) = [broker for broker in self.brokers if broker.address.endswith(f":{port}")]
+        broker.kill()
+        self.recover()
+        broker.start()
+
+    def roll_brokers(self):
+        for broker in self.brokers:
+            self.restart_broker(broker)
+
+
+@click.command()
+@click.option("--faults", "count", default=200)
+@click.option("--seed", default=0)
+def main(count, seed):
+    rng = random.Random(seed)
+    faults = [*WEIGHTS, *rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=count)][:count]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        cluster(Path(folder), 3, BROKER_PROPERTIES) as brokers,
+    ):
+        found = Campaign(brokers, seed).run(faults)
+    print(f"Faults: {dict(Counter(faults))}\nAudited: {dict(found)}\nNothing lost or doubled.")
+
+
+if __name__ == "__main__":
+    main()

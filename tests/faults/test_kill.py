@@ -1,0 +1,85 @@
+"""kill -9 at random moments under load. `KILLS=20 pytest` sets the count for every case."""
+
+import os
+import random
+import time
+
+import pytest
+
+from stream_svm.state.names import Names
+from stream_svm.state.reading import read_state
+from tests.faults.audit import audit
+from tests.support import streams
+from tests.support.daemon import cli
+from tests.support.feeder import Feeder
+from tests.support.topics import published, send
+
+ENDLESS = 10**9
+
+
+def kill_repeatedly(start, arguments, kills):
+    """Kills each daemon while it is at work. The next is already on its way, as a standby."""
+    rng, successor = random.Random(0), start(*arguments)
+    for _ in range(int(os.environ.get("KILLS", kills))):
+        daemon = successor
+        daemon.wait_for("predictions_total", 1)
+        successor = start(*arguments)
+        time.sleep(rng.uniform(0, 0.8))
+        daemon.kill()
+    return successor
+
+
+def assert_equal_to_replay(log, name, messages, options, tmp_path):
+    file, out = streams.write_jsonl(tmp_path / "in.jsonl", messages), tmp_path / "out.jsonl"
+    cli("replay", file, *options, "--predictions", out)
+    expected = streams.read_jsonl(out)
+    assert [{key: p[key] for key in expected[0]} for p in published(log, name)] == expected
+
+
+@pytest.mark.parametrize(
+    ("client", "options", "classes", "kills"),
+    [
+        ("librdkafka", ["--text", "note", "--multiclass"], ["low", "mid", "high"], 20),
+        ("librdkafka", ["--lambda", "0.001"], None, 3),
+        ("kafka-python", ["--text", "note"], None, 5),
+    ],
+    ids=["text-multiclass", "pegasos", "kafka-python"],
+)
+def test_scores_equal_replays(client, options, classes, kills, log, name, events, start, tmp_path):
+    with Feeder(log, [events], streams.examples(ENDLESS, classes=classes), each=10) as feeder:
+        last = kill_repeatedly(start, ["--input", events, "--client", client, *options], kills)
+    last.wait_for("model_step", len(feeder.sent))
+    assert_equal_to_replay(log, name, feeder.sent, options, tmp_path)
+
+
+def test_scores_equal_replays_with_a_snapshot_of_many_chunks(log, name, events, start, tmp_path):
+    def tagged(stream, rng):
+        for example in stream:
+            example["features"]["tags"] = [f"t{rng.randrange(150_000)}" for _ in range(100)]
+            yield example
+
+    stream = tagged(streams.examples(ENDLESS), random.Random(1))
+    first = [next(stream) for _ in range(3000)]
+    send(log, events, first)
+    with Feeder(log, [events], stream, each=10) as feeder:
+        last = kill_repeatedly(start, ["--input", events], 5)
+    last.wait_for("model_step", len(first) + len(feeder.sent))
+    assert len(read_state(log, Names(name)).model.snapshot()) > 10_000_000
+    assert_equal_to_replay(log, name, first + feeder.sent, [], tmp_path)
+
+
+def test_late_labels_on_another_topic_are_each_learned_once(log, name, events, start):
+    inputs = [events, f"{name}-labels"]
+    log.create_topic(inputs[1], 1, {})
+    arguments = ["--input", inputs[0], "--input", inputs[1], "--label-wait", "1h"]
+    with Feeder(log, inputs, streams.delayed(streams.examples(ENDLESS), 500), each=30) as feeder:
+        last = kill_repeatedly(start, arguments, 4)
+    labels = {m["id"]: m["label"] for m in feeder.sent if "label" in m}
+    last.wait_for("model_step", len(labels))
+    last.wait_for("pending_labels", len(feeder.sent) - 2 * len(labels))
+
+    assert audit(log, name, inputs)["learned"] == len(labels) > 0
+    hinge, errors = streams.losses([p for p in published(log, name) if p["id"] in labels], labels)
+    mean_hinge = last.metric("running_hinge_loss", window="all")
+    assert mean_hinge == pytest.approx(hinge / len(labels), abs=1e-9)
+    assert last.metric("running_zero_one_loss", window="all") == errors / len(labels)

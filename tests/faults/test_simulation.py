@@ -1,0 +1,25 @@
+import pytest
+
+from tests.faults import broken
+from tests.faults.audit import Violation
+from tests.faults.simulation import simulate
+
+
+@pytest.mark.parametrize("seeds", [range(20), range(20, 40)], ids=str)
+def test_nothing_is_lost_or_doubled(seeds):
+    kinds = {fault for seed in seeds for fault, _ in simulate(seed)}
+    assert kinds == {"crash", "error", "freeze", "stop", "rebalance", "timeout", "rollback"}
+
+
+def test_a_seed_decides_the_whole_run():
+    assert simulate(3) == simulate(3) != simulate(4)
+
+
+@pytest.mark.parametrize(
+    ("order", "harm"),
+    [(broken.outputs_first, "[1-9][0-9]* doubled"), (broken.state_first, "^[1-9].* lost")],
+)
+def test_it_catches_a_broken_commit_order(order, harm):
+    with order(), pytest.raises(Violation, match=harm):
+        for seed in range(40):
+            simulate(seed)

@@ -1,0 +1,113 @@
+"""Several shards, on real Kafka."""
+
+import json
+
+import pytest
+
+from stream_svm.errors import Fatal
+from stream_svm.log.interface import Partition
+from stream_svm.options import ModelOptions, Patience
+from stream_svm.service import committer
+from stream_svm.service.reshard import reshard
+from stream_svm.state.names import Names
+from tests.faults.audit import audit, shard_states
+from tests.support import streams
+from tests.support.daemon import cli
+from tests.support.feeder import Feeder
+from tests.support.topics import published, send
+
+WAIT = Patience(wait_ms=3_600_000)
+
+
+@pytest.fixture
+def inputs(log, name):
+    """An events topic and a labels topic, of four partitions each."""
+    topics = [f"{name}-events", f"{name}-labels"]
+    for topic in topics:
+        log.create_topic(topic, 4, {})
+    return topics
+
+
+def at_step(daemons, shards, step):
+    def merged():
+        steps = [sum(d.metric("model_step", shard=str(n)) for d in daemons) for n in range(shards)]
+        return steps == [step] * shards
+
+    daemons[0].until(merged)
+
+
+def test_shards_spread_over_processes_and_share_what_only_one_has_seen(log, name, inputs, run):
+    plan = {"shards": 2, "options": ModelOptions(multiclass=True)}
+    daemons = [run(inputs[0], **plan).ready(), run(inputs[0], **plan)]
+    daemons[0].until(lambda: [d.metric("owned_shards") for d in daemons] == [1, 1])
+    send(log, inputs[0], streams.examples(400, classes=["low", "mid", "high"]))
+    at_step(daemons, 2, 400)
+    rare = {"id": "one key", "features": {"sighting": "yeti"}, "label": "rare"}
+    send(log, inputs[0], [rare] * 30)
+    at_step(daemons, 2, 430)
+
+    probe = [json.dumps(streams.unlabelled(rare)).encode()]
+    first, second = (daemon.service.predict(probe, False)[0] for daemon in daemons)
+    assert first["prediction"] == second["prediction"] == "rare"
+    assert sum(daemon.metric("examples_total") for daemon in daemons) == 430
+    assert len(published(log, name)) == 430
+
+
+def test_inputs_that_cannot_be_joined_are_refused(log, inputs, run):
+    log.grow_topic(inputs[1], 5)
+    with pytest.raises(Fatal, match="events has 4, .*labels has 5"):
+        run(*inputs, shards=2, patience=WAIT).ready()
+
+
+def test_partitions_added_to_the_input_are_picked_up(log, name, events, run):
+    daemon = run(events, shards=2, start_latest=True).ready()
+    log.grow_topic(events, 4)
+    send(log, events, streams.examples(100))
+    at_step([daemon], 2, 100)
+    assert {p["partition"] for p in published(log, name)} == {0, 1, 2, 3}
+
+
+def test_resharding_keeps_the_model_its_place_and_the_waiting_examples(
+    log, name, inputs, cluster, run
+):
+    stream, learned = list(streams.examples(900)), 0
+    for stage, shards in enumerate([2, 4, 1]):
+        if stage:
+            cli("model", "reshard", *cluster, "--shards", shards)
+            assert {state.model.step for state in shard_states(log, name)} == {learned}
+        send(log, inputs[0], map(streams.unlabelled, stream[300 * stage : 300 * (stage + 1)]))
+        answered, learned = max(0, 300 * stage - 100), 300 * stage + 200
+        send(log, inputs[1], map(streams.label_of, stream[answered:learned]))
+        daemon = run(*inputs, shards=shards, patience=WAIT)
+        daemon.wait_for("examples_total", learned - answered).wait_for("pending_labels", 100)
+        assert daemon.metric("late_labels_total", outcome="joined") == learned - answered
+        with pytest.raises(Fatal, match="still run"):
+            reshard(log, Names(name), 3)
+        daemon.stop()
+
+    predictions = published(log, name)
+    assert sorted(p["id"] for p in predictions) == sorted(e["id"] for e in stream)
+    (state,) = shard_states(log, name)
+    assert (state.model.step, len(state.waiting)) == (800, 100)
+    last = [p for p in predictions if int(p["id"][1:]) >= 600]
+    assert streams.losses(last, {e["id"]: e["label"] for e in stream})[1] < 60
+    with pytest.raises(Fatal, match="stored with 1"):
+        run(*inputs, shards=4, patience=WAIT).ready()
+
+
+def test_the_state_exchange_and_history_topics_are_trimmed(log, name, inputs, run, monkeypatch):
+    monkeypatch.setattr(committer, "SMALLEST_SNAPSHOT_GAP", 0)
+    monkeypatch.setattr(committer, "_TRIM_SECONDS", 0.1)
+    daemon = run(inputs[0], shards=2, commit_interval=0.02, history_interval=0.1, history_keep=3)
+
+    def mostly_trimmed(topic):
+        span = log.span(Partition(f"{name}.{topic}", 0))
+        return span.start > 0.75 * span.end > 20
+
+    daemon.ready()
+    with Feeder(log, inputs[:1], streams.examples(10**9), each=10) as feeder:
+        for topic in ("state", "exchange", "history"):
+            daemon.until(lambda: mostly_trimmed(topic))  # noqa: B023
+    daemon.stop()
+    at_step([run(inputs[0], shards=2)], 2, len(feeder.sent))
+    assert audit(log, name, inputs[:1])["learned"] == len(feeder.sent)
