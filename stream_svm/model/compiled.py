@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.types.misc import unliteral
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,16 +24,31 @@ _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).digest
 
 def compiled(function: F) -> F:
     """Compile a function that only other compiled functions call. It is inlined into them."""
-    return cast(F, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    dispatcher = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    # Left alone, numba compiles a function again for each constant that it is called with.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
+    return cast(F, dispatcher)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's cache of machine code, with two changes.
+
+    It is stamped with the whole package's source, where numba's own watches only the function's
+    file and would serve stale code after a change to a callee. And loading does not first import
+    the whole compiler, which takes longer than all the rest of a start.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _STAMP
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        return self._load_overload(signature, context)
 
 
 def entry_point(function: F) -> F:
-    """Compile a function that Python calls, and keep the machine code on disk.
-
-    numba's own `cache=True` watches only the function's file, and would serve stale code after
-    a change to a callee. This cache is stamped with the whole package's source.
-    """
+    """Compile a function that Python calls, and keep the machine code on disk."""
     dispatcher = njit(**_OPTIONS)(function)
-    dispatcher._cache = FunctionCache(function)
-    dispatcher._cache._cache_file._source_stamp = _STAMP
+    dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)

@@ -13,9 +13,9 @@ from stream_svm.model.state import DRIFT_BLOCKS, State
 
 BLOCK = 32
 NO_BLOCK = 255
-ADWIN_SETTINGS = {"clock": 2, "max_buckets": 5, "min_window_length": 5, "grace_period": 10}
+ADWIN_SETTINGS = {"clock": 1, "max_buckets": 5, "min_window_length": 1, "grace_period": 10}
 DELTA = 0.0001
-UNIT = 4.0
+UNIT = 2.0
 """ADWIN's threshold has a term that assumes values of about 0 to 1, and that would hide a burst
 of errors in a block's mean. So a block's value is its errors over this, not over BLOCK."""
 

@@ -1,5 +1,7 @@
 """The stored form of a model. Snapshots and deltas are its MessagePack; a model file, its JSON."""
 
+from typing import TypeVar
+
 import msgspec
 from msgspec import Struct
 
@@ -12,6 +14,9 @@ FORMAT = 1
 
 class Versioned(Struct):
     format: int
+
+
+T = TypeVar("T", bound=Versioned)
 
 
 class Image(Versioned):
@@ -30,9 +35,9 @@ def check_format(version: int, what: str) -> None:
         )
 
 
-def decode_image(data: bytes) -> Image:
+def decode(data: bytes, kind: type[T], what: str) -> T:
     try:
-        check_format(msgspec.msgpack.decode(data, type=Versioned).format, "the stored model")
-        return msgspec.msgpack.decode(data, type=Image)
+        check_format(msgspec.msgpack.decode(data, type=Versioned).format, what)
+        return msgspec.msgpack.decode(data, type=kind)
     except msgspec.DecodeError as error:
-        raise Fatal(f"the stored model is cut short or damaged: {error}") from error
+        raise Fatal(f"{what} is cut short or damaged: {error}") from error

@@ -13,7 +13,9 @@ from stream_svm.model.features.walk import FINE, Rules, walk
 from stream_svm.model.features.wire import Bytes
 from stream_svm.model.losses import best_class, contest, count_losses
 from stream_svm.model.memos import read_memo, write_memo
+from stream_svm.model.mixture import judge
 from stream_svm.model.state import NAME_CHUNK, State
+from stream_svm.model.weighting import class_weight, tempering
 from stream_svm.model.work import Work
 
 
@@ -73,16 +75,21 @@ def run(
         if learning:
             happened = predicted == label if state.settings[0].multiclass else label == 1
             calibrate(core, lead, happened - chance)
-            state.class_counts[label] += 1
-            weight *= _class_weight(state, label)
-            if plain:
-                pegasos.step(state, work, size, label, weight)
-            else:
-                lanes.judge(state, work, label, weight)
-                lanes.step(state, work, size, label, weight)
-            core.clock += 1
+            _learn(state, work, size, label, weight)
         core.step += 1
     return len(batch.starts), size, 0
+
+
+@compiled
+def _learn(state: State, work: Work, size: int, label: int, weight: float) -> None:
+    state.class_counts[label] += 1
+    weight *= class_weight(state, label)
+    if state.settings[0].lam:
+        pegasos.step(state, work, size, label, weight)
+    else:
+        judge(state.core[0], work.votes, label, weight)
+        lanes.step(state, work, size, label, weight * tempering(state))
+    state.core[0].clock += 1
 
 
 @compiled
@@ -129,15 +136,3 @@ def _end_block(state: State, batch: Batch, i: int) -> None:
     if totals.examples % BLOCK == 0:
         batch.block_errors[i] = totals.block_errors
         totals.block_errors = 0
-
-
-@compiled
-def _class_weight(state: State, label: int) -> float:
-    """Balanced weights give each class seen so far the same total, and average 1."""
-    if not state.settings[0].balanced:
-        return float(state.settings[0].class_weights[label])
-    examples, classes = 0.0, 0
-    for count in state.class_counts:
-        examples += count
-        classes += count > 0
-    return float(examples / (classes * state.class_counts[label]))

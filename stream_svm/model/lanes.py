@@ -1,4 +1,21 @@
-"""The self-tuning learner."""
+"""The self-tuning learner: eight hinge learners side by side, each with its own schedule.
+
+No one step size suits every stream, so all eight learn every example, and mixture.py serves a
+weighted mean of them, which is again one w and one b. Where a learner's margin is below 1, it
+takes a subgradient step on the hinge loss:
+
+    w_j ← w_j + η·y·x_j·(FIXED / mean‖x‖² + ADAPTIVE / √(1 + G_j)),    b ← b + η·y·BIAS
+
+DETAILED stands in for FIXED on knots, magnitudes and word pairs (see features/terms.py).
+G_j is AdaGrad's sum of x_j², counted by the share of learners that stepped. η is the example's
+weight times 1/(1 + DECAY·t), and with DECAY the weights also shrink as in Pegasos, with
+λ = DECAY·mean‖x‖²/FIXED. The bias never shrinks. A step is cut short where it would move the
+margin by more than STRIDE times the hinge loss, so that bold learners and heavy examples are safe.
+
+Each learner is two lanes: its LATEST weights, and their MEAN over time, in which step t counts
+about t² times. As in pegasos.py, both come from two sums that only an example's own features
+change: v, the steps, and u, each step times t³.
+"""
 
 import math
 
@@ -6,111 +23,174 @@ import numpy as np
 
 from stream_svm.model.batches import NO_CLASS, Floats, Ints
 from stream_svm.model.compiled import compiled
-from stream_svm.model.features.terms import KINDS
-from stream_svm.model.losses import best_class, contest, hinge_loss
-from stream_svm.model.state import BIAS_ROW, LANES, LEARNERS, State
+from stream_svm.model.losses import is_known
+from stream_svm.model.state import BIAS_ROW, LATEST, MEAN, State, U, V
+from stream_svm.model.vectors import (
+    Vector,
+    above,
+    equal,
+    load,
+    maximum,
+    minimum,
+    repeat,
+    store,
+    total,
+)
 from stream_svm.model.work import Work
 
-FIXED = np.outer(np.ones(KINDS), [0.3, 0.1, 1, 10, 0, 0, 0, 0])
-ADAPTIVE = np.outer(np.ones(KINDS), [0, 0, 0, 0, 0.03, 0.1, 0.3, 1])
-BIAS = np.array([0.02, 0.01, 0.1, 1, 0.003, 0.01, 0.01, 0.03])
-DECAY = np.array([1e-4, 0, 0, 0, 0, 0, 0, 0])
-
-
-@compiled
-def score(state: State, work: Work, size: int) -> None:
-    core = state.core[0]
-    t = max(core.clock, 1.0)
-    for output in range(state.weights.shape[1]):
-        sums, bias = work.lane_scores[output], state.weights[BIAS_ROW, output]
-        for lane in range(LANES):
-            sums[lane] = 0.0
-        for i in range(size):
-            term = work.terms[i]
-            for lane in range(LANES):
-                sums[lane] += term.value * state.weights[term.row, output, lane]
-        for latest in range(LEARNERS):
-            mean = latest + LEARNERS
-            mass = t * (1 + DECAY[latest] * (t + 1) / 2)
-            sums[mean] = (t * sums[latest] - sums[mean] - bias[mean]) / mass + bias[latest]
-            sums[latest] = sums[latest] / (1 + DECAY[latest] * t) + bias[latest]
-        mixed = 0.0
-        for lane in range(LANES):
-            mixed += core.mixture[lane] * sums[lane]
-        work.scores[output] = mixed
-    for lane in range(LANES):
-        if state.settings[0].multiclass:
-            work.votes[lane] = best_class(state, work.lane_scores[:, lane], NO_CLASS)
-        else:
-            work.votes[lane] = work.lane_scores[0, lane] > 0
-
-
-@compiled
-def judge(state: State, work: Work, label: int, weight: float) -> None:
-    core = state.core[0]
-    fewest = math.inf
-    for lane in range(LANES):
-        core.mistakes[lane] = 0.999 * core.mistakes[lane] + weight * (work.votes[lane] != label)
-        fewest = min(fewest, core.mistakes[lane])
-    total = 0.0
-    for lane in range(LANES):
-        core.mixture[lane] = math.exp(0.3 * (fewest - core.mistakes[lane]))
-        total += core.mixture[lane]
-    for lane in range(LANES):
-        core.mixture[lane] /= total
+SCHEDULES = np.array(
+    [
+        # FIXED, DETAILED, ADAPTIVE, BIAS, DECAY
+        (1.0, 1.0, 0.0, 0.003, 1e-4),  # Pegasos.
+        (3.0, 0.1, 0.0, 0.1, 0.0),  # Constant steps never freeze. They follow a sudden change,
+        (1.0, 1.0, 0.03, 0.3, 0.0),  # fast drift,
+        (3.0, 3.0, 0.0, 10.0, 0.0),  # runs of one label,
+        (0.03, 0.03, 0.02, 0.001, 0.0),  # and slow drift.
+        (0.0, 0.0, 0.1, 0.001, 0.0),  # AdaGrad's steps stay large for rare features, such as words.
+        (0.0, 0.0, 0.3, 0.003, 0.0),
+        (0.0, 0.0, 1.0, 0.1, 0.0),
+    ]
+)
+FIXED, DETAILED, ADAPTIVE, BIAS, DECAY = (column.copy() for column in SCHEDULES.T)
+STRIDE = 1.5
+_SQUARE_MEMORY = 1000.0
 
 
 @compiled
 def step(state: State, work: Work, size: int, label: int, weight: float) -> None:
-    core = state.core[0]
-    t = core.clock
-    for learner in range(LEARNERS):
-        work.reach[learner] = 0.0
-    square = 1.0
-    for i in range(size):
-        square += work.terms[i].value ** 2
-    core.mean_square += (square - core.mean_square) / min(t + 1, 1000.0)
-    for learner in range(LEARNERS):
-        margin, up, down = contest(state, work.lane_scores[:, learner], label)
-        if margin >= 1:
+    """One step of every learner, on the example that `score` has just seen."""
+    t = state.core[0].clock
+    margin, rival = _contest(state, work, label)
+    hinge = maximum(0.0, 1.0 - margin)
+    stepping = total(above(hinge, 0.0)) / len(SCHEDULES)
+    square, detailed_square, adapted_square = _measure(state, work, size, stepping)
+    if not stepping:
+        return
+    shrink = 1.0 / (1.0 + load(DECAY) * (t + 1))
+    unit = 1 / state.core[0].mean_square
+    fixed, detailed, adaptive = load(FIXED) * unit, load(DETAILED) * unit, load(ADAPTIVE)
+    reach = fixed * square + detailed * detailed_square + adaptive * adapted_square + load(BIAS)
+    reach = reach * shrink * (2.0 - equal(rival, NO_CLASS))  # what a full step adds to the margin
+    length = minimum(weight, STRIDE * hinge / reach)
+    store(state.pace, load(state.pace) + minimum(weight * reach, 1.0))
+    state.hits[BIAS_ROW] += 1
+    for output in range(state.weights.shape[1]):
+        if state.settings[0].multiclass:
+            push = length * (equal(label, output) - equal(rival, output))
+        else:
+            push = length * (2 * label - 1)
+        if not total(push * push):
             continue
-        scale = 1 / (1 + DECAY[learner] * (t + 1))
-        reach = BIAS[learner]
         for i in range(size):
             term = work.terms[i]
-            if learner == 5:
-                state.effort[term.row] += term.value**2
-            term.rate = FIXED[term.kind, learner] / core.mean_square + ADAPTIVE[
-                term.kind, learner
-            ] / math.sqrt(1 + state.effort[term.row])
-            reach += term.rate * term.value**2
-        outputs = (up != NO_CLASS) + (down != NO_CLASS)
-        length = min(weight, hinge_loss(margin) / (scale * reach * outputs))
-        for output, y in ((up, length), (down, -length)):
-            if output == NO_CLASS:
-                continue
-            for i in range(size):
-                term = work.terms[i]
-                state.weights[term.row, output, learner] += y * term.rate * term.value
-                state.weights[term.row, output, learner + 8] += t * y * term.rate * term.value
-                state.stepped[term.row] = True
-            change = y * scale * BIAS[learner]
-            state.weights[BIAS_ROW, output, learner] += change
-            mass = t * (1 + DECAY[learner] * (t + 1) / 2)
-            state.weights[BIAS_ROW, output, learner + 8] += mass * change
-            state.stepped[BIAS_ROW] = True
+            rate = (detailed if term.is_detail else fixed) + adaptive * term.rate
+            _add(state, term.row, output, push * rate * term.value, t * t * t)
+        _add(state, BIAS_ROW, output, push * shrink * load(BIAS), _mass(load(DECAY), t))
+
+
+@compiled
+def _add(state: State, row: int, output: int, change: Vector, age: Vector) -> None:
+    sums = state.weights[row, np.uint64(output)]
+    store(sums[V], load(sums[V]) + change)
+    store(sums[U], load(sums[U]) + change * age)
+    state.stepped[row] = True
+
+
+@compiled
+def _mass(decay: Vector, t: float) -> Vector:
+    """The total weight of the first t steps in the mean: the integral of 3t²(1 + decay·t)."""
+    return t * t * t * (1.0 + decay * (0.75 * t))
+
+
+@compiled
+def _measure(state: State, work: Work, size: int, stepping: float) -> tuple[float, float, float]:
+    """Update G and mean‖x‖², and set AdaGrad's rates.
+
+    Return Σx² over the terms that are not details, over those that are, and over all by rate.
+    """
+    square = detailed = adapted = 0.0
+    for i in range(size):
+        term = work.terms[i]
+        squared = term.value * term.value
+        square += 0.0 if term.is_detail else squared
+        detailed += squared if term.is_detail else 0.0
+        if stepping:
+            effort = np.float32(state.effort[term.row] + stepping * squared)
+            state.effort[term.row] = effort
+            state.hits[term.row] += np.float32(1)
+            term.rate = np.float32(1) / np.sqrt(np.float32(1) + effort)
+            adapted += squared * term.rate
+    core = state.core[0]
+    share = 1 / min(core.clock + 1, _SQUARE_MEMORY)
+    core.mean_square += share * (1 + square + detailed - core.mean_square)
+    return square, detailed, adapted
+
+
+@compiled
+def _leader(state: State, work: Work, half: int, but: int) -> tuple[Vector, Vector]:
+    """Each lane's best class other than `but`, and its score, which is 0 if there is none."""
+    leader, best = repeat(NO_CLASS), repeat(-math.inf)
+    for candidate in range(state.weights.shape[1]):
+        if candidate != but and is_known(state, candidate):
+            scores = load(work.lane_scores[candidate, half])
+            leader = leader + above(scores, best) * (candidate - leader)
+            best = maximum(scores, best)
+    return leader, (best if total(leader) >= 0 else repeat(0.0))
+
+
+@compiled
+def _contest(state: State, work: Work, label: int) -> tuple[Vector, Vector]:
+    """Each learner's margin, and the class that it has to beat."""
+    if not state.settings[0].multiclass:
+        return load(work.lane_scores[0, LATEST]) * (2 * label - 1), repeat(NO_CLASS)
+    rival, best = _leader(state, work, LATEST, label)
+    return load(work.lane_scores[label, LATEST]) - best, rival
+
+
+@compiled
+def score(state: State, work: Work, size: int) -> None:
+    """Fill in each lane's scores and vote, and the mixture's scores."""
+    core = state.core[0]
+    t = max(core.clock, 1.0)
+    for output in range(state.weights.shape[1]):
+        v = u = repeat(0.0)
+        for i in range(size):
+            term = work.terms[i]
+            sums = state.weights[term.row, np.uint64(output)]
+            v, u = v + load(sums[V]) * term.value, u + load(sums[U]) * term.value
+        bias = state.weights[BIAS_ROW, output]
+        latest = v / (1.0 + load(DECAY) * t) + load(bias[V])
+        mean = (t * t * t * v - u - load(bias[U])) / _mass(load(DECAY), t) + load(bias[V])
+        store(work.lane_scores[output, LATEST], latest)
+        store(work.lane_scores[output, MEAN], mean)
+        mixed = load(core.mixture[LATEST]) * latest + load(core.mixture[MEAN]) * mean
+        work.scores[output] = total(mixed)
+    for half in range(2):
+        if state.settings[0].multiclass:
+            store(work.votes[half], _leader(state, work, half, NO_CLASS)[0])
+        else:
+            store(work.votes[half], above(load(work.lane_scores[0, half]), 0.0))
+
+
+def ages(state: State, t: float) -> Floats:
+    """[2, learner]: what a change of v after t steps adds to u, for a feature and for the bias."""
+    return np.array([np.full(len(DECAY), t**3), _mass.py_func(DECAY, t)])  # type: ignore[attr-defined]
 
 
 def served(state: State, rows: Ints) -> Floats:
     """[row, output]: the mixture's weights, which `score` serves."""
     t = max(state.core["clock"][0], 1.0)
-    latest, mean = np.split(state.core["mixture"][0], 2)
-    mass = t * (1 + DECAY * (t + 1) / 2)
-    blend = np.r_[latest / (1 + DECAY * t) + mean * t / mass, -mean / mass]
-    weights: Floats = np.einsum("rol,l->ro", state.weights[rows], blend)
-    weights[rows == BIAS_ROW] = state.weights[BIAS_ROW] @ np.r_[latest + mean, -mean / mass]
+    latest, mean = state.core["mixture"][0]
+    age, mass = ages(state, t)
+    blend = np.array([latest / (1 + DECAY * t) + mean * age / mass, -mean / mass])
+    weights: Floats = np.einsum("rohl,hl->ro", state.weights.take(rows, axis=0), blend)
+    blend[V] = latest + mean
+    weights[rows == BIAS_ROW] = np.einsum("ohl,hl->o", state.weights[BIAS_ROW], blend)
     return weights
 
 
 def regularisation(state: State) -> float:
-    return 0.0
+    """The λ of the reported objective: the learners' own, weighted as in the mixture."""
+    shares = state.core["mixture"][0].sum(axis=0)
+    decaying = DECAY > 0
+    return float((shares * DECAY)[decaying] @ (state.core["mean_square"][0] / FIXED[decaying]))

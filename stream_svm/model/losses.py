@@ -28,12 +28,19 @@ def zero_one_loss(margin: float) -> int:
 
 
 @compiled
+def is_known(state: State, number: int) -> bool:
+    """A class takes part once it is declared or taught, whenever it was given its number."""
+    return bool(number < state.settings[0].declared or state.class_counts[number] > 0)
+
+
+@compiled
 def best_class(state: State, scores: Floats, but: int) -> int:
-    """The highest-scoring class other than `but`, among those declared or taught so far."""
+    """The highest-scoring known class other than `but`."""
     best = NO_CLASS
     for candidate in range(len(state.class_counts)):
-        known = candidate < state.settings[0].declared or state.class_counts[candidate] > 0
-        if known and candidate != but and (best == NO_CLASS or scores[candidate] > scores[best]):
+        if candidate == but or not is_known(state, candidate):
+            continue
+        if best == NO_CLASS or scores[candidate] > scores[best]:
             best = candidate
     return best
 
@@ -72,10 +79,9 @@ def count_losses(state: State, margin: float, predicted: int, label: int) -> Non
 @compiled
 def _count_confusion(state: State, totals: Any, predicted: int, label: int) -> None:
     """Count each class against the rest. In a binary model only the positive one is counted."""
-    settings = state.settings[0]
-    for positive in range(0 if settings.multiclass else 1, len(state.class_counts)):
+    for positive in range(0 if state.settings[0].multiclass else 1, len(state.class_counts)):
         said, was = predicted == positive, label == positive
-        if was or positive < settings.declared or state.class_counts[positive] > 0:
+        if was or is_known(state, positive):
             totals.true_positives += said & was
             totals.false_positives += said & (not was)
             totals.false_negatives += (not said) & was

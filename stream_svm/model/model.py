@@ -12,9 +12,10 @@ from stream_svm.model.advice import Adviser
 from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Ints, Packed, Recall, Scores
 from stream_svm.model.classes import Classes
 from stream_svm.model.drift import NO_BLOCK, DriftDetector
+from stream_svm.model.exchange import Changes, Exchange
 from stream_svm.model.features.packing import pack
 from stream_svm.model.features.walk import rules_for
-from stream_svm.model.image import FORMAT, Image, decode_image
+from stream_svm.model.image import FORMAT, Image, decode
 from stream_svm.model.report import Report
 from stream_svm.model.settings import check_same_model, settings_for
 from stream_svm.model.store import Store
@@ -35,6 +36,8 @@ class Model:
     def __init__(self, options: ModelOptions) -> None:
         self._reset(options)
         self._whole_delta = False
+        self._shards = 1
+        self._exchange: Exchange | None = None
 
     def _reset(self, options: ModelOptions) -> None:
         self.options = options
@@ -91,6 +94,8 @@ class Model:
 
     def run(self, examples: Examples) -> Scores:
         """Score, count the losses, and learn, one example after another."""
+        if self._shards > 1 and (examples.labels != UNLABELLED).any():
+            self._sharing()
         return self._run(examples)[0]
 
     def _run(self, examples: Examples) -> tuple[Scores, int]:
@@ -177,13 +182,14 @@ class Model:
         self._store.load(image.arrays)
         self._drift = DriftDetector()
         self._adviser.skip_to(self._store)
+        self._exchange = None
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self.image())
 
     @classmethod
     def from_snapshot(cls, data: bytes) -> Self:
-        return cls.from_image(decode_image(data))
+        return cls.from_image(decode(data, Image, "the model's snapshot"))
 
     def take_delta(self) -> bytes:
         """All that has changed since the last delta was taken or applied."""
@@ -193,7 +199,7 @@ class Model:
         return delta
 
     def apply_delta(self, data: bytes) -> None:
-        self._load(decode_image(data))
+        self._load(decode(data, Image, "a delta of the model"))
 
     def rewind(self, older: "Model") -> None:
         """Become `older`, but keep the totals, the class weights and every class's number."""
@@ -213,11 +219,20 @@ class Model:
         self._whole_delta = True
 
     def set_shards(self, n: int) -> None:
-        """Say how many shards learn this model together."""
+        """Say how many shards learn this model together. Call it before learning anything."""
+        self._shards = n
+
+    def _sharing(self) -> Exchange:
+        """The exchange starts at the first change, so a follower's deltas cost it nothing."""
+        self._exchange = self._exchange or Exchange(self._store.state)
+        return self._exchange
 
     def take_changes(self) -> bytes | None:
-        """What this shard has learned since the last call, for the others to merge."""
-        return None
+        """What this shard has learned since the last call. Call it before every `take_delta`."""
+        return self._exchange.take(self._store, self._classes.names) if self._exchange else None
 
     def merge(self, changes: bytes) -> None:
-        raise NotImplementedError
+        """Take in another shard's changes, which are not published again."""
+        theirs = decode(changes, Changes, "another shard's message")
+        numbers, _ = self.number_labels(theirs.classes)
+        self._sharing().merge(self._store, theirs, numbers, self._shards)

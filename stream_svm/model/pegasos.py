@@ -17,10 +17,9 @@ import numpy as np
 from stream_svm.model.batches import NO_CLASS, Floats, Ints
 from stream_svm.model.compiled import compiled
 from stream_svm.model.losses import contest, hinge_loss
-from stream_svm.model.state import BIAS_ROW, State
+from stream_svm.model.state import BIAS_ROW, State, U, V
+from stream_svm.model.vectors import store
 from stream_svm.model.work import Work
-
-V, U = range(2)
 
 
 @compiled
@@ -28,12 +27,13 @@ def step(state: State, work: Work, size: int, label: int, weight: float) -> None
     """One Pegasos step, on the example that `score` has just seen."""
     lam, before = state.settings[0].lam, state.core[0].clock
     eta = 1 / (lam * (before + 1) + 1)
-    margin, up, down = contest(state, work.lane_scores[:, 0], label)
+    margin, up, down = contest(state, work.latest_scores, label)
     if hinge_loss(margin) == 0:
         return
     square = 1.0
     for i in range(size):
         square += work.terms[i].value ** 2
+    state.pace[0] += min(weight * eta * square, 1.0)
     outputs = (up != NO_CLASS) + (down != NO_CLASS)
     length = min(weight, hinge_loss(margin) / (eta * square * outputs))
     for output, y in ((up, length), (down, -length)):
@@ -49,6 +49,7 @@ def _add(state: State, row: int, output: int, change: float, elapsed: float) -> 
     state.sums[row, output, V] += change
     state.sums[row, output, U] += change * elapsed
     state.stepped[row] = True
+    state.hits[row] += 1
 
 
 @compiled
@@ -62,6 +63,8 @@ def score(state: State, work: Work, size: int) -> None:
     """Score with the averaged weights, which are served, and the latest, which take the step."""
     lam, t = state.settings[0].lam, state.core[0].clock
     mass = max(_mass(lam, t), 1.0)
+    for half in range(2):  # It has no lanes, and its memos should not hold another model's votes.
+        store(work.votes[half], 0.0)
     for output in range(state.sums.shape[1]):
         v = u = 0.0
         for i in range(size):
@@ -69,14 +72,18 @@ def score(state: State, work: Work, size: int) -> None:
             v += term.value * state.sums[term.row, output, V]
             u += term.value * state.sums[term.row, output, U]
         bias = state.sums[BIAS_ROW, output]
-        work.lane_scores[output, 0] = v / (lam * t + 1) + bias[V]
+        work.latest_scores[output] = v / (lam * t + 1) + bias[V]
         work.scores[output] = (t * v - u) / mass + bias[V] - bias[U] / mass
+
+
+def ages(state: State, t: float) -> Floats:
+    """[2, 1]: what a change of v after t steps adds to u, for a feature and for the bias."""
+    return np.array([[t], [_mass.py_func(state.settings["lam"][0], t)]])  # type: ignore[attr-defined]
 
 
 def served(state: State, rows: Ints) -> Floats:
     """[row, output]: the weights that `score` serves."""
-    lam, t = state.settings["lam"][0], state.core["clock"][0]
-    mass = max(_mass.py_func(lam, t), 1.0)  # type: ignore[attr-defined]
+    t, mass = ages(state, max(state.core["clock"][0], 1.0)).ravel()
     v, u = state.sums[rows, :, V], state.sums[rows, :, U]
     weights: Floats = (np.where(rows == BIAS_ROW, mass, t)[:, None] * v - u) / mass
     return weights

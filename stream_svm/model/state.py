@@ -19,8 +19,11 @@ Marks = NDArray[np.bool_]
 
 BIAS_ROW = 0
 LEARNERS = 8
-LANES = 2 * LEARNERS
-"""Each learner is two lanes: its latest weights, and their average over time."""
+LANES = (2, LEARNERS)
+LATEST, MEAN = range(2)
+"""Each learner is two lanes: its latest weights, and their mean over time."""
+V, U = range(2)
+"""The two sums that both are computed from."""
 NAME_CHUNK = 8
 DRIFT_BLOCKS = 1024
 
@@ -33,7 +36,7 @@ CORE = np.dtype(
         ("mean_square", "f8"),  # recent mean of ‖x‖²
         ("weight_sum", "f8"),  # discounted sums of the examples' weights and of their squares
         ("weight_squares", "f8"),
-        ("mistakes", "f8", LANES),  # discounted
+        ("mistakes", "f8", LANES),  # recent ones, beyond the best lane's
         ("mixture", "f8", LANES),
         ("curve", "f8", 4),  # from score to probability
         ("curve_effort", "f8", 4),
@@ -101,9 +104,9 @@ class State(NamedTuple):
     names: Bytes
     moments: Records
     sums: Floats
-    """[row, output, 2]: see pegasos.py."""
+    """[row, output, V or U]: see pegasos.py."""
     weights: NDArray[np.float32]
-    """[row, output, lane]: see lanes.py."""
+    """[row, output, V or U, learner]: see lanes.py."""
     effort: NDArray[np.float32]
     """[row]: AdaGrad's sum of squared gradients."""
 
@@ -111,6 +114,10 @@ class State(NamedTuple):
     settings: Records
     slots: NDArray[np.int32]
     """An open-addressing table from key to row. 0 is an empty slot."""
+    hits: NDArray[np.float32]
+    """[row]: steps taken since this shard last published its changes."""
+    pace: Floats
+    """[learner]: the sum over those steps of how far each could move the margin, up to 1."""
     added: Marks
     spelled: Marks
     measured: Marks

@@ -11,6 +11,7 @@ from stream_svm.model.state import (
     DRIFT_BLOCKS,
     ENTRY,
     LANES,
+    LEARNERS,
     MOMENTS,
     NAME_CHUNK,
     SMALL,
@@ -19,8 +20,17 @@ from stream_svm.model.state import (
     State,
 )
 
-_BY_ROW = [name for marks, names in TRACKED.items() for name in (marks, *names)]
-_BY_ROW = [name for name in _BY_ROW if name not in ("spelled", "names")]
+_BY_ROW = (
+    "entries",
+    "moments",
+    "sums",
+    "weights",
+    "effort",
+    "hits",
+    "added",
+    "measured",
+    "stepped",
+)
 
 
 class Arrays(Struct):
@@ -43,7 +53,7 @@ class Store:
     def __init__(self, settings: Records) -> None:
         plain = bool(settings["lam"][0])
         core = np.zeros(1, CORE)
-        core["rows"], core["mixture"], core["curve"] = 1, 1 / LANES, FIRST_CURVE
+        core["rows"], core["mixture"], core["curve"] = 1, 1 / np.prod(LANES), FIRST_CURVE
         self.state = State(
             core=core,
             totals=np.zeros(1, TOTALS),
@@ -53,10 +63,12 @@ class Store:
             names=np.zeros((1, NAME_CHUNK), np.uint8),
             moments=np.zeros(1, MOMENTS),
             sums=np.zeros((1, 1, 2 if plain else 0)),
-            weights=np.zeros((1, 1, 0 if plain else LANES), np.float32),
+            weights=np.zeros((1, 1, 0 if plain else 2, LEARNERS), np.float32),
             effort=np.zeros(1, np.float32),
             settings=settings,
             slots=np.zeros(2, np.int32),
+            hits=np.zeros(1, np.float32),
+            pace=np.zeros(LEARNERS),
             added=np.zeros(1, np.bool_),
             spelled=np.zeros(1, np.bool_),
             measured=np.zeros(1, np.bool_),

@@ -11,12 +11,23 @@ import numpy as np
 from stream_svm.errors import Fault, Reason
 from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
 from stream_svm.model.batches import Ints, Packed
-from stream_svm.model.compiled import entry_point
+from stream_svm.model.compiled import compiled, entry_point
 from stream_svm.model.features import walk as outcomes
-from stream_svm.model.features.tokens import Tokens
+from stream_svm.model.features.tokens import Records, Tokens
 from stream_svm.model.features.walk import FINE, Rules, walk
-from stream_svm.model.features.wire import Bytes, read_item, skip_item
+from stream_svm.model.features.wire import (
+    LIST,
+    MAP,
+    NULL,
+    OPAQUE,
+    STRING,
+    Bytes,
+    read_item,
+    skip_item,
+)
 
+_TOKENS_PER_BYTE = 3
+"""At most: a digit of text is a word, a pair and a length."""
 _FAULTS = {
     outcomes.NOT_A_CONTAINER: (Reason.BAD_FEATURE, "the features must be an object or a list"),
     outcomes.TOO_DEEP: (Reason.TOO_DEEP, f"{{}} is nested more than {MAX_NESTING} deep"),
@@ -69,15 +80,43 @@ def _encode_one(example: object) -> msgspec.Raw:
     return msgspec.Raw(_encode(b""))
 
 
+@compiled
+def _end_if_sound(data: Bytes, start: int, frames: Records) -> int:
+    """Where an example ends, if a glance at its types shows that it has no fault. Otherwise 0."""
+    container, left, at = read_item(data, start)
+    if container != MAP and container != LIST:
+        return at if container == NULL else 0
+    depth = 0
+    while left or depth:
+        if not left:
+            depth -= 1
+            container, left = frames[depth].kind, frames[depth].size
+            continue
+        left -= 1
+        if container == MAP:
+            kind, _, at = read_item(data, at)
+            if kind != STRING:
+                return 0
+        kind, size, at = read_item(data, at)
+        if kind in (MAP, LIST):
+            frames[depth].kind, frames[depth].size = container, left
+            container, left, depth = kind, size, depth + 1
+        if kind == OPAQUE or depth == MAX_NESTING:
+            return 0
+    return at if _TOKENS_PER_BYTE * (at - start) <= MAX_FEATURES_PER_EXAMPLE else 0
+
+
 @entry_point
 def _check(data: Bytes, rules: Rules, tokens: Tokens, bounds: Ints, i: int) -> tuple[int, int, int]:
     """Fill `bounds` from example i on. Stop at a fault: its example, outcome and name's length."""
     bounds[0] = read_item(data, 0)[2]
     while i < len(bounds) - 1:
-        outcome, length, bounds[i + 1] = walk(data, bounds[i], rules, tokens)
-        if outcome != FINE:
+        bounds[i + 1] = 0 if rules.parses else _end_if_sound(data, bounds[i], tokens.frames)
+        if not bounds[i + 1]:
+            outcome, length, _ = walk(data, bounds[i], rules, tokens)
             bounds[i + 1] = skip_item(data, bounds[i])
-            return i, outcome, length
+            if outcome != FINE:
+                return i, outcome, length
         i += 1
     return i, FINE, 0
 

@@ -4,8 +4,6 @@ The first `--max-features` features to be learned get a row of their own, with t
 ones are hashed into a fixed set of shared rows, so memory is bounded and they stay learnable.
 """
 
-from typing import Any
-
 import numpy as np
 
 from stream_svm.model.compiled import compiled, entry_point
@@ -40,18 +38,18 @@ def find_row(state: State, key: np.uint64) -> int:
 
 
 @compiled
-def add_row(state: State, key: np.uint64, kind: int, token: Any, letters: Bytes) -> int:
-    """Give an UNKNOWN key the next row, under the name of `token`. The caller has made room."""
+def add_row(state: State, key: np.uint64, kind: int, name: Bytes, field_length: int) -> int:
+    """Give an UNKNOWN key the next row. The caller has made room."""
     core = state.core[0]
     row: int = core.rows
     entry = state.entries[row]
     entry.key, entry.kind, entry.chunk = key, kind, core.name_chunks
-    entry.length, entry.field_length = token.length, min(token.field_length, 255)
-    for i in range(token.length):
+    entry.length, entry.field_length = len(name), min(field_length, 255)
+    for i, letter in enumerate(name):
         chunk = core.name_chunks + i // NAME_CHUNK
-        state.names[chunk, i % NAME_CHUNK] = letters[token.start + i]
+        state.names[chunk, i % NAME_CHUNK] = letter
         state.spelled[chunk] = True
-    core.name_chunks += (token.length + NAME_CHUNK - 1) // NAME_CHUNK
+    core.name_chunks += (len(name) + NAME_CHUNK - 1) // NAME_CHUNK
     core.rows += 1
     state.slots[_slot_of(state, key)] = row
     state.added[row] = True

@@ -41,5 +41,5 @@ def observe(moments: Any, value: float, clock: float) -> None:
 
 @compiled
 def presence(moments: Any, clock: float) -> float:
-    """The share of examples that had this feature, since the first one that did."""
-    return float(min(moments.count / (clock - moments.born + min(moments.born, 10.0) + 1e-9), 1.0))
+    """The share of examples that had this feature, since a little before the first that did."""
+    return float(min(moments.count / (clock - moments.born + min(moments.born + 1, 10.0)), 1.0))

@@ -1,22 +1,45 @@
-"""Terms: the sparse vector x that the model is linear in, as rows and values."""
+"""Terms: the sparse vector x that the model is linear in, as rows and values.
+
+A plain model takes each token as it is. The self-tuning learner gives each kind of term a size,
+and turns a number on any scale into up to five terms:
+
+| Term      | When                           | Value                                             |
+|-----------|--------------------------------|---------------------------------------------------|
+| NUMBER    | it is sometimes absent         | value / its root mean square, × √(share absent)   |
+| STANDARD  | it is common, and has varied   | its z-score                                       |
+| KNOT, two | the same                       | its nearness to the knots on either side of its z |
+| MAGNITUDE | it is common                   | 1, at its sign, exponent and first two bits       |
+
+The knots let the score be any piecewise-linear function of a number. The magnitudes single out
+zeros, small whole numbers and heavy tails, and they never move as the statistics do.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from stream_svm.model.compiled import compiled
 from stream_svm.model.features.rows import UNKNOWN, add_row, find_row
 from stream_svm.model.features.scaling import LARGEST, observe, presence
-from stream_svm.model.features.tokens import FULL, NUMBER, Records, Tokens
+from stream_svm.model.features.tokens import FULL, NUMBER, PAIR, Records, Tokens
 from stream_svm.model.state import State
 
-STANDARD, BUCKET, MAGNITUDE = range(4, 7)
+STANDARD, KNOT, MAGNITUDE = range(5, 8)
 """Kinds of term that are derived from a number. The tokens' own kinds come before them."""
-KINDS = 7
-TERMS_PER_TOKEN = 6
+SIZES = np.array([1.0, 1.0, 0.7, 0.35, 1.5, 1.0, 0.8, 0.6])
+"""Of a NUMBER, CATEGORY, WORD, PAIR, DIGITS, STANDARD, KNOT and MAGNITUDE."""
+TERMS_PER_TOKEN = 5
+KNOTS_EACH_SIDE = 5
+CLIP = 3.0
+ALWAYS = 0.99
+COMMON_SHARE = 0.5
+COMMON_COUNT = 300
+"""A number is common once it is in that share of the examples, or has come this many times."""
 
 _TERM = np.dtype(
-    [("row", "u4"), ("kind", "u4"), ("token", "u4"), ("rate", "f4"), ("value", "f8")], align=True
+    [("row", "u4"), ("token", "u4"), ("rate", "f4"), ("is_detail", "?"), ("value", "f8")],
+    align=True,
 )
 
 
@@ -25,60 +48,84 @@ def new_terms() -> Records:
 
 
 @compiled
-def _row(state: State, tokens: Tokens, i: int, key: np.uint64, kind: int, learning: bool) -> int:
-    row = find_row(state, key)
-    if row == UNKNOWN and learning:
-        return add_row(state, key, kind, tokens.items[i], tokens.letters)
-    return row
+def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bool) -> int:
+    """Fill `terms` from `size` tokens, and return their count.
+
+    Learning also adds rows and updates the statistics, in ways that cannot change this example's
+    score: a new row's weights are zero, and the statistics are updated last.
+    """
+    plain, clock = state.settings[0].lam > 0, state.core[0].clock
+    count = 0
+    for i in range(size):
+        token = tokens.items[i]
+        token.value = min(max(token.value, -LARGEST), LARGEST)
+        token.row = _row(state, tokens, i, token.key, token.kind, learning)
+        if token.row == UNKNOWN:
+            continue
+        if plain or token.kind != NUMBER:
+            count = _put(terms, count, token.row, i, NUMBER if plain else token.kind, token.value)
+        else:
+            count = _encode_number(state, tokens, i, terms, count, learning)
+    for i in range(size if learning and not plain else 0):
+        token = tokens.items[i]
+        if token.kind == NUMBER:
+            observe(state.moments[np.uint64(token.row)], token.value, clock)
+            state.measured[np.uint64(token.row)] = True
+    return count
 
 
 @compiled
-def _put(terms: Records, count: int, row: int, kind: int, token: int, value: float) -> int:
-    if row == UNKNOWN or value == 0:
+def _encode_number(
+    state: State, tokens: Tokens, i: int, terms: Records, count: int, learning: bool
+) -> int:
+    token = tokens.items[i]
+    moments = state.moments[np.uint64(token.row)]
+    share = presence(moments, state.core[0].clock)
+    if share < ALWAYS:
+        count = _put(terms, count, token.row, i, NUMBER, _relative(moments, token.value, share))
+    if share < COMMON_SHARE and moments.count < COMMON_COUNT:
         return count
-    term = terms[np.uint64(count)]
-    term.row, term.kind, term.token, term.value = row, kind, token, value
-    return count + 1
+    bits = (np.float64(token.value + 0.0).view(np.int64) >> 50).item()
+    row = _row(state, tokens, i, _derived(token.key, MAGNITUDE, bits), MAGNITUDE, learning)
+    count = _put(terms, count, row, i, MAGNITUDE, 1.0)
+    if moments.variance > 0:
+        z = min(max((token.value - moments.mean) / math.sqrt(moments.variance), -1e9), 1e9)
+        row = _row(state, tokens, i, _derived(token.key, STANDARD, 0), STANDARD, learning)
+        count = _put(terms, count, row, i, STANDARD, min(max(z, -CLIP), CLIP))
+        place = KNOTS_EACH_SIDE * (1 + z / (1 + abs(z)))
+        for knot in (int(place), int(place) + 1):
+            row = _row(state, tokens, i, _derived(token.key, KNOT, knot), KNOT, learning)
+            count = _put(terms, count, row, i, KNOT, 1 - abs(place - knot))
+    return count
+
+
+@compiled
+def _relative(moments: Any, value: float, share: float) -> float:
+    """Absent means zero, so this is scaled but not centred."""
+    typical = math.sqrt(moments.mean * moments.mean + moments.variance) or abs(value)
+    return min(max(value / typical, -CLIP), CLIP) * math.sqrt(1 - share) if value else 0.0
 
 
 @compiled
 def _derived(key: np.uint64, kind: int, part: int) -> np.uint64:
-    return key + np.uint64(part * KINDS + kind) * np.uint64(0xD6E8FEB86659FD93)
+    return key + np.uint64(part * len(SIZES) + kind) * np.uint64(0xD6E8FEB86659FD93)
 
 
 @compiled
-def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bool) -> int:
-    """Fill `terms` from `size` tokens and return their count."""
-    clock = state.core[0].clock
-    count = 0
-    for i in range(size):
+def _row(state: State, tokens: Tokens, i: int, key: np.uint64, kind: int, learning: bool) -> int:
+    row = find_row(state, key)
+    if row == UNKNOWN and learning:
         token = tokens.items[i]
-        row = _row(state, tokens, i, token.key, token.kind, learning)
-        value = min(max(token.value, -LARGEST), LARGEST)
-        if state.settings[0].lam or token.kind != NUMBER:
-            count = _put(terms, count, row, token.kind, i, value)
-            continue
-        if row == UNKNOWN:
-            continue
-        moments = state.moments[row]
-        share = presence(moments, clock)
-        if share < 0.99:
-            typical = math.sqrt(moments.mean * moments.mean + moments.variance)
-            ratio = min(max(value / typical, -3.0), 3.0) if typical else 0.0
-            count = _put(terms, count, row, NUMBER, i, ratio * math.sqrt(1 - share))
-        if moments.variance > 0 and share > 0.2:
-            z = min(max((value - moments.mean) / math.sqrt(moments.variance), -4.0), 4.0)
-            other = _row(state, tokens, i, _derived(token.key, STANDARD, 0), STANDARD, learning)
-            count = _put(terms, count, other, STANDARD, i, z)
-            part = int(8 + 8 * z / (1 + abs(z)))
-            other = _row(state, tokens, i, _derived(token.key, BUCKET, part), BUCKET, learning)
-            count = _put(terms, count, other, BUCKET, i, 1.0)
-        terms[len(terms) - 1 - i].row = row
-    if learning and not state.settings[0].lam:
-        for i in range(size):
-            if tokens.items[i].kind == NUMBER:
-                row = terms[len(terms) - 1 - i].row
-                value = min(max(tokens.items[i].value, -LARGEST), LARGEST)
-                observe(state.moments[row], value, clock)
-                state.measured[row] = True
-    return count
+        name = tokens.letters[token.start : token.start + token.length]
+        return add_row(state, key, kind, name, token.field_length)
+    return row
+
+
+@compiled
+def _put(terms: Records, count: int, row: int, token: int, kind: int, value: float) -> int:
+    if row == UNKNOWN or value == 0:
+        return count
+    term = terms[np.uint64(count)]
+    term.row, term.token, term.value = row, token, value * SIZES[kind]
+    term.is_detail = kind == PAIR or kind >= KNOT
+    return count + 1

@@ -1,7 +1,8 @@
 """Free text in any script, as a set of words and of pairs of neighbouring words.
 
 A word is a run of letters and digits, case-folded. A symbol is a word by itself, and so is each
-character of a script that is written without spaces, whose pairs are then character bigrams.
+character of a script that is written without spaces, whose pairs then count as words.
+A whole number also gives its length, as "#11", which often says more than its digits.
 """
 
 import unicodedata
@@ -11,7 +12,16 @@ import numpy as np
 
 from stream_svm.model.batches import Ints
 from stream_svm.model.compiled import compiled
-from stream_svm.model.features.tokens import PAIR, WORD, Name, Tokens, emit, spell
+from stream_svm.model.features.tokens import (
+    DIGITS,
+    PAIR,
+    WORD,
+    Name,
+    Tokens,
+    emit,
+    spell,
+    spell_digits,
+)
 from stream_svm.model.features.wire import Bytes
 
 SPACE, LETTER, ALONE = range(3)
@@ -91,20 +101,33 @@ def _spell_word(path: Bytes, name: Name, data: Bytes, at: int, end: int, letters
 
 
 @compiled
+def _is_digits(data: Bytes, start: int, end: int) -> bool:
+    while start < end and ord("0") <= data[np.uint64(start)] <= ord("9"):
+        start += 1
+    return start == end
+
+
+@compiled
 def emit_text(
     tokens: Tokens, count: int, field: Name, data: Bytes, at: int, end: int, letters: Ints
 ) -> int:
     """Add the tokens "field:word" and "field:word next", and return the new count."""
     prefix = word = spell(tokens.path, field, ord(":"))
-    first = True
+    first, unspaced = True, False
     while True:
         start, at = _next_word(data, at, end, letters)
         if start == at:
             return count
+        joined, unspaced = unspaced, at - start == 3 and data[start] >= 0xE0
         if not first:
             pair = spell(tokens.path, word, ord(" "))
             pair = _spell_word(tokens.path, pair, data, start, at, letters)
-            count = emit(tokens, count, pair, field[1], PAIR, 1.0)
+            count = emit(tokens, count, pair, field[1], WORD if unspaced and joined else PAIR, 1.0)
+        if _is_digits(data, start, at):
+            shape = spell_digits(
+                tokens.path, spell(tokens.path, prefix, ord("#")), np.uint64(at - start), 0
+            )
+            count = emit(tokens, count, shape, field[1], DIGITS, 1.0)
         word = _spell_word(tokens.path, prefix, data, start, at, letters)
         count = emit(tokens, count, word, field[1], WORD, 1.0)
         first = False

@@ -20,7 +20,7 @@ Name = tuple[np.uint64, int]
 
 MAX_NAME_BYTES = 256
 FULL = MAX_FEATURES_PER_EXAMPLE + 1
-NUMBER, CATEGORY, WORD, PAIR = range(4)
+NUMBER, CATEGORY, WORD, PAIR, DIGITS = range(5)
 
 EMPTY_HASH = np.uint64(0xCBF29CE484222325)
 _PRIME = np.uint64(0x100000001B3)
@@ -30,11 +30,12 @@ _TOKEN = np.dtype(
     [
         ("key", "u8"),
         ("value", "f8"),
-        ("kind", "i4"),
+        ("kind", "u4"),
         ("start", "i4"),  # of its name in Tokens.letters
         ("length", "i2"),
         ("field_length", "i2"),  # of "country" in "country=NL"
         ("slot", "i4"),  # in Tokens.seen
+        ("row", "i4"),  # in the model
     ],
     align=True,
 )

@@ -52,6 +52,8 @@ class Rules(NamedTuple):
     keys: NDArray[np.uint64]
     modes: Ints
     alphabet: Ints
+    parses: bool
+    """Whether any strings are read as numbers."""
 
 
 def rules_for(options: ModelOptions) -> Rules:
@@ -64,6 +66,7 @@ def rules_for(options: ModelOptions) -> Rules:
         keys=np.array([hash_name(field) for field in flags], np.uint64),
         modes=np.array([_MODES[flag] for flag in flags.values()], np.int64),
         alphabet=alphabet() if options.text else np.zeros(0, np.int64),
+        parses=bool(options.numeric),
     )
 
 

@@ -1,0 +1,127 @@
+"""A vector of eight floats for compiled code, which the processor works on all at once.
+
+`+ - * /` and the functions here go element by element, and take a scalar for a vector of copies.
+They are exact IEEE operations in a fixed order, so any processor gives the same result.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+Vector = Any
+WIDTH = 8
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_INDEX = ir.IntType(32)
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_VECTOR = _VectorType("Vector")
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, WIDTH), order))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _VECTOR:
+        return value
+    scalar = context.cast(builder, value, kind, types.float64)
+    return _shuffle(builder, builder.insert_element(_DOUBLES(None), scalar, _INDEX(0)), [0] * WIDTH)
+
+
+def _pointer(context: Any, builder: Any, array: Any, kind: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    vector = ir.VectorType(context.get_data_type(kind.dtype), WIDTH)
+    return builder.bitcast(data, vector.as_pointer())
+
+
+def _load(_: Any, kind: Any) -> Any:
+    """The eight float32 or float64 values of a contiguous array."""
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        vector = builder.load(_pointer(context, builder, arguments[0], kind), align=4)
+        return builder.fpext(vector, _DOUBLES) if kind.dtype == types.float32 else vector
+
+    return _VECTOR(kind), build
+
+
+def _store(_: Any, kind: Any, value_kind: Any) -> Any:
+    """Write a vector into a contiguous array of eight, rounding it if that is float32."""
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        vector = _as_vector(context, builder, arguments[1], value_kind)
+        if kind.dtype == types.float32:
+            vector = builder.fptrunc(vector, ir.VectorType(ir.FloatType(), WIDTH))
+        builder.store(vector, _pointer(context, builder, arguments[0], kind), align=4)
+
+    return types.none(kind, value_kind), build
+
+
+def _elementwise(instruction: Callable[[Any, Any, Any], Any]) -> Any:
+    def typed(_: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            a = _as_vector(context, builder, arguments[0], left)
+            return instruction(builder, a, _as_vector(context, builder, arguments[1], right))
+
+        return _VECTOR(left, right), build
+
+    return intrinsic(typed)
+
+
+def _reduction(instruction: Callable[[Any, Any, Any], Any]) -> Any:
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        vector = arguments[0]
+        for half in (4, 2, 1):
+            swapped = _shuffle(builder, vector, [i ^ half for i in range(WIDTH)])
+            vector = instruction(builder, vector, swapped)
+        return builder.extract_element(vector, _INDEX(0))
+
+    return intrinsic(lambda _, vector: (types.float64(_VECTOR), build))
+
+
+def _pick(test: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(test, a, b), a, b)
+
+
+def _indicator(test: str) -> Callable[[Any, Any, Any], Any]:
+    ones, zeros = _DOUBLES([1.0] * WIDTH), _DOUBLES(None)
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(test, a, b), ones, zeros)
+
+
+def _define(symbol: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
+    operation = _elementwise(instruction)
+    overload(symbol, jit_options={"forceinline": True})(
+        lambda a, b: (lambda a, b: operation(a, b)) if _VECTOR in (a, b) else None
+    )
+
+
+load = intrinsic(_load)
+store = intrinsic(_store)
+minimum = _elementwise(_pick("<"))
+maximum = _elementwise(_pick(">"))
+above = _elementwise(_indicator(">"))
+"""1 where a > b, else 0."""
+equal = _elementwise(_indicator("=="))
+"""1 where a = b, else 0."""
+repeat = intrinsic(
+    lambda _, kind: (
+        _VECTOR(kind),
+        lambda context, b, _, args: _as_vector(context, b, args[0], kind),
+    )
+)
+total = _reduction(ir.IRBuilder.fadd)
+least = _reduction(_pick("<"))
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
