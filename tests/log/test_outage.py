@@ -1,5 +1,6 @@
 """A broker is killed and started again under both clients. Nothing about that is fatal."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -24,6 +25,8 @@ class User:
         self.member = keep(self.log.join(client, client))
         self.reader = keep(self.log.reader({Partition(client, 0): 0}))
         self.writer = keep(self.log.writer(client, client))
+        patient_log = keep(connect(address, client, {"transaction.timeout.ms": "90000"}))
+        self.patient = keep(patient_log.writer(f"{client}-patient", client))
         self.commit(b"before")
         assert self.read() == [b"before"]
         eventually(self.member.owned)
@@ -33,6 +36,10 @@ class User:
 
     def read(self):
         return [record.value() for record in patiently(lambda: self.reader.poll(10))]
+
+    def commit_patiently(self):
+        """Begun while the broker is down, this one commit ends when the broker is back."""
+        self.patient.commit([], {Partition(self.name, 0): 1})
 
     def fail_to_write(self):
         with pytest.raises(Unavailable):
@@ -60,15 +67,19 @@ def patiently(call):
     return eventually(attempt)
 
 
-def test_everything_but_the_writer_outlasts_a_broker_restart(tmp_path, keep):
+def test_everything_but_an_impatient_writer_outlasts_a_broker_restart(tmp_path, keep):
     require_kafka()
     broker = Broker(tmp_path)
     broker.start()
     try:
         users = [User(broker.address, client, keep) for client in CLIENTS]
         broker.kill()
-        together(step for user in users for step in (user.fail_to_write, user.fail_to_ask))
-        broker.start()
+        with ThreadPoolExecutor() as pool:
+            commits = [pool.submit(user.commit_patiently) for user in users]
+            together(step for user in users for step in (user.fail_to_write, user.fail_to_ask))
+            broker.start()
+            for commit in commits:
+                commit.result()
         together(user.recover for user in users)
         for user in users:
             user.member.close()

@@ -2,7 +2,7 @@
 
 `KafkaProducer.send` spends most of its time on each record's future, locks and metadata. Here a
 record costs only its encoding. Sequence numbers, retries and transactions remain the client's.
-This is the one file that reaches into the producer, and what ties us to kafka-python 3.0.
+This reaches into the producer's private parts, which ties us to kafka-python 3.0.
 """
 
 from typing import Any

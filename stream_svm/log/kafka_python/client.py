@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -28,6 +29,19 @@ class Demoter(logging.Handler):
         logger.debug("%s", record.getMessage())
 
 
+class Network(KafkaNetClient):  # type: ignore[misc]
+    def await_ready(self, node_id: object, timeout_ms: int = 30_000) -> bool:
+        """If this raises, the producer drops the request for its coordinator, and a commit hangs.
+
+        Told False instead, it finds the coordinator anew and sends the request there.
+        """
+        try:
+            return bool(super().await_ready(node_id, timeout_ms))
+        except errors.KafkaConnectionError:
+            time.sleep(0.05)
+            return False
+
+
 def quieten() -> None:
     """kafka-python logs each failed attempt as an error, and at DEBUG its SASL exchanges."""
     theirs = logging.getLogger("kafka")
@@ -48,7 +62,7 @@ def make(
     networks = []
 
     def network(**options: object) -> Any:
-        networks.append(KafkaNetClient(**options))
+        networks.append(Network(**options))
         return networks[-1]
 
     try:

@@ -1,8 +1,10 @@
 """Topics and groups, through librdkafka's admin client."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
+from contextlib import closing, suppress
 from typing import Any
 
 from confluent_kafka import (
@@ -104,12 +106,14 @@ class LibrdkafkaLog(ClusterLog):
         )
 
     def members(self, group: str) -> int:
-        found = self._ask(
-            f"describe group {group}",
-            AdminClient.describe_consumer_groups,
-            [group],
-            harmless=Code.GROUP_ID_NOT_FOUND,
-        )
+        # A client that has asked before would keep asking a coordinator that has since moved.
+        with closing(LibrdkafkaLog(self._settings)) as fresh:
+            found = fresh._ask(
+                f"describe group {group}",
+                AdminClient.describe_consumer_groups,
+                [group],
+                harmless=Code.GROUP_ID_NOT_FOUND,
+            )
         return len(found.members) if found else 0
 
     def join(self, group: str, topic: str) -> Membership:
@@ -146,8 +150,15 @@ class LibrdkafkaLog(ClusterLog):
         (answer,) = answers.values()
         return self._result(answer, doing, harmless)
 
+    def _await(self, answer: Future[Any]) -> None:
+        """Most requests go to one broker, however long it has been dead. Metadata names another."""
+        deadline = time.monotonic() + REQUEST_SECONDS + 1
+        while not wait([answer], 0.5).done and time.monotonic() < deadline:
+            with suppress(KafkaException):
+                self._client().list_topics("__consumer_offsets", 0.5)
+
     def _result(self, answer: Future[Any], doing: str, harmless: Code | None = None) -> Any:
-        wait([answer], REQUEST_SECONDS + 1)
+        self._await(answer)
         self._client().poll(0)
         troubles = [trouble.str() for trouble in self._troubles.copy()]
         try:
