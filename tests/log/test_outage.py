@@ -25,7 +25,7 @@ class User:
         self.member = keep(self.log.join(client, client))
         self.reader = keep(self.log.reader({Partition(client, 0): 0}))
         self.writer = keep(self.log.writer(client, client))
-        patient_log = keep(connect(address, client, {"transaction.timeout.ms": "90000"}))
+        patient_log = keep(connect(address, client, {"transaction.timeout.ms": "300000"}))
         self.patient = keep(patient_log.writer(f"{client}-patient", client))
         self.commit(b"before")
         assert self.read() == [b"before"]

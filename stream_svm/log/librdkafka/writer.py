@@ -106,10 +106,12 @@ class LibrdkafkaWriter:
 
     def _end_transaction(self, offsets: Mapping[Partition, int]) -> None:
         if offsets and self._group:
+            # librdkafka waits for a dead group coordinator rather than look for its successor.
+            # Giving up sooner lets a new writer find it.
             self._producer.send_offsets_to_transaction(
                 [TopicPartition(*partition, offset) for partition, offset in offsets.items()],
                 _outsider(self._group),
-                self._patience,
+                self._patience / 3,
             )
         self._producer.commit_transaction(self._patience)
         self._in_transaction = False
