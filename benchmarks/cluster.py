@@ -7,14 +7,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from confluent_kafka import (
+    OFFSET_BEGINNING,
     Consumer,
     ConsumerGroupTopicPartitions,
+    IsolationLevel,
     KafkaError,
     Producer,
     TopicPartition,
 )
 from confluent_kafka import Message as Record
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from benchmarks.figures import Failed
 from benchmarks.workloads import Message
@@ -32,6 +34,7 @@ _FREE_DISK_PROMPTLY = {
 _READER = {
     "group.id": "benchmark",
     "enable.auto.commit": False,
+    "auto.offset.reset": "earliest",
     "isolation.level": "read_committed",
     "fetch.queue.backoff.ms": 10,
     "fetch.wait.max.ms": 100,
@@ -113,6 +116,12 @@ class Cluster:
         """The first offset kept, and the end of what has committed."""
         return self._asker.get_watermark_offsets(TopicPartition(topic, partition), _SECONDS)
 
+    def written(self, topic: str, partitions: int) -> int:
+        """The sum of the topic's end offsets, counting what is staged."""
+        latest = {TopicPartition(topic, n): OffsetSpec.latest() for n in range(partitions)}
+        ends = self._admin.list_offsets(latest, isolation_level=IsolationLevel.READ_UNCOMMITTED)
+        return sum(end.result().offset for end in ends.values())
+
     def committed(self, group: str, topic: str) -> int:
         """The sum of the group's offsets in the topic."""
         answer = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
@@ -126,18 +135,19 @@ class Cluster:
             consumer.get_watermark_offsets(TopicPartition(topic, 0), _SECONDS)
             yield consumer
 
-    def records(self, topic: str, start: int) -> Iterator[Record]:
-        """What has committed in partition 0, from `start` to its end."""
+    def records(self, topic: str, start: int = OFFSET_BEGINNING) -> Iterator[Record]:
+        """What has committed in partition 0, from `start` to its end. Waits out a transaction."""
+        end = self.written(topic, 1)
         with self.reader(topic, **{"enable.partition.eof": True}) as consumer:
             consumer.assign([TopicPartition(topic, 0, start)])
             while True:
                 for record in consumer.consume(1000, 0.02):
                     if not (error := record.error()):
                         yield record
-                    elif error.code() == KafkaError._PARTITION_EOF:
-                        return
-                    else:
+                    elif error.code() != KafkaError._PARTITION_EOF:
                         raise Failed(f"Cannot read {topic}: {error.str()}")
+                    elif record.offset() >= end:
+                        return
 
 
 class Pacer:

@@ -16,6 +16,8 @@ from benchmarks.speed.results import Results, Sample
 from benchmarks.workloads import Workload
 
 _REPLAY_ROWS = 1_000_000
+_VW = "import sys, pylibvw; vw = pylibvw.vw(sys.argv[1:]); vw.run_parser(); vw.finish()"
+"""The native library alone: the Python package around it spends a second importing others."""
 
 
 def replay(results: Results, workload: Workload, repeats: int, scale: float) -> None:
@@ -26,7 +28,7 @@ def replay(results: Results, workload: Workload, repeats: int, scale: float) -> 
         commands = {
             "stream-svm": [*STREAM_SVM, "replay", str(ours), "--predictions", str(output)],
             "vw": [
-                *(sys.executable, "-m", "vowpalwabbit", "--quiet", "--loss_function", "hinge"),
+                *(sys.executable, "-c", _VW, "--quiet", "--loss_function", "hinge"),
                 *("--data", str(theirs), "--predictions", str(output)),
             ],
         }
@@ -53,7 +55,7 @@ def start_up(results: Results, repeats: int) -> None:
         results.add("help", name, _timed(command))
 
 
-def vw_line(id: int, features: str, label: int) -> str:
+def _vw_line(id: int, features: str, label: int) -> str:
     """The tag puts the id beside each prediction, as stream-svm does."""
     return f"{1 if label else -1} '{id}| {features}\n"
 
@@ -64,7 +66,7 @@ def _write(workload: Workload, rows: int, ours: Path, theirs: Path) -> None:
     decoded = (msgspec.json.decode(features) for features, _ in workload.rows)
     texts = [" ".join(f"{name}:{value}" for name, value in x.items()) for x in decoded]
     with theirs.open("w") as file:
-        file.writelines(vw_line(n, texts[n % len(texts)], workload.row(n)[1]) for n in range(rows))
+        file.writelines(_vw_line(n, texts[n % len(texts)], workload.row(n)[1]) for n in range(rows))
 
 
 def _timed(command: Sequence[str]) -> Sample:

@@ -1,0 +1,1 @@
+"""Failover, shards, long runs and waiting examples: `python -m benchmarks.scale --help`."""

@@ -1,0 +1,89 @@
+"""The harness's own logic: what it sends, what it accepts, and how it judges."""
+
+import json
+
+import msgspec
+import pytest
+
+from benchmarks import workloads
+from benchmarks.figures import Failed, spread
+from benchmarks.speed import report
+from benchmarks.speed.peers.learner import Learner
+from benchmarks.speed.results import Results
+from benchmarks.speed.selection import select
+from benchmarks.speed.trial import check_predictions
+
+
+def published(ids, probability=lambda id: id / 10):
+    rows = ({"id": str(id), "prediction": 1, "probability": probability(id)} for id in ids)
+    return [json.dumps(row).encode() for row in rows]
+
+
+def test_a_stream_repeats_its_rows_under_fresh_ids_and_labels_trail_across_backlogs():
+    workload = workloads.Workload("w", "numeric", [(b'{"x":0}', 0), (b'{"x":1}', 1)], label_delay=2)
+    messages = [*workload.messages(range(2)), *workload.messages(range(2, 4))]
+    assert [(key, json.loads(value)) for key, value in messages] == [
+        (b"0", {"id": "0", "features": {"x": 0}}),
+        (b"1", {"id": "1", "features": {"x": 1}}),
+        (b"0", {"id": "0", "label": 0}),
+        (b"2", {"id": "2", "features": {"x": 0}}),
+        (b"1", {"id": "1", "label": 1}),
+        (b"3", {"id": "3", "features": {"x": 1}}),
+    ]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        published([0, 2]),
+        published([0, 1, 1, 2]),
+        published([0, 2, 1]),
+        published([0, 1, 2], lambda _: 0.5),
+        [b'{"id": "%d", "features": {}}' % id for id in range(3)],
+    ],
+    ids=["lost", "repeated", "reordered", "constant", "copied"],
+)
+def test_only_real_predictions_count(values):
+    check_predictions("peer", range(3), published(range(3)))
+    with pytest.raises(Failed):
+        check_predictions("peer", range(3), values)
+
+
+@pytest.mark.parametrize("name", ["elec2", "sms_spam", "late_labels"])
+def test_the_peers_learner_beats_the_majority_class(name):
+    workload = workloads.load(name, None)
+    learner, right = Learner(workload.kind), []
+    for _, value in workload.messages(range(6000)):
+        row = json.loads(value)
+        if answer := learner.handle(row["id"], row.get("features"), row.get("label")):
+            right.append((answer["prediction"] == 1) == workload.row(int(answer["id"]))[1])
+    positive = sum(label for _, label in workload.rows[3000:6000]) / 3000
+    assert len(right) == 6000
+    assert sum(right[3000:]) / 3000 > max(positive, 1 - positive) + 0.1
+
+
+def test_ratios_come_from_medians_and_need_both_sides():
+    results = Results({})
+    for program, costs in {"stream-svm": [4, 5, 60], "plain": [100], "copy": [2]}.items():
+        for cost in costs:
+            sample = {"cpu_us": cost, "per_second": 1, "peak_mb": 1, "messages": 1}
+            results.add("elec2", program, sample)
+    stored = msgspec.json.decode(msgspec.json.encode(results), type=Results)
+    assert [(verdict.value, verdict.met) for verdict in stored.verdicts] == [
+        (20, True),
+        (2.5, False),
+    ]
+    assert "| stream-svm ÷ copy loop | 2.50 | ≤ 2.2 | **no** |" in report.markdown(stored)
+
+
+def test_spread_shows_the_median_and_the_range():
+    assert spread([1234.5, 0.5, 99.99]) == "100 (0.500–1,234)"
+
+
+def test_filters_pick_parts_and_programs():
+    assert select(["elec2/copy", "help", "e*/stream-svm"]) == {
+        "elec2": ["stream-svm", "copy"],
+        "help": ["stream-svm"],
+    }
+    with pytest.raises(ValueError, match="elec3"):
+        select(["elec3"])
