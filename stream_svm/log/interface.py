@@ -70,6 +70,9 @@ class Reader(Protocol):
         aborted transaction.
         """
 
+    def positions(self) -> Mapping[Partition, int]:
+        """The next offset of each partition: past all that was polled, and any markers seen since."""
+
     def close(self) -> None: ...
 
 

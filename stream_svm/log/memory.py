@@ -124,7 +124,7 @@ class MemoryLog:
 class MemoryReader:
     def __init__(self, log: MemoryLog, positions: Mapping[Partition, int]) -> None:
         self.log = log
-        self.positions = dict(positions)
+        self._positions = dict(positions)
 
     def poll(self, limit: int, timeout: float = 0.0) -> Sequence[Record]:
         with self.log.changed:
@@ -132,25 +132,28 @@ class MemoryReader:
 
     def lag(self) -> Mapping[Partition, int | None]:
         with self.log.changed:
-            return {partition: self._lag(partition) for partition in self.positions}
+            return {partition: self._lag(partition) for partition in self._positions}
+
+    def positions(self) -> Mapping[Partition, int]:
+        return dict(self._positions)
 
     def close(self) -> None:
         """There is nothing to release."""
 
     def _take(self, limit: int) -> list[MemoryRecord]:
-        starts = {partition: self._position(partition) for partition in self.positions}
+        starts = {partition: self._position(partition) for partition in self._positions}
         records: list[MemoryRecord] = []
         for partition, start in starts.items():
-            found, self.positions[partition] = self.log.shelf(partition).read(
+            found, self._positions[partition] = self.log.shelf(partition).read(
                 start, limit - len(records)
             )
             records += found
             if found:  # It goes to the back of the queue, so that no partition starves.
-                self.positions[partition] = self.positions.pop(partition)
+                self._positions[partition] = self._positions.pop(partition)
         return records
 
     def _position(self, partition: Partition) -> int:
-        shelf, position = self.log.shelf(partition), self.positions[partition]
+        shelf, position = self.log.shelf(partition), self._positions[partition]
         if position == EARLIEST:
             return shelf.start
         if not shelf.start <= position <= shelf.end:

@@ -88,6 +88,11 @@ class Inputs:
         latest = max((at for s in self._sources for at in s.reached.values()), default=0)
         return min(unread, default=latest)
 
+    def positions(self) -> dict[Partition, int]:
+        """The next offset of each partition that has no record fetched but not handed on."""
+        drained = (source.reader.positions() for source in self._sources if not source.queue)
+        return {partition: offset for found in drained for partition, offset in found.items()}
+
     def lag(self) -> int:
         return sum(
             len(source.queue) + sum(lag or 0 for lag in source.reader.lag().values())

@@ -121,7 +121,8 @@ class Shard:
         """Everything since the last call, to be committed all or nothing. None if idle."""
         state, outbox, names = self.state, self._outbox, self.plan.names
         with self.lock:
-            if self.plan.patience and not self._held:
+            if not self._held:
+                self._pass_markers()
                 self._pipeline.expire(self.inputs.clock())
             shared = self._share()
             if not (self._dirty or shared or state.waiting.changed):
@@ -145,6 +146,13 @@ class Shard:
             outbox.oldest_input,
         )
         return Transaction(records, delta, snapshot, self._offsets(), self._trims()), receipt
+
+    def _pass_markers(self) -> None:
+        """Left unread, an input's last commit marker would look like lag and age out as a gap."""
+        for (topic, number), offset in self.inputs.positions().items():
+            offsets = self.state.head.inputs[topic].offsets
+            if offset > offsets[number]:
+                offsets[number], self._dirty = offset, True
 
     def _share(self) -> list[Outgoing]:
         """Trades changes with the other shards, then obeys rollbacks, then archives.

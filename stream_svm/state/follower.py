@@ -58,9 +58,11 @@ class Follower:
                 self._take_part(chunk, part)
 
     def restored(self, topic: str) -> ShardState:
-        if self._incoming or self.state is None:
+        """The state, once the whole partition has been fed."""
+        if self.state is None or self._assembler.mid_frame:
+            problem = "ends inside a commit" if self.state else "holds no whole snapshot"
             raise Fatal(
-                f"{topic} holds no whole snapshot, so the model cannot be restored. "
+                f"{topic} {problem}, so the model cannot be restored. "
                 "See 'Damaged state' in docs/operations.md."
             )
         return self.state

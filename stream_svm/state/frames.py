@@ -91,6 +91,10 @@ class Assembler:
         self._expected = 0
         self._bodies: list[memoryview] = []
 
+    @property
+    def mid_frame(self) -> bool:
+        return self._expected > 0
+
     def add(self, chunk: Chunk, record: Record) -> bytes | None:
         """Returns the part that this chunk completes, if it does."""
         if chunk.number != self._expected:

@@ -29,5 +29,5 @@ def test_the_checker_catches_predictions_committed_before_the_state(
         bad.ready()
         eventually(lambda: published(log, name), 60)
     start("--input", events).wait_for("model_step", 10)
-    with pytest.raises(Violation, match="0 outcomes lost.* [1-9][0-9]* doubled"):
+    with pytest.raises(Violation, match=r"0 outcomes lost.* [1-9][0-9]* doubled"):
         audit(log, name, [events])

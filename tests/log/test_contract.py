@@ -169,6 +169,7 @@ class TestTransactions:
         reader = keep(log.reader({partition: 0}))
         assert [record.offset() for record in drain(reader)] == [0, 2]
         assert reader.lag() == {partition: 0}
+        assert reader.positions() == {partition: log.span(partition).end}
 
     def test_a_new_writer_fences_the_old(self, log, name, partition, writer, keep):
         writer.commit([Outgoing(name, [b"old"])], {})

@@ -42,7 +42,8 @@ def test_any_bytes_end_as_exactly_one_outcome(records, late):
         skips, accepted = pipeline.counts["skipped"] - skipped, labels_taken() - labels
         assert sorted([len(run.predictions), len(run.faults), skips, accepted]) == [0, 0, 0, 1]
         predictions += run.predictions
-        faults |= {position: fault.reason for fault in run.faults.values()}
+        if run.faults:
+            faults[position] = run.faults[0].reason
 
     together = replayed(records, patience=patience)
     assert together.predictions == predictions

@@ -89,7 +89,7 @@ def test_waiting_examples_outlive_a_restart_and_are_not_dropped_unasked(log, eve
 def test_an_offset_that_aged_out_stops_it_until_the_gap_is_accepted(half_done, log, events, run):
     send(log, events, STREAM[500:])
     log.trim(Partition(events, 0), 600)
-    with pytest.raises(Fatal, match="Offsets 500 to 599 .* --accept-gap"):
+    with pytest.raises(Fatal, match=r"Offsets 500 to 599 .* --accept-gap"):
         run(events).ready()
     assert run(events, accept_gap=True).wait_for("examples_total", 400).metric("model_step") == 900
 
@@ -112,7 +112,7 @@ def test_a_topic_created_again_stops_it_until_the_gap_is_accepted(
     eventually(lambda: log.topic(events) is None)
     log.create_topic(events, 1, {})
     send(log, events, STREAM)
-    with pytest.raises(Fatal, match="created again.* --accept-gap"):
+    with pytest.raises(Fatal, match=r"created again.* --accept-gap"):
         run(events).ready()
     assert (
         run(events, accept_gap=True).wait_for("examples_total", 1000).metric("model_step") == 1500

@@ -55,7 +55,7 @@ def test_shards_spread_over_processes_and_share_what_only_one_has_seen(log, name
 
 def test_inputs_that_cannot_be_joined_are_refused(log, inputs, run):
     log.grow_topic(inputs[1], 5)
-    with pytest.raises(Fatal, match="events has 4, .*labels has 5"):
+    with pytest.raises(Fatal, match=r"events has 4, .*labels has 5"):
         run(*inputs, shards=2, patience=WAIT).ready()
 
 

@@ -72,10 +72,11 @@ class Backlog:
     records: deque[Any] = field(default_factory=deque)
     end: int | None = None
 
+    def position(self) -> int:
+        return int(self.records[0].offset if self.records else self.fetched_to)
+
     def lag(self) -> int | None:
-        if self.end is None:
-            return None
-        return max(0, self.end - int(self.records[0].offset if self.records else self.fetched_to))
+        return None if self.end is None else max(0, self.end - self.position())
 
 
 class KafkaPythonReader:
@@ -109,6 +110,10 @@ class KafkaPythonReader:
     def lag(self) -> Mapping[Partition, int | None]:
         with self._changed:
             return {partition: backlog.lag() for partition, backlog in self._backlogs.items()}
+
+    def positions(self) -> Mapping[Partition, int]:
+        with self._changed:
+            return {partition: backlog.position() for partition, backlog in self._backlogs.items()}
 
     def close(self) -> None:
         with self._changed:

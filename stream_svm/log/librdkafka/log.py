@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 from confluent_kafka import (
@@ -38,7 +39,8 @@ class LibrdkafkaLog(ClusterLog):
                 troubles.append(error)
 
         self._troubles = troubles
-        self._admin: AdminClient | None = make(AdminClient, settings, required={"error_cb": note})
+        self._new_admin = partial(make, AdminClient, settings, required={"error_cb": note})
+        self._admin: AdminClient | None = self._new_admin()
 
     def greet(self) -> None:
         doing = f"reach Kafka at {self._settings['bootstrap.servers']}"
@@ -143,12 +145,19 @@ class LibrdkafkaLog(ClusterLog):
         **options: object,
     ) -> Any:
         """The answer to a request about one thing, or None if it fails with `harmless`."""
+        admin = self._client()
         try:
-            answers = method(self._client(), request, request_timeout=REQUEST_SECONDS, **options)
+            answers = method(admin, request, request_timeout=REQUEST_SECONDS, **options)
         except ValueError as error:
             raise Fatal(f"cannot {doing}: {error}") from error
         (answer,) = answers.values()
-        return self._result(answer, doing, harmless)
+        try:
+            return self._result(answer, doing, harmless)
+        except Unavailable:
+            # For many minutes, this client would ask the same leader under the same old epoch.
+            if self._admin is admin:
+                self._admin = self._new_admin()
+            raise
 
     def _await(self, answer: Future[Any]) -> None:
         """Most requests go to one broker, however long it has been dead. Metadata names another."""

@@ -35,7 +35,7 @@ UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 class LibrdkafkaReader:
     def __init__(self, settings: Mapping[str, str], positions: Mapping[Partition, int]) -> None:
         self._reached = dict(positions)
-        self._positions: dict[Partition, TopicPartition] | None = None
+        self._positions: dict[Partition, int] | None = None
         self._error: StreamSVMError | None = None
         self._doing = f"read topic {', '.join(sorted({topic for topic, _ in positions}))}"
         self._consumer = make(Consumer, settings, tuning=TUNING, required=REQUIRED)
@@ -56,13 +56,17 @@ class LibrdkafkaReader:
         return cast(Sequence[Record], records)
 
     def lag(self) -> Mapping[Partition, int | None]:
+        return {partition: self._lag(partition, at) for partition, at in self.positions().items()}
+
+    def positions(self) -> Mapping[Partition, int]:
         if self._positions is None:
             with translated(self._doing):
-                asked = [TopicPartition(*partition) for partition in self._reached]
-                self._positions = dict(
-                    zip(self._reached, self._consumer.position(asked), strict=True)
-                )
-        return {partition: self._lag(partition, at) for partition, at in self._positions.items()}
+                found = self._consumer.position([TopicPartition(*p) for p in self._reached])
+            self._positions = {
+                partition: max(reached, position.offset)
+                for (partition, reached), position in zip(self._reached.items(), found, strict=True)
+            }
+        return self._positions
 
     def close(self) -> None:
         close_promptly(self._consumer.close)
@@ -99,8 +103,8 @@ class LibrdkafkaReader:
             if not isinstance(self._error, Fatal):
                 self._error = translate(error, doing if partition.topic else self._doing)
 
-    def _lag(self, partition: Partition, position: TopicPartition) -> int | None:
-        start, end = self._consumer.get_watermark_offsets(position, cached=True)
+    def _lag(self, partition: Partition, position: int) -> int | None:
+        start, end = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
         if end < 0:
             return None
-        return max(0, end - max(position.offset, self._reached[partition], start, 0))
+        return max(0, end - max(position, start, 0))

@@ -1,0 +1,69 @@
+"""The state log's format: what it carries, and what damage it notices."""
+
+import pytest
+
+from stream_svm.errors import Fatal
+from stream_svm.log.interface import Partition
+from stream_svm.log.memory_store import MemoryRecord
+from stream_svm.model import Model
+from stream_svm.options import ModelOptions, Patience
+from stream_svm.pipeline.pipeline import Pipeline
+from stream_svm.state import frames
+from stream_svm.state.follower import Follower
+from stream_svm.state.shard_state import Head, ShardState
+from tests.support import streams
+from tests.support.offline import replayed
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """A state, and the frames of its snapshot and of three commits, each in several chunks."""
+    monkeypatch.setattr(frames, "CHUNK_BYTES", 300)
+    state = ShardState(Head(0, 1), Model(ModelOptions()))
+    pipeline = Pipeline(state.model, state.waiting, Patience(wait_ms=1))
+    messages = list(streams.delayed(streams.examples(60), 10))
+    log = [list(state.snapshot())]
+    for start in (0, 30, 60):
+        replayed(messages[start : start + 30], pipeline=pipeline)
+        log.append(list(state.take_delta()))
+    return state, log
+
+
+def restore(log):
+    values = [value for frame in log for value in frame]
+    follower = Follower()
+    follower.feed(MemoryRecord(Partition("s", 0), n, None, v, (), 0) for n, v in enumerate(values))
+    return follower.restored("s")
+
+
+def test_deltas_and_snapshots_both_give_the_state(written):
+    state, log = written
+    expected = list(state.snapshot())
+    assert len(state.waiting) == 10
+    for variant in (log, [expected], [log[-1], expected], [*log, expected]):
+        assert list(restore(variant).snapshot()) == expected
+
+
+def flip(value, position):
+    return value[:position] + bytes([value[position] ^ 2]) + value[position + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda log: log.pop(2), "commit 3 follows commit 1"),
+        (lambda log: log.insert(2, log[2]), "commit 2 follows commit 2"),
+        (lambda log: log[2].pop(1), "chunk 1 of a frame is missing"),
+        (lambda log: log[2].pop(0), "chunk 0 of a frame is missing"),
+        (lambda log: log[3].pop(), "ends inside a commit"),
+        (lambda log: log.append([flip(log[1][0], 100)]), "checksum is wrong"),
+        (lambda log: log.append([flip(log[1][0], 4)]), "format 3.*Upgrade"),
+        (lambda log: log.append([b"hello"]), "did not write this record"),
+        (lambda log: log.pop(0), "no whole snapshot"),
+    ],
+)
+def test_damage_is_named(written, damage, message):
+    _, log = written
+    damage(log)
+    with pytest.raises(Fatal, match=message):
+        restore(log)
