@@ -19,7 +19,7 @@ from stream_svm.log.settings import DEFAULTS
 _NAME = "failover"
 _SNAPSHOT_BYTES = 50e6
 _RATE = 2000
-_TAGS, _ROWS_A_STEP = 10, 5000
+_TAGS, _ROWS_A_STEP, _MOST_STEPS = 10, 2500, 200
 _SESSION_SECONDS = int(DEFAULTS["session.timeout.ms"]) / 1000
 _SIGNALS = {"SIGTERM": (signal.SIGTERM, 2), "kill -9": (signal.SIGKILL, _SESSION_SECONDS + 2)}
 
@@ -37,16 +37,16 @@ def run(setting: Setting) -> str:
             daemons.append(stack.enter_context(daemon))
             return daemon.ready()
 
-        active = start()
-        rows, size = _grow(setting, source, active)
-        with _loaded(cluster, source.topic, rows) as ids:
+        active, ids = start(), count()
+        rows, size = _grow(setting, source, active, ids)
+        with _loaded(cluster, source.topic, (_message(id, id % rows) for id in ids)):
             for label in list(_SIGNALS) * setting.repeats:
                 standby = start()
                 time.sleep(2)
                 pauses[label].append(_pause(cluster, active, standby, _SIGNALS[label][0]))
                 progress(f"{label}: {pauses[label][-1]:.2f} s")
                 active = standby
-        source.feed(active, [_message(last := next(ids), rows)])
+        source.feed(active, [_message(last := next(ids), 0)])
         _check_once_each(cluster, daemons, last + 1)
     title = f"Failover, with a snapshot of {number(size / 1e6)} MB, at {_RATE:,} messages a second"
     head = ["Signal", "Seconds to the standby's first committed prediction", "Target"]
@@ -54,34 +54,39 @@ def run(setting: Setting) -> str:
     return table(title, head, lines)
 
 
-def _message(id: int, rows: int) -> Message:
-    """Each of the first `rows` brings new features, and later ones use those again."""
-    tags = b",".join(b'"t%d-%d"' % (id % rows, n) for n in range(_TAGS))
-    return example(id, b'{"x":%d,"tags":[%b]}' % (id % 7, tags), int(id % 7 > 3))
+def _message(id: int, row: int) -> Message:
+    """Each row has features of its own."""
+    tags = b",".join(b'"t%d-%d"' % (row, n) for n in range(_TAGS))
+    return example(id, b'{"x":%d,"tags":[%b]}' % (row % 7, tags), int(row % 7 > 3))
 
 
-def _grow(setting: Setting, source: Input, daemon: Daemon) -> tuple[int, int]:
-    """Feeds new features until a large snapshot has been written. Returns the rows and its size."""
-    rows = size = 0
-    while size < setting.sized(_SNAPSHOT_BYTES):
-        if rows * _TAGS > 3_000_000:
-            raise Failed(f"The snapshot stopped growing at {size:,} bytes.")
+def _grow(setting: Setting, source: Input, daemon: Daemon, ids: Iterator[int]) -> tuple[int, int]:
+    """Feeds a model until it writes a large enough snapshot. Returns its rows and that size.
+
+    Snapshots are far apart, so once the model should be large enough, it gets old rows again.
+    """
+    wanted = setting.sized(_SNAPSHOT_BYTES)
+    rows, row_bytes = 0, 0.0
+    for _ in range(_MOST_STEPS):
+        if rows * row_bytes < 1.05 * wanted:
+            rows += _ROWS_A_STEP
         start = setting.cluster.span(f"{_NAME}.state")[1]
-        ids = range(rows, rows := rows + _ROWS_A_STEP)
-        source.feed(daemon, (_message(id, rows) for id in ids))
-        size = max(size, last_snapshot(frames(setting.cluster, _NAME, start)))
-    return rows, size
+        source.feed(daemon, (_message(next(ids), row) for row in range(rows - _ROWS_A_STEP, rows)))
+        if size := last_snapshot(frames(setting.cluster, _NAME, start)):
+            if size >= wanted:
+                return rows, size
+            row_bytes = size / rows
+    raise Failed(f"No snapshot reached {wanted:,} bytes.")
 
 
 @contextmanager
-def _loaded(cluster: Cluster, topic: str, rows: int) -> Iterator[Iterator[int]]:
-    """Sends steadily in the background. Afterwards, what it yields holds the ids not yet sent."""
-    ids, stop = count(rows), threading.Event()
-    pacer = cluster.paced(topic, (_message(id, rows) for id in ids), _RATE)
+def _loaded(cluster: Cluster, topic: str, messages: Iterator[Message]) -> Iterator[None]:
+    """Sends steadily in the background."""
+    stop, pacer = threading.Event(), cluster.paced(topic, messages, _RATE)
     sender = threading.Thread(target=pacer.run, args=[stop.is_set])
     sender.start()
     try:
-        yield ids
+        yield
     finally:
         stop.set()
         sender.join()
