@@ -11,7 +11,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 class Prediction(msgspec.Struct, gc=False):
     id: str | int | None
-    prediction: int | str
+    prediction: int | str | None
     score: float
     probability: float
     step: int
@@ -30,7 +30,7 @@ class Predictions(NamedTuple):
 
     rows: Sequence[int]
     ids: Sequence[str | int | None]
-    predictions: Sequence[int | str]
+    predictions: Sequence[int | str | None]
     scores: Sequence[float]
     probabilities: Sequence[float]
     steps: Sequence[int]

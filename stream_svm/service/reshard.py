@@ -22,6 +22,7 @@ def reshard(log: Log, names: Names, shards: int) -> ShardState:
     """Returns the new shard 0. If it is cut short, the old shards stand, and it can be rerun."""
     _require_stopped(log, names)
     count = read_state(log, names).head.shards
+    prepare_state_topics(log, names, shards)  # First, so that the writers see new partitions.
     with ExitStack() as stack:
         writers = [
             stack.enter_context(closing(log.writer(names.transactional_id(n))))
@@ -33,7 +34,6 @@ def reshard(log: Log, names: Names, shards: int) -> ShardState:
             for state in old:
                 _merge_the_rest(log, names, state)
         new = _divide(old, shards)
-        prepare_state_topics(log, names, shards)
         _require_stopped(log, names)
         write_shards(log, names, writers[0], new)
     return new[0]

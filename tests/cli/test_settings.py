@@ -85,7 +85,7 @@ def test_help_imports_nothing_heavy():
 def test_the_manual_lists_every_option_and_metric():
     commands = [*main.commands.values(), *main.commands["model"].commands.values()]
     flags = {flag for command in commands for option in command.params for flag in option.opts}
-    manual = set(re.findall(r"--[\w-]+", (DOCS / "options.md").read_text()))
+    manual = set(re.findall(r"--\w[\w-]*", (DOCS / "options.md").read_text()))
     assert {flag for flag in flags if flag.startswith("--")} == manual - {"--help", "--version"}
 
     families = Metrics("name", "client").registry.collect()

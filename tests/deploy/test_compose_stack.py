@@ -200,6 +200,7 @@ def test_the_dashboard_adds_up_shards_and_standbys(stack):
     assert drawn(stack, "Processes", "sharded") == two
     learned = 'sum(stream_svm_examples_total{model="sharded"})'
     until(lambda: query(stack, learned) == [SHARDED_ROWS], 30)
+    until(lambda: drawn(stack, "Model size", "sharded")["step"] == SHARDED_ROWS, 30)
     for model in ("phishing", "sharded"):
         losses = drawn(stack, "Hinge and 0-1 loss", model)
         assert 0 < losses["0-1 loss"] < min(losses["hinge loss"], losses["majority baseline"])

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint install bench
+
+demo: .venv/.product
+	.venv/bin/stream-svm demo $(ARGS)
+
+# Compiling the kernel first saves every worker from doing so.
+test: .venv/.dev
+	echo '{"features": {"x": 1}, "label": 1}' | .venv/bin/stream-svm replay - > /dev/null
+	.venv/bin/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+lint: .venv/.dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+install: .venv/.product
+
+bench: .venv/.bench
+	.venv/bin/python -m benchmarks.speed $(ARGS)
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml constraints.txt | .venv/bin/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | .venv/bin/python
+	$(INSTALL) '.[dev]'
+	touch $@
+
+.venv/.bench: pyproject.toml constraints.txt | .venv/bin/python
+	$(INSTALL) '.[dev,bench]'
+	touch $@

@@ -1,0 +1,94 @@
+"""The daemon with other people's schemas, and on a cluster that wants a password."""
+
+from contextlib import closing
+
+import pytest
+
+from stream_svm.log.connect import connect
+from tests.support import streams
+from tests.support.daemon import Process, cli
+from tests.support.kafka import eventually
+from tests.support.kafka_secure import PASSWORD
+from tests.support.offline import replayed
+from tests.support.registry import StandInRegistry
+from tests.support.topics import dead_letters, published, send
+
+STREAM = list(streams.examples(200))
+FLAT = [{"id": e["id"], **e["features"], "label": e["label"]} for e in STREAM]
+TYPES = {"id": "string", "x": "double", "amount": "double", "country": "string", "note": "string"}
+SCHEMA = {
+    "type": "record",
+    "name": "Example",
+    "fields": [{"name": name, "type": kind} for name, kind in (TYPES | {"label": "int"}).items()],
+}
+
+
+def assert_the_usual_scores(log, name):
+    expected = [(p["id"], p["score"]) for p in replayed(STREAM).predictions]
+    assert [(p["id"], p["score"]) for p in published(log, name)] == expected
+
+
+def test_flat_json_and_avro_score_alike_and_a_dead_registry_is_waited_for(log, name, events, start):
+    with StandInRegistry() as registry:
+        avro = registry.avro(SCHEMA)
+        send(log, events, [*FLAT[:100], *map(avro, FLAT[100:])])
+        registry.failure = 503
+        daemon = start("--input", events, "--features-field", ".", "--schema-registry", registry.url)
+        eventually(lambda: "registry" in daemon.request("/readyz")[1].lower(), 120)
+        registry.failure = None
+        daemon.wait_for("examples_total", 200)
+    assert_the_usual_scores(log, name)
+    assert (dead_letters(log, name), daemon.metric("restores_total")) == ([], 1)
+
+
+def test_a_debezium_envelope_scores_alike(log, name, events, start):
+    changes = [{"payload": {"before": None, "after": row, "op": "c"}} for row in FLAT]
+    delete = {"payload": {"before": FLAT[0], "after": None, "op": "d"}}
+    send(log, events, [*changes[:50], delete, None, *changes[50:]])
+    paths = {"features": "payload.after", "id": "payload.after.id", "label": "payload.after.label"}
+    daemon = start("--input", events, *(f"--{part}-field={path}" for part, path in paths.items()))
+    daemon.wait_for("examples_total", 200)
+    assert_the_usual_scores(log, name)
+    assert daemon.metric("skipped_total") == 2
+
+
+def test_a_produced_csv_scores_alike(broker, log, name, run, tmp_path):
+    rows = [FLAT[0].keys(), *(row.values() for row in FLAT)]
+    text = "".join(",".join(map(str, row)) + "\n" for row in rows)
+    (tmp_path / "in.csv").write_text(text, encoding="utf-8")
+    cli("produce", tmp_path / "in.csv", "--bootstrap-servers", broker.address, "--topic", name)
+    run(name).wait_for("examples_total", 200)
+    assert_the_usual_scores(log, name)
+
+
+@pytest.mark.parametrize("client", ["librdkafka", "kafka-python"])
+def test_every_command_works_over_tls_with_only_the_documented_rights(
+    client, secure_broker, name, tmp_path
+):
+    secure_broker.add_user(name)
+    secure_broker.allow(
+        name,
+        ("TOPIC", name, "READ", "WRITE", "CREATE"),
+        ("TOPIC", f"{name}.*", "READ", "WRITE", "DESCRIBE_CONFIGS", "DELETE", "CREATE"),
+        ("GROUP", name, "READ"),
+        ("TRANSACTIONAL_ID", f"{name}-*", "WRITE"),
+    )
+    settings = tmp_path / "client.properties"
+    settings.write_text("".join(f"{k}={v}\n" for k, v in secure_broker.sasl(name).items()))
+    kafka = ["--bootstrap-servers", secure_broker.address, "--kafka-config", settings]
+    kafka += ["--client", client]
+    arguments = [*kafka, "--name", name, "--input", name, "--log-level", "debug"]
+
+    cli("produce", streams.write_jsonl(tmp_path / "in.jsonl", STREAM), *kafka, "--topic", name)
+    with Process(*arguments) as daemon:
+        daemon.wait_for("examples_total", 200)
+        cli("model", "rollback", *kafka, "--name", name, "--to-step", 200)
+        daemon.stop()
+        assert PASSWORD not in daemon.logs
+    with closing(connect(secure_broker.open_address, client, {})) as log:
+        assert_the_usual_scores(log, name)
+
+    wrong = ["--kafka", "sasl.password=open-sesame", "--http", "127.0.0.1:0"]
+    refusal = cli("run", *arguments, *wrong, status=1).stderr
+    assert "password" in refusal
+    assert "open-sesame" not in refusal
