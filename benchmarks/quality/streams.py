@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import zlib
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
@@ -61,8 +62,14 @@ def in_folder(folder: Path, leave_out: Iterable[str]) -> Iterator[Stream]:
     for path in sorted([*folder.glob("*.jsonl"), *folder.glob("*.jsonl.gz")]):
         name = path.name.removesuffix(".gz").removesuffix(".jsonl")
         if name not in leave_out:
-            content = path.read_bytes()
-            yield Stream(name, gzip.decompress(content) if path.suffix == ".gz" else content)
+            yield Stream(name, _read(path))
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    except (OSError, EOFError, zlib.error) as error:
+        raise UnusableStream(f"{path}: {error}") from error
 
 
 def from_river(leave_out: Iterable[str]) -> Iterator[Stream]:
