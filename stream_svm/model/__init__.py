@@ -1,6 +1,7 @@
 """The linear SVM. It knows nothing of Kafka, JSON messages or Prometheus.
 
 Start with losses.py (the hinge loss), pegasos.py (the step) and kernel.py (the loop).
+The default learner is lanes.py and mixture.py, on the features of features/terms.py.
 """
 
 from stream_svm.model.batches import (

@@ -6,9 +6,12 @@ last started are part of the model's state, so a restored model rebuilds it exac
 
 from collections.abc import Iterable
 
+import numpy as np
+
 # The compiled core of river.drift.ADWIN. That module imports SciPy, which takes over a second.
 from river._river_rust.drift import AdaptiveWindowing
 
+from stream_svm.model.features.wire import Bytes
 from stream_svm.model.state import DRIFT_BLOCKS, State
 
 BLOCK = 32
@@ -18,6 +21,13 @@ DELTA = 0.0001
 UNIT = 2.0
 """ADWIN's threshold has a term that assumes values of about 0 to 1, and that would hide a burst
 of errors in a block's mean. So a block's value is its errors over this, not over BLOCK."""
+
+
+def _has_risen(blocks: Bytes) -> bool:
+    """ADWIN does not say which way a change went. Judge by the split that shows it most clearly."""
+    before = np.arange(1, len(blocks))
+    shortfall = np.cumsum(blocks.mean() - blocks)[:-1] / np.sqrt(before * before[::-1])
+    return bool(shortfall.max() > -shortfall.min())
 
 
 class DriftDetector:
@@ -40,8 +50,6 @@ class DriftDetector:
             state.blocks[held] = errors
             held += 1
             if self._window.update(errors / UNIT):
-                # ADWIN has dropped the blocks from before the change.
-                after = self._window.get_total() / self._window.get_width()
-                state.totals["drift_events"] += after > state.blocks[:held].mean() / UNIT
+                state.totals["drift_events"] += _has_risen(state.blocks[:held])
                 held, self._window = 0, None
         state.totals["blocks"] = held

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_svm.model import lanes, pegasos
+from stream_svm.model import lanes, pegasos, vectors
 from stream_svm.model.batches import Floats, Ints
 from stream_svm.model.compiled import compiled, entry_point
 from stream_svm.model.features.rows import UNKNOWN, add_row, find_row
@@ -29,6 +29,7 @@ from stream_svm.model.features.wire import Bytes
 from stream_svm.model.image import FORMAT, Versioned
 from stream_svm.model.state import BIAS_ROW, CORE, ENTRY, MOMENTS, NAME_CHUNK, State, U, V
 from stream_svm.model.store import Store, resized
+from stream_svm.model.vectors import Vector, load
 
 SATURATION = 0.3
 OWN_SHARE = 0.01
@@ -111,7 +112,7 @@ class Exchange:
         self._evidence = float(core["clock"][0])
         if not core["step"][0]:
             return None
-        marked = np.flatnonzero((state.stepped | state.measured)[1:]) + 1
+        marked = np.flatnonzero((state.added | state.stepped | state.measured)[1:]) + 1
         counts = state.moments["count"][marked] - base.counts[marked]
         ours = (state.hits[marked] > 0) | (counts > 0)
         rows, counts = np.r_[BIAS_ROW, marked[ours]], np.r_[0, counts[ours]]
@@ -232,16 +233,28 @@ def _merge_steps(state: State, table: Records, base: _Base, steps: _Steps, share
         state.stepped[row] = True
         state.effort[row] += steps.effort[i]
         base.effort[row] += steps.effort[i]
+        age = steps.ages[int(row == BIAS_ROW)]
         for theirs, output in enumerate(steps.outputs):
-            for learner in range(table.shape[3] if output >= 0 else 0):
-                saturation = steps.crowding[i] * steps.pace[learner]
-                gap = steps.values[i, theirs, learner] - table[row, output, V, learner]
-                move = (steps.changes[i, theirs, learner] + saturation * share * gap) / (
-                    1 + saturation
-                )
-                table[row, output, V, learner] += move
-                table[row, output, U, learner] += move * steps.ages[int(row == BIAS_ROW), learner]
-                base.values[row, output, learner] += move
+            if output < 0:
+                continue
+            v, u, known = table[row, output, V], table[row, output, U], base.values[row, output]
+            value, change = steps.values[i, theirs], steps.changes[i, theirs]
+            if state.settings[0].lam:
+                saturation = steps.crowding[i] * steps.pace[0]
+                move = _move(change[0], value[0] - v[0], saturation, share)
+                v[0], u[0], known[0] = v[0] + move, u[0] + move * age[0], known[0] + move
+            else:
+                saturations = steps.crowding[i] * load(steps.pace)
+                moves = _move(load(change), load(value) - load(v), saturations, share)
+                vectors.store(v, load(v) + moves)
+                vectors.store(u, load(u) + moves * load(age))
+                vectors.store(known, load(known) + moves)
+
+
+@compiled
+def _move(change: Vector, gap: Vector, saturation: Vector, share: float) -> Vector:
+    """The rule at the top of this file, for one learner or for a vector of them."""
+    return (change + saturation * share * gap) / (1.0 + saturation)
 
 
 @entry_point

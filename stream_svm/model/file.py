@@ -2,7 +2,8 @@
 
 A plain model also has `weights` by feature name and `bias`, so that any language can score it
 with a dot product. A multiclass one has a pair for each class, keyed by the class's name.
-They are written for other programs: loading reads `state` alone.
+They are written for other programs: loading reads `state` alone. Features that came after
+`--max-features` was reached have no name, so they are in `state` only.
 """
 
 import os

@@ -110,8 +110,7 @@ class Model:
             memos=recall.memos,
             block_errors=np.full(n, NO_BLOCK, np.uint8),
         )
-        if not n == len(batch.labels) == len(batch.weights):
-            raise ValueError("the columns of a batch must be equally long")
+        self._check(batch)
         scores = Scores(np.empty(n, np.int64), np.empty(n), np.empty(n), np.empty(n, np.int64))
         done = 0
         while True:
@@ -122,6 +121,18 @@ class Model:
             self._store.make_room(rows, name_chunks)
         self._drift.update(state, batch.block_errors[batch.block_errors != NO_BLOCK].tolist())
         return scores, rows
+
+    def _check(self, batch: kernel.Batch) -> None:
+        """The kernel checks no index, so a caller's slip must be caught here."""
+        n = len(batch.starts)
+        if not n == len(batch.labels) == len(batch.weights) or len(batch.sources) not in (0, n):
+            raise ValueError("the columns of a batch must be equally long")
+        if n and not UNLABELLED <= batch.labels.min() <= batch.labels.max() < len(
+            self._classes.names
+        ):
+            raise ValueError("labels must be class numbers from number_labels")
+        if len(batch.sources) and (len(batch.memos) < n or batch.memos.shape[1] < self.memo_width):
+            raise ValueError("memos need a row for each example, memo_width wide")
 
     def explain(self, packed: Packed, i: int) -> tuple[dict[str, float], float]:
         """Example i's contributions by feature name, and the bias. They sum to its score."""

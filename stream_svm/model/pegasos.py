@@ -5,8 +5,9 @@ Step t has size η = 1/(λ(t + t₀)), with t₀ = 1/λ so that the first is abo
     w ← (1 - ηλ)w,  and if the margin is below 1,  w ← w + ηyx  and  b ← b + ηy.
 
 The shrinking telescopes to w = η·v, where v is the sum of the steps' yx. So only v is stored,
-and a step costs the example's non-zeros. A step is shortened so as not to pass margin 1 (it is
-the hinge's proximal step), which keeps the free bias and a wild value from being thrown far.
+and a step costs the example's non-zeros. A step is shortened so that it moves the margin neither
+past 1 nor by more than 1, and is then multiplied by the example's weight. That keeps the early
+steps and wild values from throwing w or the free bias far, and it stops mattering as η falls.
 
 What is served and saved is the average of the iterates, with iterate t weighted by 1/η. That is
 (t·v - u) / Σ(1/η), where u sums each change of v times the number of steps before it.
@@ -33,9 +34,8 @@ def step(state: State, work: Work, size: int, label: int, weight: float) -> None
     square = 1.0
     for i in range(size):
         square += work.terms[i].value ** 2
-    state.pace[0] += min(weight * eta * square, 1.0)
-    outputs = (up != NO_CLASS) + (down != NO_CLASS)
-    length = min(weight, hinge_loss(margin) / (eta * square * outputs))
+    length = weight * min(1.0, min(hinge_loss(margin), 1.0) / (eta * square))
+    state.pace[0] += min(length * eta * square, 1.0)
     for output, y in ((up, length), (down, -length)):
         if output == NO_CLASS:
             continue

@@ -1,5 +1,7 @@
 """Owns a model's arrays: grows them, and copies them or their changed rows to and from bytes."""
 
+import math
+
 import numpy as np
 from msgspec import Struct
 
@@ -20,6 +22,7 @@ from stream_svm.model.state import (
     State,
 )
 
+_CACHE_LINE = 64
 _BY_ROW = (
     "entries",
     "moments",
@@ -41,8 +44,14 @@ class Arrays(Struct):
 
 
 def resized(array: Records, *shape: int) -> Records:
-    """A copy whose first axes are as long as `shape`, padded with zeros."""
-    larger = np.zeros(shape + array.shape[len(shape) :], array.dtype)
+    """A copy whose first axes are as long as `shape`, padded with zeros.
+
+    It starts on a cache line, so that a row of weights lies in one line and not two.
+    """
+    shape += array.shape[len(shape) :]
+    size = math.prod(shape) * array.itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    larger = np.ndarray(shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE)
     larger[tuple(map(slice, array.shape))] = array
     return larger
 

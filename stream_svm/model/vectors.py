@@ -2,6 +2,7 @@
 
 `+ - * /` and the functions here go element by element, and take a scalar for a vector of copies.
 They are exact IEEE operations in a fixed order, so any processor gives the same result.
+`copy_block` and `prefetch` are two more instructions that numba has no words for.
 """
 
 import operator
@@ -10,10 +11,12 @@ from typing import Any
 
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 Vector = Any
 WIDTH = 8
+BLOCK_BYTES = 32
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
@@ -38,8 +41,12 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     return _shuffle(builder, builder.insert_element(_DOUBLES(None), scalar, _INDEX(0)), [0] * WIDTH)
 
 
+def _data(context: Any, builder: Any, array: Any, kind: Any) -> Any:
+    return context.make_array(kind)(context, builder, array).data
+
+
 def _pointer(context: Any, builder: Any, array: Any, kind: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
+    data = _data(context, builder, array, kind)
     vector = ir.VectorType(context.get_data_type(kind.dtype), WIDTH)
     return builder.bitcast(data, vector.as_pointer())
 
@@ -64,6 +71,36 @@ def _store(_: Any, kind: Any, value_kind: Any) -> Any:
         builder.store(vector, _pointer(context, builder, arguments[0], kind), align=4)
 
     return types.none(kind, value_kind), build
+
+
+def _copy_block(_: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    """Copy BLOCK_BYTES bytes from source[start:] to target[at:] in one move."""
+    kinds = (target, at, source, start)
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        block = ir.VectorType(ir.IntType(8), BLOCK_BYTES).as_pointer()
+        target, source = (
+            builder.bitcast(builder.gep(_data(context, builder, array, kind), [at]), block)
+            for array, at, kind in zip(arguments[::2], arguments[1::2], kinds[::2], strict=True)
+        )
+        builder.store(builder.load(source, align=1), target, align=1)
+
+    return types.none(*kinds), build
+
+
+def _prefetch(_: Any, kind: Any, index: Any) -> Any:
+    """Start to bring array[index] into the processor's cache, and do not wait for it."""
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        array = context.make_array(kind)(context, builder, arguments[0])
+        row = context.cast(builder, arguments[1], index, types.intp)
+        offset = builder.mul(row, builder.extract_value(array.strides, 0))
+        address = cgutils.pointer_add(builder, array.data, offset, cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+        call = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(call, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.none(kind, index), build
 
 
 def _elementwise(instruction: Callable[[Any, Any, Any], Any]) -> Any:
@@ -106,6 +143,8 @@ def _define(symbol: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
 
 load = intrinsic(_load)
 store = intrinsic(_store)
+copy_block = intrinsic(_copy_block)
+prefetch = intrinsic(_prefetch)
 minimum = _elementwise(_pick("<"))
 maximum = _elementwise(_pick(">"))
 above = _elementwise(_indicator(">"))

@@ -7,11 +7,13 @@ ones are hashed into a fixed set of shared rows, so memory is bounded and they s
 import numpy as np
 
 from stream_svm.model.compiled import compiled, entry_point
-from stream_svm.model.features.tokens import scatter
+from stream_svm.model.features.tokens import Records, scatter
 from stream_svm.model.features.wire import Bytes
 from stream_svm.model.state import NAME_CHUNK, State
+from stream_svm.model.vectors import prefetch
 
 UNKNOWN = -1
+_ROWS_IN_CACHE = 1 << 13
 
 
 @compiled
@@ -35,6 +37,24 @@ def find_row(state: State, key: np.uint64) -> int:
     if state.core[0].rows < settings.named_rows:
         return UNKNOWN
     return int(settings.named_rows + scatter(key) % settings.shared_rows)
+
+
+@compiled
+def fetch_ahead(state: State, tokens: Records, size: int) -> None:
+    """In a model too large for the cache, wait for an example's rows together, not in turn."""
+    if len(state.entries) < _ROWS_IN_CACHE:
+        return
+    mask = len(state.slots) - 1
+    for i in range(size):
+        prefetch(state.slots, scatter(tokens[i].key) & mask)
+    for i in range(size):
+        row = state.slots[scatter(tokens[i].key) & mask]
+        prefetch(state.entries, row)
+        prefetch(state.weights, row)
+        prefetch(state.sums, row)
+        prefetch(state.effort, row)
+        prefetch(state.hits, row)
+        prefetch(state.stepped, row)
 
 
 @compiled

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from stream_svm.model.compiled import compiled
-from stream_svm.model.features.rows import UNKNOWN, add_row, find_row
+from stream_svm.model.features.rows import UNKNOWN, add_row, fetch_ahead, find_row
 from stream_svm.model.features.scaling import LARGEST, observe, presence
 from stream_svm.model.features.tokens import FULL, NUMBER, PAIR, Records, Tokens
 from stream_svm.model.state import State
@@ -55,6 +55,7 @@ def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bo
     score: a new row's weights are zero, and the statistics are updated last.
     """
     plain, clock = state.settings[0].lam > 0, state.core[0].clock
+    fetch_ahead(state, tokens.items, size)
     count = 0
     for i in range(size):
         token = tokens.items[i]
@@ -117,7 +118,8 @@ def _row(state: State, tokens: Tokens, i: int, key: np.uint64, kind: int, learni
     if row == UNKNOWN and learning:
         token = tokens.items[i]
         name = tokens.letters[token.start : token.start + token.length]
-        return add_row(state, key, kind, name, token.field_length)
+        row = add_row(state, key, kind, name, token.field_length)
+        state.hits[row] = 1  # Other shards hear of it even if it takes no step.
     return row
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
 from stream_svm.model.compiled import compiled
 from stream_svm.model.features.wire import Bytes
+from stream_svm.model.vectors import BLOCK_BYTES, copy_block
 
 Records = NDArray[Any]
 Name = tuple[np.uint64, int]
@@ -136,8 +137,10 @@ def emit(tokens: Tokens, count: int, name: Name, field_length: int, kind: int, v
     if kind != NUMBER and _is_repeat(tokens, count, key):
         return count
     start = tokens.items[count - 1].start + tokens.items[count - 1].length if count else 0
-    for i in range(length):
-        tokens.letters[np.uint64(start + i)] = tokens.path[i]
+    copied = 0
+    while copied < length:
+        copy_block(tokens.letters, start + copied, tokens.path, copied)
+        copied += BLOCK_BYTES
     token.key, token.value, token.kind = key, value, kind
     token.start, token.length, token.field_length = start, length, field_length
     return count + 1
