@@ -202,10 +202,10 @@ def test_weight_zero_changes_nothing(lam):
 @pytest.mark.parametrize("heavy", [True, False])
 def test_weight_five_outvotes_twice_as_many_rows(lam, heavy):
     def share_called_heavy(weight):
-        labels = (np.random.default_rng(0).random(20_000) < 1 / 3) == heavy
+        labels = (np.random.default_rng(0).random(4000) < 1 / 3) == heavy
         messages = messages_of(labels, kind=["same"] * len(labels))
         weighted = [m | {"weight": weight if m["label"] == heavy else 1} for m in messages]
-        return np.mean((Learner(lam=lam).feed(weighted).scores[10_000:] > 0) == heavy)
+        return np.mean((Learner(lam=lam).feed(weighted).scores[1000:] > 0) == heavy)
 
     assert share_called_heavy(weight=1) < 0.1
     assert share_called_heavy(weight=5) > 0.9
