@@ -45,6 +45,7 @@ spec:
             limits: {memory: 64Mi}
           volumeMounts:
             - {name: kernel, mountPath: /kernel}
+      terminationGracePeriodSeconds: 60  # In an outage, a commit under way takes 30 s to give up.
       containers:
         - name: stream-svm
           image: stream-svm:0.1.0

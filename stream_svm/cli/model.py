@@ -10,7 +10,7 @@ import click
 
 from stream_svm.cli import kinds, options
 from stream_svm.cli.config import together
-from stream_svm.cli.process import printable, start_logging
+from stream_svm.cli.process import interrupt_on_sigterm, printable, start_logging
 from stream_svm.errors import Fatal
 
 _STRONGEST_FEATURES = 20
@@ -23,6 +23,7 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.
 @click.group()
 def model() -> None:
     """Look at, save, rewind and reshard a model."""
+    interrupt_on_sigterm()
     start_logging()
 
 

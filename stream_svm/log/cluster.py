@@ -64,6 +64,11 @@ class ClusterLog(Log):
         raise Unavailable(f"the partitions of topic {name} have no leaders yet")
 
 
+def batch_bytes(limit: int) -> int:
+    """The clients' batch size is a target that framing may exceed, so it stays under the limit."""
+    return min(BATCH_BYTES, limit * 9 // 10)
+
+
 def within(seconds: float, call: Callable[[], object]) -> None:
     """Raises TimeoutError if `call` takes longer, and leaves it to finish in the background."""
     outcome: Future[object] = Future()

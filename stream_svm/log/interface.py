@@ -71,7 +71,7 @@ class Reader(Protocol):
         """
 
     def positions(self) -> Mapping[Partition, int]:
-        """The next offset of each partition: past all that was polled, and any markers seen since."""
+        """Each partition's next offset: past all that was polled, and any markers after it."""
 
     def close(self) -> None: ...
 
@@ -122,7 +122,15 @@ class Log(Protocol):
 
     def reader(self, positions: Mapping[Partition, int]) -> Reader: ...
 
-    def writer(self, transactional_id: str | None = None, group: str | None = None) -> Writer:
-        """With an id, it first fences the id's earlier writer and settles its transaction."""
+    def writer(
+        self,
+        transactional_id: str | None = None,
+        group: str | None = None,
+        batch_limit: int = MAX_RECORD_BYTES,
+    ) -> Writer:
+        """With an id, it first fences the id's earlier writer and settles its transaction.
+
+        `batch_limit` is the least `max.message.bytes` of its topics, which bounds a whole batch.
+        """
 
     def close(self) -> None: ...

@@ -94,7 +94,10 @@ class MemoryLog:
         return MemoryReader(self, positions)
 
     def writer(
-        self, transactional_id: str | None = None, group: str | None = None
+        self,
+        transactional_id: str | None = None,
+        group: str | None = None,
+        batch_limit: int = MAX_RECORD_BYTES,
     ) -> "MemoryWriter":
         return MemoryWriter(self, transactional_id, group)
 

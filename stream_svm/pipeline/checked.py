@@ -35,15 +35,15 @@ def check(messages: Messages, model: Model, late_labels: bool) -> Checked:
     packed = model.pack(messages.features)
     faults = packed.faults | _lone_label_faults(messages, late_labels)
 
-    raw_labels = list(messages.labels)
-    for i in faults:
-        raw_labels[i] = None  # An unusable message must not add a class.
+    raw_labels = messages.labels
+    if faults:  # An unusable message must not add a class.
+        raw_labels = [None if i in faults else label for i, label in enumerate(raw_labels)]
     labels, label_faults = model.number_labels(raw_labels)
     faults |= label_faults
 
     unweighted = messages.weights.count(None) == count
     weights = np.full(count, np.nan) if unweighted else np.array(messages.weights, np.float64)
-    usable = np.delete(np.arange(count), list(faults))
+    usable = np.delete(np.arange(count), list(faults)) if faults else np.arange(count)
     by_record = {messages.rows[i]: fault for i, fault in faults.items()}
     return Checked(messages, packed, labels, weights, usable, messages.faults | by_record)
 

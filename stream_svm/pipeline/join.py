@@ -23,7 +23,7 @@ _LABEL = Struct(STAMP.format + "dq")
 class Stamps(NamedTuple):
     """The record time, in milliseconds, and the input partition of each record."""
 
-    times: Sequence[int]
+    times: Sequence[int] | Ints
     partitions: Sequence[int]
 
 
@@ -53,7 +53,7 @@ class Join:
         messages = self.batch.messages
         for i in self.batch.usable.tolist():
             id, record = messages.ids[i], messages.rows[i]
-            time, partition = stamps.times[record], stamps.partitions[record]
+            time, partition = int(stamps.times[record]), stamps.partitions[record]
             if messages.features[i] is None:
                 self._on_label(i, str(id), time, partition)
                 continue

@@ -44,7 +44,7 @@ class Pipeline:
             scored, scores = join.run(self.model, stamps)
         else:
             scored, packed = batch.usable, batch.packed
-            weights = np.nan_to_num(batch.weights[scored], nan=1.0)
+            weights = np.where(np.isnan(batch.weights), 1.0, batch.weights)[scored]
             examples = Examples(packed.data, packed.bounds[scored], batch.labels[scored], weights)
             scores = self.model.run(examples)
 

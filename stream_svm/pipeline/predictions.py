@@ -41,12 +41,12 @@ class Predictions(NamedTuple):
     def as_lines(self) -> bytes:
         return _encode_lines(self.objects())
 
-    def as_values(
+    def as_placed_lines(
         self, topics: Sequence[str], partitions: Sequence[int], offsets: Sequence[int]
-    ) -> list[bytes]:
-        """One JSON value each, given the columns of all the batch's records."""
+    ) -> bytes:
+        """The lines for a topic, given the columns of all the batch's records."""
         places = pick(topics, self.rows), pick(partitions, self.rows), pick(offsets, self.rows)
-        return _encode_lines(map(PlacedPrediction, *self[1:], *places)).split(b"\n")[:-1]
+        return _encode_lines(map(PlacedPrediction, *self[1:], *places))
 
 
 def pick(column: Sequence[T], rows: Sequence[int]) -> Sequence[T]:

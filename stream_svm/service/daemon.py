@@ -23,7 +23,8 @@ from stream_svm.state.shard_state import ShardState
 logger = logging.getLogger(__name__)
 
 STUCK_SECONDS = 60.0
-_NAP_SECONDS = 0.025
+_LAST_COMMIT_SECONDS = 10.0
+_NAP_SECONDS, _COMMIT_NAP_SECONDS = 0.025, 0.004
 _STRONGEST_FEATURES = 20
 
 
@@ -39,7 +40,7 @@ class Daemon:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.log, self.plan, self.metrics, self.clock = log, plan, metrics, clock
-        self.executor = executor or ThreadPoolExecutor(2 * plan.shards + 2, "commit")
+        self.executor = executor or ThreadPoolExecutor(4 * plan.shards + 2, "commit")
         self.seats: dict[int, Seat] = {}
         self.tails: dict[int, Tail] = {}
         self._membership: Membership | None = None
@@ -127,11 +128,13 @@ class Daemon:
 
     def _nap(self) -> float:
         waits = [seat.due - self.clock() for seat in self.seats.values() if seat.shard]
-        return max(0.002, min([_NAP_SECONDS, *waits]))
+        # A shard that is already due is waiting for its last commit, which may end at any moment.
+        return min([_NAP_SECONDS, *(wait if wait > 0 else _COMMIT_NAP_SECONDS for wait in waits)])
 
     def _release(self, numbers: set[int]) -> None:
+        deadline = self.clock() + _LAST_COMMIT_SECONDS
         for number in sorted(numbers):
-            self.seats.pop(number).release()
+            self.seats.pop(number).release(deadline)
 
     def _close_tails(self) -> None:
         while self.tails:
@@ -154,11 +157,8 @@ class Daemon:
             return self._survey.problem
         seats, tails = list(self.seats.values()), list(self.tails.values())
         for seat in seats:
-            shard = seat.shard
-            if not shard:
-                return seat.problem or f"Restoring shard {seat.number}."
-            if shard.problem:
-                return shard.problem
+            if problem := seat.problem():
+                return problem
         if not all(tail.caught_up for tail in tails):
             return "Reading the state, as a standby."
         return None if seats or tails else "Joining the consumer group."

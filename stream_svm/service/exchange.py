@@ -51,13 +51,15 @@ class Exchange:
         records = encode_frame(Kind.CHANGES, head.sequence + 1, [message])
         return [Outgoing(self._topic, records, partition=head.shard)]
 
-    def merge(self, records: Iterable[Record]) -> bool:
-        """Takes in what the other shards published. Returns whether the state changed."""
+    def receive(self, records: Iterable[Record]) -> None:
         for record in records:
             peer = record.partition()
             if part := self._assemblers[peer].add(decode_chunk(record), record):
                 changes = msgspec.msgpack.decode(part, type=Changes)
                 self._inboxes[peer].append((changes, record.offset() + 1))
+
+    def merge(self) -> bool:
+        """Takes in what has been received. Returns whether the state changed."""
         changed = False
         for peer, inbox in self._inboxes.items():
             while inbox and not self._premature(inbox[0][0]):

@@ -1,13 +1,14 @@
 """A shard's part in the history: shard 0 archives the model, and every shard obeys rollbacks."""
 
 import logging
+from collections.abc import Iterable
 
-from stream_svm.log.interface import Log, Outgoing
+from stream_svm.log.interface import Log, Outgoing, Record
 from stream_svm.model import Model
 from stream_svm.service.plan import Plan
 from stream_svm.state.archive import Archive, read_archives
 from stream_svm.state.frames import Assembler
-from stream_svm.state.reading import RECORDS_PER_POLL
+from stream_svm.state.reading import RECORDS_PER_POLL, read_to_end
 from stream_svm.state.shard_state import ShardState
 
 logger = logging.getLogger(__name__)
@@ -19,21 +20,34 @@ _FIRST_GAP_SECONDS = 2.0
 class History:
     def __init__(self, log: Log, plan: Plan, lineage: str, state: ShardState) -> None:
         self._log, self._plan, self._lineage, self._state = log, plan, lineage, state
-        rollbacks = plan.names.rollbacks
-        # A new rollback trims the earlier ones, which it makes moot.
-        self._reader = log.reader({rollbacks: max(state.head.epoch, log.span(rollbacks).start)})
         self._assembler = Assembler()
+        self._requested: tuple[Archive, int] | None = None
+        rollbacks = plan.names.rollbacks
+        span = log.span(rollbacks)
+        start = max(state.head.epoch, span.start)  # A new request trims those it makes moot.
+        if start + 1 < span.end:  # There is more than a commit marker.
+            for record in read_to_end(log, rollbacks, start):
+                self._receive([record])
+                start = record.offset() + 1
+        self._reader = log.reader({rollbacks: start})
 
-    def obey_rollbacks(self) -> int:
-        """Rewinds the model if asked to, and returns how many times."""
-        head, count = self._state.head, 0
-        for archive, offset in read_archives(self._reader.poll(RECORDS_PER_POLL), self._assembler):
+    def listen(self) -> None:
+        self._receive(self._reader.poll(RECORDS_PER_POLL))
+
+    def _receive(self, records: Iterable[Record]) -> None:
+        for archive, offset in read_archives(records, self._assembler):
             if archive.lineage == self._lineage:
-                self._state.model.rewind(Model.from_snapshot(archive.model))
-                head.epoch, head.archived_step, head.archived_at = offset, -1, 0.0
-                logger.info("Shard %d rolled back to step %d.", head.shard, archive.step)
-                count += 1
-        return count
+                self._requested = archive, offset
+
+    def obey_rollback(self) -> bool:
+        """Rewinds the model if that has been asked for."""
+        if self._requested is None:
+            return False
+        head, (archive, offset), self._requested = self._state.head, self._requested, None
+        self._state.model.rewind(Model.from_snapshot(archive.model))
+        head.epoch, head.archived_step, head.archived_at = offset, -1, 0.0
+        logger.info("Shard %d rolled back to step %d.", head.shard, archive.step)
+        return True
 
     def archive_if_due(self, now: float) -> list[Outgoing]:
         head, model, plan = self._state.head, self._state.model, self._plan

@@ -1,13 +1,15 @@
 """Reads a shard's input partitions."""
 
 import time
-from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, chain
 
-from stream_svm.log.interface import Log, Partition, Record
+import numpy as np
+
+from stream_svm.log.interface import Log, Partition, Reader, Record
+from stream_svm.model.batches import Ints
 from stream_svm.state.shard_state import Position
 
+NO_TIMES: Ints = np.zeros(0, np.int64)
 _WAIT_FOR_SLOW_TOPIC_SECONDS = 1.0
 
 
@@ -16,17 +18,20 @@ class _Source:
 
     def __init__(self, log: Log, topic: str, offsets: Mapping[int, int]) -> None:
         self.reader = log.reader({Partition(topic, n): offset for n, offset in offsets.items()})
-        self.queue: list[Record] = []
-        self.times: list[int] = []
+        self.queue: Sequence[Record] = []
+        self.times = NO_TIMES
         self.reached: dict[int, int] = {}
         """The time of each partition's last fetched record."""
         self.heard = time.monotonic()
+        self._lone = next(iter(offsets)) if len(offsets) == 1 else None
 
     def refill(self, limit: int) -> None:
         if not self.queue:
-            self.queue = list(self.reader.poll(limit))
+            self.queue = self.reader.poll(limit)
             self.times = record_times(self.queue)
-            self.reached.update(zip([r.partition() for r in self.queue], self.times, strict=True))
+            telling = slice(None) if self._lone is None else slice(-1, None)
+            partitions = [record.partition() for record in self.queue[telling]]
+            self.reached.update(zip(partitions, self.times[telling].tolist(), strict=True))
         if self.queue or not self.behind():
             self.heard = time.monotonic()
 
@@ -36,16 +41,16 @@ class _Source:
     def horizon(self) -> float:
         """Other topics may be read up to this time without overtaking this one."""
         if self.queue:
-            return max(self.times)
+            return int(self.times.max())
         patient = time.monotonic() - self.heard < _WAIT_FOR_SLOW_TOPIC_SECONDS
         return -1 if self.behind() and patient else float("inf")
 
-    def take_until(self, horizon: float) -> list[tuple[int, int, Record]]:
-        """Records with the time they sort by, which never falls, and their own time."""
-        ranks = list(accumulate(self.times, max))
-        count = bisect_right(ranks, horizon)
-        taken = list(zip(ranks[:count], self.times, self.queue, strict=False))
-        del self.queue[:count], self.times[:count]
+    def take_until(self, horizon: float) -> tuple[Sequence[Record], Ints, Ints]:
+        """Records, their times, and the times they sort by, which never fall."""
+        ranks = np.maximum.accumulate(self.times)
+        count = int(np.count_nonzero(ranks <= horizon))
+        taken = self.queue[:count], self.times[:count], ranks[:count]
+        self.queue, self.times = self.queue[count:], self.times[count:]
         return taken
 
 
@@ -62,10 +67,14 @@ class Inputs:
         """Whether a poll would hand on records that are already here."""
         return any(s.queue for s in self._sources) and all(s.horizon() >= 0 for s in self._sources)
 
-    def poll(self, limit: int) -> Sequence[Record]:
-        return list(chain.from_iterable(source.reader.poll(limit) for source in self._sources))
+    @property
+    def caught_up(self) -> bool:
+        return not any(source.queue or source.behind() for source in self._sources)
 
-    def poll_by_time(self, limit: int) -> tuple[Sequence[Record], Sequence[int]]:
+    def poll(self, limit: int) -> Sequence[Record]:
+        return _joined([source.reader.poll(limit) for source in self._sources])
+
+    def poll_by_time(self, limit: int) -> tuple[Sequence[Record], Ints]:
         """Records and their times, with the topics merged in time order.
 
         A backlog is thus read as it would have been live: events do not pile up while their
@@ -74,9 +83,12 @@ class Inputs:
         for source in self._sources:
             source.refill(limit)
         horizon = min((source.horizon() for source in self._sources), default=-1)
-        taken = list(chain.from_iterable(source.take_until(horizon) for source in self._sources))
-        taken.sort(key=lambda item: item[0])
-        return [item[2] for item in taken], [item[1] for item in taken]
+        taken = [source.take_until(horizon) for source in self._sources if source.queue]
+        if len(taken) < 2:
+            return taken[0][:2] if taken else ([], NO_TIMES)
+        parts, times, ranks = zip(*taken, strict=True)
+        records, order = _joined(parts), np.argsort(np.concatenate(ranks), kind="stable")
+        return [records[i] for i in order.tolist()], np.concatenate(times)[order]
 
     def clock(self) -> int:
         """The record time up to which every partition has been read.
@@ -84,27 +96,35 @@ class Inputs:
         A partition with nothing left to read does not hold it back; one with a backlog does.
         """
         unread = [s.reached.get(number, 0) for s in self._sources for number in s.behind()]
-        unread += [min(source.times) for source in self._sources if source.times]
+        unread += [int(source.times.min()) for source in self._sources if source.queue]
         latest = max((at for s in self._sources for at in s.reached.values()), default=0)
         return min(unread, default=latest)
 
-    def positions(self) -> dict[Partition, int]:
-        """The next offset of each partition that has no record fetched but not handed on."""
-        drained = (source.reader.positions() for source in self._sources if not source.queue)
-        return {partition: offset for found in drained for partition, offset in found.items()}
+    def positions(self, unhandled: Sequence[Record]) -> dict[Partition, int]:
+        """The first offset not yet dealt with, given what was handed on and is still to do."""
+        found = {p: at for source in self._sources for p, at in source.reader.positions().items()}
+        left = reversed(_joined([unhandled, *(source.queue for source in self._sources)]))
+        firsts = {(record.topic(), record.partition()): record.offset() for record in left}
+        return found | {Partition(*place): offset for place, offset in firsts.items()}
 
     def lag(self) -> int:
-        return sum(
-            len(source.queue) + sum(lag or 0 for lag in source.reader.lag().values())
-            for source in self._sources
-        )
+        return sum(len(source.queue) + total_lag(source.reader) for source in self._sources)
 
     def close(self) -> None:
         for source in self._sources:
             source.reader.close()
 
 
-def record_times(records: Sequence[Record]) -> list[int]:
+def total_lag(reader: Reader) -> int:
+    return sum(lag or 0 for lag in reader.lag().values())
+
+
+def _joined(parts: Sequence[Sequence[Record]]) -> Sequence[Record]:
+    return parts[0] if len(parts) == 1 else [record for part in parts for record in part]
+
+
+def record_times(records: Sequence[Record]) -> Ints:
     """A missing or future timestamp counts as now, so that it cannot expire other rows."""
     now = int(time.time() * 1000)
-    return [at if 0 <= (at := record.timestamp()[1]) <= now else now for record in records]
+    times = np.array([record.timestamp()[1] for record in records], np.int64)
+    return np.where((times < 0) | (times > now), now, times)

@@ -27,6 +27,7 @@ class _Owned:
     pending: int
     committed_at: float
     lag: int = 0
+    exchange_lag: int = 0
 
 
 _GAUGES: dict[str, tuple[str, Callable[[_Owned], float]]] = {
@@ -37,6 +38,7 @@ _GAUGES: dict[str, tuple[str, Callable[[_Owned], float]]] = {
     "model_features": ("Features that have a weight of their own.", lambda s: s.report.features),
     "pending_labels": ("Examples waiting for a label.", lambda s: s.pending),
     "consumer_lag": ("Input records not yet read.", lambda s: s.lag),
+    "exchange_lag": ("Other shards' changes not yet read.", lambda s: s.exchange_lag),
     "last_commit_timestamp_seconds": ("When the last commit ended.", lambda s: s.committed_at),
 }
 _RUNNING = {
@@ -121,7 +123,8 @@ class Metrics:
         self._commit_seconds.observe(seconds)
         if receipt.oldest_input:
             self._latency.observe(now - receipt.oldest_input)
-        self._owned[shard] = _Owned(receipt.after, receipt.pending, now, self._owned[shard].lag)
+        owned = self._owned[shard]
+        owned.report, owned.pending, owned.committed_at = receipt.after, receipt.pending, now
 
     def note_restore(self, state: ShardState, report: Report, last_writer: bytes) -> None:
         head = state.head
@@ -131,8 +134,8 @@ class Metrics:
         self._restores.inc()
         self._owned[head.shard] = _Owned(report, len(state.waiting.examples.rows), time.time())
 
-    def note_lag(self, shard: int, lag: int) -> None:
-        self._owned[shard].lag = lag
+    def note_lag(self, shard: int, lag: int, exchange_lag: int) -> None:
+        self._owned[shard].lag, self._owned[shard].exchange_lag = lag, exchange_lag
 
     def forget(self, shard: int) -> None:
         self._owned.pop(shard, None)

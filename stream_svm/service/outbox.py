@@ -1,6 +1,9 @@
 """The predictions and dead letters that wait for a shard's next commit."""
 
 from collections.abc import Sequence
+from itertools import chain
+
+from msgspec import msgpack
 
 from stream_svm.errors import Fault
 from stream_svm.log.interface import Headers, Outgoing, Record
@@ -14,8 +17,10 @@ _DEAD_LETTER_OVERHEAD = 8 * 1024
 class Outbox:
     def __init__(self, dead_letter_limit: int) -> None:
         self.dead_letter_limit = dead_letter_limit
-        self.keys: list[bytes | None] = []
-        self.predictions: list[bytes] = []
+        # One object for each batch. Thousands of small, long-lived ones would scatter the heap,
+        # and the cache misses would cost more than splitting these again does.
+        self.keys: list[bytes] = []
+        self.lines: list[bytes] = []
         self.dead_letters: list[tuple[bytes | None, bytes | None, Headers]] = []
         self.input_bytes = 0
         """The size of the records behind all this, which also bounds the state's delta."""
@@ -30,9 +35,9 @@ class Outbox:
         self.input_bytes += size
         self.oldest_input = min(time, self.oldest_input or time)
 
-    def add_predictions(self, keys: Sequence[bytes | None], values: Sequence[bytes]) -> None:
-        self.keys += keys
-        self.predictions += values
+    def add_predictions(self, keys: Sequence[bytes | None], lines: bytes) -> None:
+        self.keys.append(msgpack.encode(keys))
+        self.lines.append(lines)
 
     def add_dead_letter(self, record: Record, fault: Fault) -> None:
         key, value, detail = record.key(), record.value(), fault.detail[:_DETAIL_CHARACTERS]
@@ -51,7 +56,10 @@ class Outbox:
         self.dead_letters.append((key, value, encoded))
 
     def addressed_to(self, output: str, dead_letters: str) -> list[Outgoing]:
-        records = [Outgoing(output, self.predictions, self.keys)]
+        predictions = chain.from_iterable(lines.split(b"\n")[:-1] for lines in self.lines)
+        records = [
+            Outgoing(output, predictions, chain.from_iterable(map(msgpack.decode, self.keys)))
+        ]
         if self.dead_letters:
             keys, values, headers = zip(*self.dead_letters, strict=True)
             records.append(Outgoing(dead_letters, values, keys, headers))

@@ -62,7 +62,8 @@ def _merge_the_rest(log: Log, names: Names, state: ShardState) -> None:
     state.model.set_shards(state.head.shards)
     exchange = Exchange(names, state_topic(log, names).id, state)
     for partition, offset in exchange.positions().items():
-        exchange.merge(read_to_end(log, partition, offset))
+        exchange.receive(read_to_end(log, partition, offset))
+    exchange.merge()
 
 
 def _divide(old: list[ShardState], shards: int) -> list[ShardState]:

@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from contextlib import suppress
 
 from stream_svm.errors import Fenced, OffsetGone, Unavailable
 from stream_svm.log.interface import Log, Partition
@@ -16,6 +15,7 @@ from stream_svm.service.takeover import NotFounded, take_over
 
 logger = logging.getLogger(__name__)
 
+OVERDUE_SECONDS = 15.0
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.1, 5.0
 
 
@@ -38,13 +38,24 @@ class Seat:
         self.number, self.log, self.plan, self.metrics = number, log, plan, metrics
         self.executor, self.clock = executor, clock
         self.shard: Shard | None = None
-        self.problem: str | None = None
         self.due = 0.0
         """When to commit next, or to try the takeover again."""
+        self._failure: str | None = None
+        """Stands until input commits again. A restore alone proves nothing: it may fail anew."""
         self._backoff = _FIRST_BACKOFF_SECONDS
         self._cancelled = threading.Event()
         self._takeover: Future[tuple[Shard, bytes]] | None = None
         self._commit: Future[float] | None = None
+        self._commit_proves_recovery = False
+
+    def problem(self) -> str | None:
+        """Why the shard is not being served. Any thread may ask."""
+        shard = self.shard
+        if shard is None:
+            return self._failure or f"Restoring shard {self.number}."
+        if self._commit and self.clock() > self.due + OVERDUE_SECONDS:
+            return f"A commit of shard {self.number} has taken over {OVERDUE_SECONDS:g} s."
+        return self._failure or shard.problem
 
     def start(self, tail: Tail | None = None) -> None:
         tail = tail or Tail(self.log, Partition(self.plan.names.state, self.number))
@@ -54,10 +65,12 @@ class Seat:
         """Does the next piece of work. Returns whether there is more right away."""
         try:
             return self._run(self.shard) if self.shard else self._await_takeover()
-        except (Unavailable, OffsetGone) as error:
-            # An abort does not undo what the model learned, so it goes too. The takeover then
-            # finds out what committed, and whether a missing offset is a gap.
-            self.abandon()
+        except Exception as error:
+            # An abort does not undo what the model learned, and half a batch must never commit.
+            self._abandon()
+            # The next takeover finds out what committed, and whether a missing offset is a gap.
+            if not isinstance(error, Unavailable | OffsetGone):
+                raise
             self._back_off(error)
             if isinstance(error, Fenced):
                 raise
@@ -67,23 +80,32 @@ class Seat:
         more = shard.work()
         if self._commit and self._commit.done():
             self._settle()
-        if self._commit is None and self.clock() >= self.due:
-            self.due = self.clock() + self.plan.commit_interval
-            self._begin_commit(shard)
+        if self.clock() >= self.due:
+            self.metrics.note_lag(self.number, shard.inputs.lag(), shard.exchange_lag())
+            if self._commit is None:
+                self.due = self.clock() + self.plan.commit_interval
+                self._begin_commit(shard)
         return more
 
     def _begin_commit(self, shard: Shard) -> None:
-        self.metrics.note_lag(self.number, shard.inputs.lag())
+        self._commit_proves_recovery = shard.has_input or shard.inputs.caught_up
         if sealed := shard.seal():
             transaction, receipt = sealed
             self.metrics.expect(receipt)
             self._commit = self.executor.submit(shard.committer.commit, transaction)
+        else:
+            self._note_progress()
 
-    def _settle(self) -> None:
-        commit, self._commit = self._commit, None
-        if commit:
-            self.metrics.note_commit(self.number, commit.result())
-            self._backoff = _FIRST_BACKOFF_SECONDS
+    def _settle(self, deadline: float | None = None) -> None:
+        if self._commit:
+            seconds = self._commit.result(deadline and deadline - self.clock())
+            self._commit = None
+            self.metrics.note_commit(self.number, seconds)
+            self._note_progress()
+
+    def _note_progress(self) -> None:
+        if self._commit_proves_recovery:
+            self._failure, self._backoff = None, _FIRST_BACKOFF_SECONDS
 
     def _await_takeover(self) -> bool:
         if self._takeover is None and self.clock() >= self.due:
@@ -93,39 +115,41 @@ class Seat:
         takeover, self._takeover = self._takeover, None
         shard, last_writer = takeover.result()
         self.metrics.note_restore(shard.state, shard.report, last_writer)
-        self.shard, self.problem, self.due = shard, None, 0.0
+        self.shard, self.due = shard, self.clock()
         return True
 
     def _back_off(self, error: Exception) -> None:
-        self.problem, self.due = str(error), self.clock() + self._backoff
-        self._backoff = min(2 * self._backoff, _LONGEST_BACKOFF_SECONDS)
+        self.due = self.clock() + self._backoff
         if not isinstance(error, NotFounded):
+            self._failure = str(error)
+            self._backoff = min(2 * self._backoff, _LONGEST_BACKOFF_SECONDS)
             self.metrics.retries.inc()
             logger.warning("Shard %d starts again from its last commit: %s", self.number, error)
 
-    def release(self) -> None:
-        """Commits what can be committed, and lets go. The next owner redoes whatever is not."""
+    def release(self, deadline: float) -> None:
+        """Commits what it can by the deadline, and lets go. The next owner redoes the rest."""
         try:
             if self.shard:
-                self._settle()
+                self._settle(deadline)
                 self._begin_commit(self.shard)
-                self._settle()
-        except (Unavailable, OffsetGone) as error:
-            logger.warning("Shard %d could not make its last commit: %s", self.number, error)
+                self._settle(deadline)
+        except (Unavailable, OffsetGone, TimeoutError) as error:
+            cause = str(error) or "no answer in time"
+            logger.warning("Shard %d could not make its last commit: %s", self.number, cause)
         finally:
             self._cancelled.set()
-            self.abandon()
+            self._abandon()
 
-    def abandon(self) -> None:
-        """Lets go without another commit."""
-        shard, self.shard = self.shard, None
-        if shard:
-            with suppress(Unavailable):
-                self._settle()
-            shard.close()
-        if self._takeover:
-            self._takeover.add_done_callback(_close_unwanted)
-            self._takeover = None
+    def _abandon(self) -> None:
+        """Lets go without waiting: in an outage, even closing a client takes seconds."""
+        shard, commit, takeover = self.shard, self._commit, self._takeover
+        self.shard = self._commit = self._takeover = None
+        if shard and commit and not commit.done():
+            commit.add_done_callback(lambda _: shard.close())
+        elif shard:
+            self.executor.submit(shard.close)
+        if takeover:
+            takeover.add_done_callback(_close_unwanted)
         self.metrics.forget(self.number)
 
 

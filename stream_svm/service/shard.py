@@ -8,17 +8,19 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from stream_svm.errors import Unavailable
-from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Outgoing, Partition, Record
+from stream_svm.log.interface import Log, Outgoing, Partition, Record
 from stream_svm.messages import Messages
+from stream_svm.model.batches import Ints
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.pipeline.predictions import pick
 from stream_svm.service.committer import Committer, Receipt, Transaction
 from stream_svm.service.exchange import Exchange
 from stream_svm.service.history import History
-from stream_svm.service.inputs import Inputs, record_times
+from stream_svm.service.inputs import NO_TIMES, Inputs, record_times, total_lag
 from stream_svm.service.outbox import Outbox
 from stream_svm.service.plan import Plan
+from stream_svm.service.topics import record_limit
 from stream_svm.state.shard_state import ShardState
 
 logger = logging.getLogger(__name__)
@@ -42,11 +44,10 @@ class Shard:
         self.report = state.model.report()
         """As of the last transaction sealed."""
         self._pipeline = Pipeline(state.model, state.waiting, plan.patience)
-        limit = int(log.topic_config(plan.names.dead_letters)["max.message.bytes"])
-        self._outbox = Outbox(min(limit, MAX_RECORD_BYTES))
+        self._outbox = Outbox(record_limit(log, plan.names.dead_letters))
         self._batch_size = _SMALLEST_BATCH
         self.problem: str | None = None
-        self._held: tuple[Sequence[Record], Sequence[int]] | None = None
+        self._held: tuple[Sequence[Record], Ints] | None = None
         self._retry_at = 0.0
         self._dirty = True  # The first commit stores the positions that the takeover chose.
 
@@ -58,11 +59,23 @@ class Shard:
             self._peers = None
             if plan.shards > 1:
                 self._peers = stack.enter_context(closing(log.reader(self._exchange.positions())))
+            self._obey_rollback()  # One asked for while nobody ran comes before any input.
             stack.callback(committer.close)
             self.close = stack.pop_all().close
 
+    @property
+    def has_input(self) -> bool:
+        """Whether any record has been handled since the last seal."""
+        return self._outbox.input_bytes > 0
+
+    def exchange_lag(self) -> int:
+        return total_lag(self._peers) if self._peers else 0
+
     def work(self) -> bool:
         """Handles one batch. Returns whether there is probably another right away."""
+        self._history.listen()
+        if self._peers:
+            self._exchange.receive(self._peers.poll(_LARGEST_BATCH))
         if self._outbox.full or time.monotonic() < self._retry_at:
             return False
         records, times = self._held or self._poll()
@@ -84,17 +97,17 @@ class Shard:
         self._fit_batch(sum(map(len, filter(None, values))), records)
         return more
 
-    def _poll(self) -> tuple[Sequence[Record], Sequence[int]]:
+    def _poll(self) -> tuple[Sequence[Record], Ints]:
         if self.plan.patience:
             return self.inputs.poll_by_time(self._batch_size)
-        return self.inputs.poll(self._batch_size), ()
+        return self.inputs.poll(self._batch_size), NO_TIMES
 
     def _process(
         self,
         records: Sequence[Record],
         keys: Sequence[bytes | None],
         messages: Messages,
-        times: Sequence[int],
+        times: Ints,
     ) -> None:
         topics = [record.topic() for record in records]
         partitions = [record.partition() for record in records]
@@ -102,18 +115,14 @@ class Shard:
         with self.lock:
             predictions, faults = self._pipeline.process(messages, Stamps(times, partitions))
 
-        published = predictions.as_values(topics, partitions, offsets)
-        self._outbox.add_predictions(pick(keys, predictions.rows), published)
+        lines = predictions.as_placed_lines(topics, partitions, offsets)
+        self._outbox.add_predictions(pick(keys, predictions.rows), lines)
         for row in sorted(faults):
             self._outbox.add_dead_letter(records[row], faults[row])
-        last = dict(zip(zip(topics, partitions, strict=True), offsets, strict=True))
-        for (topic, partition), offset in last.items():
-            self.state.head.inputs[topic].offsets[partition] = offset + 1
-        self._dirty = True
 
     def _fit_batch(self, value_bytes: int, records: Sequence[Record]) -> None:
         size = value_bytes + _RECORD_OVERHEAD * len(records)
-        self._outbox.note_input(size, record_times(records[:1])[0] / 1000)
+        self._outbox.note_input(size, int(record_times(records[:1])[0]) / 1000)
         fitting = _BATCH_BYTES * len(records) // size
         self._batch_size = max(_SMALLEST_BATCH, min(fitting, _LARGEST_BATCH))
 
@@ -121,8 +130,8 @@ class Shard:
         """Everything since the last call, to be committed all or nothing. None if idle."""
         state, outbox, names = self.state, self._outbox, self.plan.names
         with self.lock:
+            self._advance_offsets()
             if not self._held:
-                self._pass_markers()
                 self._pipeline.expire(self.inputs.clock())
             shared = self._share()
             if not (self._dirty or shared or state.waiting.changed):
@@ -147,9 +156,10 @@ class Shard:
         )
         return Transaction(records, delta, snapshot, self._offsets(), self._trims()), receipt
 
-    def _pass_markers(self) -> None:
-        """Left unread, an input's last commit marker would look like lag and age out as a gap."""
-        for (topic, number), offset in self.inputs.positions().items():
+    def _advance_offsets(self) -> None:
+        """Also past commit markers: left unread, they would look like lag and age out as a gap."""
+        unhandled = self._held[0] if self._held else ()
+        for (topic, number), offset in self.inputs.positions(unhandled).items():
             offsets = self.state.head.inputs[topic].offsets
             if offset > offsets[number]:
                 offsets[number], self._dirty = offset, True
@@ -162,11 +172,14 @@ class Shard:
         records = []
         if self._peers:
             records = self._exchange.publish()
-            self._dirty |= self._exchange.merge(self._peers.poll(_LARGEST_BATCH))
-        rollbacks = self._history.obey_rollbacks()
-        self._pipeline.counts["rollbacks"] += rollbacks
-        self._dirty |= rollbacks > 0
+            self._dirty |= self._exchange.merge()
+        self._obey_rollback()
         return records + self._history.archive_if_due(time.time())
+
+    def _obey_rollback(self) -> None:
+        if self._history.obey_rollback():
+            self._pipeline.counts["rollbacks"] += 1
+            self._dirty = True
 
     def _offsets(self) -> dict[Partition, int]:
         """For lag tools only. Recovery trusts the offsets in the state."""

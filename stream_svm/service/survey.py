@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future
 from stream_svm.errors import Unavailable
 from stream_svm.log.interface import Log, Topic
 from stream_svm.service.plan import Plan
-from stream_svm.service.topics import can_join, describe_inputs
+from stream_svm.service.topics import describe_inputs, join_problem
 
 logger = logging.getLogger(__name__)
 
@@ -30,16 +30,19 @@ class Survey:
         try:
             inputs = answer.result()
         except Unavailable as error:
-            if not self.problem:
-                logger.warning("Kafka is unavailable; waiting for it. %s", error)
-            self.problem = f"Kafka is unavailable. {error}"
+            self._note(f"Kafka is unavailable; waiting for it. {error}")
             return False
-        if self.problem:
-            logger.info("Kafka is back.")
-        self.problem = None
-        # While one topic has grown and its partner has yet to, carry on as before.
-        if inputs == self._inputs or not can_join(inputs, self._plan):
+        # While one topic has grown and its partner has yet to, the shards carry on as before.
+        self._note(join_problem(inputs, self._plan))
+        if self.problem or inputs == self._inputs:
             return False
         logger.info("The input topics have changed.")
         self._inputs = inputs
         return True
+
+    def _note(self, problem: str | None) -> None:
+        if problem and not self.problem:
+            logger.warning("%s", problem)
+        elif self.problem and not problem:
+            logger.info("The cluster is in order again.")
+        self.problem = problem

@@ -16,7 +16,8 @@ class Tail:
         self.lock = threading.Lock()
         """Held while the model changes, so that HTTP reads see it between commits."""
         self.caught_up = False
-        """Whether it has ever been within one poll of the end."""
+        """Whether it has read all that was committed when it began to follow."""
+        self._goal: int | None = None
         self._log = log
         self._reader: Reader | None = None
 
@@ -27,16 +28,17 @@ class Tail:
 
     def follow(self) -> bool:
         """Applies the commits that have arrived. Returns whether there may be more."""
+        if self._goal is None:
+            self._goal = self._log.span(self.partition).end
         try:
             records = self.reader().poll(RECORDS_PER_POLL)
         except OffsetGone:  # The writer trimmed past us: start again from its snapshot.
             self.close()
-            self.follower, self.caught_up = Follower(), False
+            self.follower, self.caught_up, self._goal = Follower(), False, None
             return True
         with self.lock:
             self.follower.feed(records)
-        lag = self.reader().lag()[self.partition]
-        self.caught_up |= lag is not None and lag < RECORDS_PER_POLL
+        self.caught_up |= self.reader().positions()[self.partition] >= self._goal
         return len(records) == RECORDS_PER_POLL
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ from stream_svm.service.plan import Plan
 from stream_svm.service.positions import update_positions
 from stream_svm.service.shard import Shard
 from stream_svm.service.tail import Tail
-from stream_svm.service.topics import check_joinable, describe_inputs
+from stream_svm.service.topics import batch_limit, describe_inputs, join_problem
 from stream_svm.state.frames import Kind, encode_frame
 from stream_svm.state.names import Names
 from stream_svm.state.reading import peek_state, polls, state_topic
@@ -36,12 +36,13 @@ def take_over(log: Log, plan: Plan, tail: Tail, cancelled: threading.Event) -> t
     with ExitStack() as on_failure:
         on_failure.callback(tail.close)
         # 1. Fence the last writer. Its open transaction is aborted; it can commit no other.
-        writer = log.writer(names.transactional_id(shard), names.group)
+        writer = log.writer(names.transactional_id(shard), names.group, batch_limit(log, plan))
         on_failure.callback(writer.close)
         # 2 and 3. Commit a barrier, and read the state up to it.
         nonce = read_to_barrier(writer, tail, cancelled)
         topics = describe_inputs(log, plan)
-        check_joinable(topics, plan)
+        if problem := join_problem(topics, plan):
+            raise Unavailable(problem)
         # Only a partition that never held a state is new. A lost state is an error.
         if tail.follower.blank and log.span(tail.partition).start == 0:
             _found(log, plan, writer, shard, topics)
@@ -73,7 +74,9 @@ def read_to_barrier(writer: Writer, tail: Tail, cancelled: threading.Event) -> b
     writer.commit([Outgoing(topic, encode_frame(Kind.BARRIER, 0, [nonce]), partition=shard)], {})
     for records in polls(tail.reader(), topic):
         tail.follower.feed(records)
-        if nonce in tail.follower.barriers:
+        # The poll may have run on into a frame of the founder, or of a writer that has fenced us.
+        more_of_frame = tail.follower.mid_frame and tail.reader().lag()[tail.partition] != 0
+        if nonce in tail.follower.barriers and not more_of_frame:
             break
         if cancelled.is_set():
             raise Unavailable("The restore was called off.")

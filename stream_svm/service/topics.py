@@ -1,6 +1,7 @@
 """Creates a model's topics, or checks those that an administrator made."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Topic
@@ -24,19 +25,27 @@ def describe_inputs(log: Log, plan: Plan) -> dict[str, Topic]:
     return topics
 
 
-def can_join(topics: Mapping[str, Topic], plan: Plan) -> bool:
-    """Whether an example and its label, keyed alike, always reach the same shard."""
-    counts = {topic.partitions for topic in topics.values()}
-    return not plan.patience or plan.shards == 1 or len(counts) == 1
+def join_problem(topics: Mapping[str, Topic], plan: Plan) -> str | None:
+    """Why an example and its label, keyed alike, might not reach the same shard."""
+    if not plan.patience or plan.shards == 1 or len({t.partitions for t in topics.values()}) == 1:
+        return None
+    counts = ", ".join(f"{name} has {topic.partitions}" for name, topic in topics.items())
+    return (
+        "With --shards and --label-wait, every input needs the same number of partitions, "
+        f"so that a label reaches its example's shard: {counts}."
+    )
 
 
-def check_joinable(topics: Mapping[str, Topic], plan: Plan) -> None:
-    if not can_join(topics, plan):
-        counts = ", ".join(f"{name} has {topic.partitions}" for name, topic in topics.items())
-        raise Fatal(
-            "With --shards and --label-wait, every input needs the same number of partitions, "
-            f"so that a label reaches its example's shard: {counts}."
-        )
+def record_limit(log: Log, topic: str) -> int:
+    """The most bytes that a topic takes in one record, or in one batch of them."""
+    return min(int(log.topic_config(topic)["max.message.bytes"]), MAX_RECORD_BYTES)
+
+
+def batch_limit(log: Log, plan: Plan) -> int:
+    limits = [record_limit(log, plan.names.dead_letters)]
+    with suppress(Fatal):  # An --output of one's own may grant no more than the right to write.
+        limits.append(record_limit(log, plan.output))
+    return min(limits)
 
 
 def prepare_topics(log: Log, plan: Plan) -> dict[str, Topic]:
@@ -47,7 +56,8 @@ def prepare_topics(log: Log, plan: Plan) -> dict[str, Topic]:
         if name in plan.inputs or own.count(name) > 1:
             raise BadUsage(f"{name!r} is given two roles. Change --input, --output or --name.")
     inputs = describe_inputs(log, plan)
-    check_joinable(inputs, plan)
+    if problem := join_problem(inputs, plan):
+        raise Fatal(problem)
 
     state = log.topic(names.state)
     if state and state.partitions < plan.shards:

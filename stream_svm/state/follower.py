@@ -57,9 +57,13 @@ class Follower:
             if not self._skipping and (part := self._assembler.add(chunk, record)):
                 self._take_part(chunk, part)
 
+    @property
+    def mid_frame(self) -> bool:
+        return self._assembler.mid_frame
+
     def restored(self, topic: str) -> ShardState:
         """The state, once the whole partition has been fed."""
-        if self.state is None or self._assembler.mid_frame:
+        if self.state is None or self.mid_frame:
             problem = "ends inside a commit" if self.state else "holds no whole snapshot"
             raise Fatal(
                 f"{topic} {problem}, so the model cannot be restored. "

@@ -27,13 +27,13 @@ NAME, INPUTS, SHARDS, PROCESSES = "campaign", ["events", "labels"], 2, 3
 TRANSACTION_SECONDS = 4
 BROKER_PROPERTIES = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500"}
 WEIGHTS = {
-    "kill": 35,
-    "terminate": 15,
+    "kill": 42,
+    "terminate": 22,
     "freeze": 18,
-    "join_mid_restore": 14,
-    "roll_daemons": 6,
-    "restart_broker": 5,
-    "kill_leader": 6,
+    "join_mid_restore": 7,
+    "roll_daemons": 4,
+    "restart_broker": 3,
+    "kill_leader": 3,
     "roll_brokers": 1,
 }
 
@@ -163,7 +163,7 @@ class Campaign:
 
     def catch_a_restore(self):
         while True:
-            deadline = time.monotonic() + 15
+            deadline = time.monotonic() + 8
             while time.monotonic() < deadline:
                 for daemon in self.daemons:
                     if "Restoring" in daemon.request("/readyz")[1]:

@@ -22,7 +22,7 @@ class FaultyLog:
         self.process.point("reader")
         return FaultyReader(self.log, positions, self.process)
 
-    def writer(self, transactional_id, group):
+    def writer(self, transactional_id, group, batch_limit):
         self.process.point("before fencing")
         writer = FaultyWriter(self.log, transactional_id, group, self.process)
         self.process.point("after fencing")

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 
 from stream_svm.broker import Broker
-from stream_svm.errors import Fatal
+from stream_svm.errors import Fatal, Unavailable
 from stream_svm.log.connect import connect
-from stream_svm.log.memory import MemoryLog
+from stream_svm.log.memory import MemoryLog, MemoryWriter
 from stream_svm.options import ModelOptions
 from stream_svm.service import takeover
 from stream_svm.service.daemon import STUCK_SECONDS
@@ -103,3 +103,22 @@ def test_a_stuck_loop_is_not_alive(name):
         assert not daemon.service.alive()
     eventually(daemon.service.alive)
     daemon.stop()
+
+
+def test_a_shard_whose_commits_keep_failing_is_not_ready_between_them(name, monkeypatch):
+    def refuse_predictions(writer, topic, *record):
+        if topic.endswith(".predictions"):
+            raise Unavailable("too few replicas for predictions")
+        append(writer, topic, *record)
+
+    append = MemoryWriter.append
+    log = MemoryLog()
+    log.create_topic("events", 1, {})
+    daemon = Threaded(log, name, ["events"]).ready()
+    monkeypatch.setattr(MemoryWriter, "append", refuse_predictions)
+    send(log, "events", STREAM)
+    daemon.wait_for("retries_total", 1)
+    while daemon.metric("restores_total") < 4:
+        assert "predictions" in daemon.service.not_ready()
+    monkeypatch.undo()
+    daemon.wait_for("examples_total", 600).ready().stop()

@@ -4,13 +4,18 @@ from contextlib import closing
 
 import pytest
 
+from stream_svm.errors import Fatal
 from stream_svm.log.connect import connect
+from stream_svm.messages import Decoder
+from stream_svm.messages.registry import Registry
+from stream_svm.options import Fields
 from tests.support import streams
 from tests.support.daemon import Process, cli
 from tests.support.kafka import eventually
 from tests.support.kafka_secure import PASSWORD
 from tests.support.offline import replayed
 from tests.support.registry import StandInRegistry
+from tests.support.threaded import Threaded
 from tests.support.topics import dead_letters, published, send
 
 STREAM = list(streams.examples(200))
@@ -33,7 +38,9 @@ def test_flat_json_and_avro_score_alike_and_a_dead_registry_is_waited_for(log, n
         avro = registry.avro(SCHEMA)
         send(log, events, [*FLAT[:100], *map(avro, FLAT[100:])])
         registry.failure = 503
-        daemon = start("--input", events, "--features-field", ".", "--schema-registry", registry.url)
+        daemon = start(
+            "--input", events, "--features-field", ".", "--schema-registry", registry.url
+        )
         eventually(lambda: "registry" in daemon.request("/readyz")[1].lower(), 120)
         registry.failure = None
         daemon.wait_for("examples_total", 200)
@@ -90,5 +97,28 @@ def test_every_command_works_over_tls_with_only_the_documented_rights(
 
     wrong = ["--kafka", "sasl.password=open-sesame", "--http", "127.0.0.1:0"]
     refusal = cli("run", *arguments, *wrong, status=1).stderr
-    assert "password" in refusal
+    assert "wrong user name or password" in refusal
     assert "open-sesame" not in refusal
+
+
+def test_a_registry_that_refuses_us_costs_no_record(log, name, events, run):
+    with StandInRegistry() as registry:
+        send(log, events, map(registry.avro(SCHEMA), FLAT))
+        decoder = Decoder(Fields(features="."), Registry(registry.url, {}))
+        registry.failure = 401
+        with pytest.raises(Fatal, match="registry"):
+            run(events, decoder=decoder).wait_for("examples_total", 1)
+        registry.failure = None
+        run(events, decoder=decoder).wait_for("examples_total", 200)
+    assert_the_usual_scores(log, name)
+
+
+@pytest.mark.parametrize("client", ["librdkafka", "kafka-python"])
+def test_topics_made_beforehand_with_a_small_size_limit_work(client, broker, log, name, events):
+    for topic in ("predictions", "dead-letters"):
+        log.create_topic(f"{name}.{topic}", 1, {"max.message.bytes": "20000"})
+    send(log, events, [*[b"{" * 1000] * 500, *STREAM])
+    with closing(connect(broker.address, client, {})) as own:
+        Threaded(own, name, [events]).wait_for("examples_total", 200).stop()
+    assert len(dead_letters(log, name)) == 500
+    assert_the_usual_scores(log, name)

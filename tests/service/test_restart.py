@@ -138,7 +138,7 @@ def test_start_latest_holds_for_the_first_start_only(log, name, events, run):
 
 def test_a_state_topic_that_could_lose_the_model_is_refused(log, name, events, run):
     log.create_topic(f"{name}.state", 1, {"cleanup.policy": "compact"})
-    with pytest.raises(Fatal, match="cleanup.policy=delete, retention.ms=-1"):
+    with pytest.raises(Fatal, match=r"cleanup.policy=delete, retention.ms=-1"):
         run(events).ready()
 
 

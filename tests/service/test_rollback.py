@@ -61,9 +61,9 @@ def test_a_stopped_model_rolls_back_at_its_next_start_and_only_once(
     send(log, events, streams.examples(50))
     run(events).wait_for("model_step", 50).stop()
     assert "next start" in cli("model", "rollback", *cluster, "--to-step", 49).stdout
-    daemon = run(events).wait_for("rollbacks_total", 1)
     send(log, events, streams.examples(5))
-    daemon.wait_for("examples_total", 5).stop()
+    run(events, commit_interval=2).wait_for("examples_total", 5).stop()
+    assert [p["step"] for p in published(log, name)[-5:]] == [0, 1, 2, 3, 4]
     daemon = run(events).wait_for("commit_duration_seconds_count", 1)
     assert (daemon.metric("model_step"), daemon.metric("rollbacks_total")) == (5, 0)
 

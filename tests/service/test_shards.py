@@ -6,6 +6,7 @@ import pytest
 
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Partition
+from stream_svm.log.memory import MemoryLog
 from stream_svm.options import ModelOptions, Patience
 from stream_svm.service import committer
 from stream_svm.service.reshard import reshard
@@ -14,6 +15,7 @@ from tests.faults.audit import audit, shard_states
 from tests.support import streams
 from tests.support.daemon import cli
 from tests.support.feeder import Feeder
+from tests.support.threaded import Threaded
 from tests.support.topics import published, send
 
 WAIT = Patience(wait_ms=3_600_000)
@@ -53,10 +55,30 @@ def test_shards_spread_over_processes_and_share_what_only_one_has_seen(log, name
     assert len(published(log, name)) == 430
 
 
-def test_inputs_that_cannot_be_joined_are_refused(log, inputs, run):
-    log.grow_topic(inputs[1], 5)
-    with pytest.raises(Fatal, match=r"events has 4, .*labels has 5"):
+def test_inputs_that_cannot_be_joined_are_refused_at_start_and_waited_out_later(log, inputs, run):
+    daemon = run(*inputs, shards=2, patience=WAIT).ready()
+    log.grow_topic(inputs[0], 5)
+    daemon.until(lambda: "events has 5" in (daemon.service.not_ready() or ""))
+    with pytest.raises(Fatal, match=r"events has 5, .*labels has 4"):
         run(*inputs, shards=2, patience=WAIT).ready()
+    log.grow_topic(inputs[1], 5)
+    send(log, inputs[0], streams.examples(100))
+    daemon.wait_for("examples_total", 100).ready()
+
+
+def test_a_standby_is_not_misled_by_the_state_from_before_a_reshard(name):
+    log = MemoryLog()
+    log.create_topic("events", 2, {})
+    daemon = Threaded(log, name, ["events"], commit_interval=0.001)
+    for step, example in enumerate(streams.examples(70), 1):
+        send(log, "events", [example])
+        daemon.wait_for("examples_total", step)
+    daemon.stop()
+    reshard(log, Names(name), 2)
+    daemons = [Threaded(log, name, ["events"], shards=2).ready() for _ in range(3)]
+    assert daemons[2].service.describe()["role"] == "standby"
+    for daemon in reversed(daemons):
+        daemon.stop()
 
 
 def test_partitions_added_to_the_input_are_picked_up(log, name, events, run):

@@ -18,11 +18,11 @@ class Replayed(NamedTuple):
     pipeline: Pipeline
 
 
-def replayed(messages, options=None, patience=None, batch=1000, times=None, pipeline=None):
+def replayed(messages, options=None, patience=None, batch=1000, times=None, pipeline=None, model=None):
     """Runs the messages in batches. Faults are by position among all the messages."""
     values = [encode(message) for message in messages]
     times = times or [0] * len(values)
-    pipeline = pipeline or Pipeline(Model(options or ModelOptions()), Waiting(), patience)
+    pipeline = pipeline or Pipeline(model or Model(options or ModelOptions()), Waiting(), patience)
     result, decoder = Replayed([], {}, pipeline), Decoder(Fields())
     for start in range(0, len(values), batch):
         some = values[start : start + batch]

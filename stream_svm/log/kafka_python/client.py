@@ -9,6 +9,7 @@ from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from stream_svm.errors import BadUsage, Fatal, StreamSVMError
 from stream_svm.log.cluster import REQUEST_SECONDS, close_promptly
@@ -40,6 +41,24 @@ class Network(KafkaNetClient):  # type: ignore[misc]
         except errors.KafkaConnectionError:
             time.sleep(0.05)
             return False
+
+
+def _keep_last_words(transport: Any) -> None:
+    """kafka-python drops bytes that arrive together with the end of a connection.
+
+    That is how a broker says "wrong password". The end is found again by the next read.
+    """
+    receive = transport._sock_recv
+
+    def receive_before_failing(self: object) -> tuple[bytes, Exception | None]:
+        data, error = receive(self)
+        return data, None if data else error
+
+    transport._sock_recv = receive_before_failing
+
+
+_keep_last_words(KafkaTCPTransport)
+_keep_last_words(KafkaSSLTransport)
 
 
 def quieten() -> None:

@@ -15,9 +15,18 @@ from kafka.protocol.admin import (
 from kafka.protocol.consumer import ListOffsetsRequest
 from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
 
-from stream_svm.log.cluster import REQUEST_SECONDS, ClusterLog
+from stream_svm.log.cluster import REQUEST_SECONDS, ClusterLog, batch_bytes
 from stream_svm.log.failures import Code
-from stream_svm.log.interface import EARLIEST, Membership, Partition, Reader, Span, Topic, Writer
+from stream_svm.log.interface import (
+    EARLIEST,
+    MAX_RECORD_BYTES,
+    Membership,
+    Partition,
+    Reader,
+    Span,
+    Topic,
+    Writer,
+)
 from stream_svm.log.kafka_python.admin import Admin, Send, checked
 from stream_svm.log.kafka_python.client import quieten
 from stream_svm.log.kafka_python.config import arguments
@@ -127,8 +136,13 @@ class KafkaPythonLog(ClusterLog):
     def reader(self, positions: Mapping[Partition, int]) -> Reader:
         return KafkaPythonReader(self._arguments, positions)
 
-    def writer(self, transactional_id: str | None = None, group: str | None = None) -> Writer:
-        return KafkaPythonWriter(self._arguments, transactional_id, group)
+    def writer(
+        self,
+        transactional_id: str | None = None,
+        group: str | None = None,
+        batch_limit: int = MAX_RECORD_BYTES,
+    ) -> Writer:
+        return KafkaPythonWriter(self._arguments, transactional_id, group, batch_bytes(batch_limit))
 
     def close(self) -> None:
         self._admin.close()

@@ -15,7 +15,6 @@ from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 
 from stream_svm.errors import Unavailable
 from stream_svm.log.cluster import (
-    BATCH_BYTES,
     BUFFER_BYTES,
     CLOSE_SECONDS,
     SETTLE_SECONDS,
@@ -29,7 +28,6 @@ from stream_svm.log.kafka_python.client import make, translate, translated
 from stream_svm.log.partitioner import key_hash
 
 TUNING = {
-    "batch_size": BATCH_BYTES,
     "max_request_size": MAX_RECORD_BYTES + 1024,
     "max_block_ms": SETTLE_SECONDS * 1000,
     "retry_backoff_ms": 10,
@@ -38,19 +36,24 @@ TUNING = {
 
 class KafkaPythonWriter:
     def __init__(
-        self, arguments: Mapping[str, Any], transactional_id: str | None, group: str | None
+        self,
+        arguments: Mapping[str, Any],
+        transactional_id: str | None,
+        group: str | None,
+        batch_bytes: int,
     ) -> None:
         self._id = transactional_id
         self._group = group
         self._patience = arguments["transaction_timeout_ms"] / 1000
         self._in_transaction = False
+        tuning = TUNING | {"batch_size": batch_bytes}
         required = {
             "enable_idempotence": True,
             "transactional_id": transactional_id,
             "linger_ms": 0,  # Batches are handed over whole.
         }
         with translated(f"take the transactional id {self._id}" if self._id else "make a producer"):
-            self._producer = make(KafkaProducer, arguments, tuning=TUNING, required=required)
+            self._producer = make(KafkaProducer, arguments, tuning=tuning, required=required)
             self._batches = Batches(self._producer)
             try:
                 if transactional_id:

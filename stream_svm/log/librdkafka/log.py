@@ -19,9 +19,17 @@ from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec  # typ
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from stream_svm.errors import Fatal, Unavailable
-from stream_svm.log.cluster import REQUEST_SECONDS, ClusterLog
+from stream_svm.log.cluster import REQUEST_SECONDS, ClusterLog, batch_bytes
 from stream_svm.log.failures import TLS_ADVICE, Code, failure
-from stream_svm.log.interface import Membership, Partition, Reader, Span, Topic, Writer
+from stream_svm.log.interface import (
+    MAX_RECORD_BYTES,
+    Membership,
+    Partition,
+    Reader,
+    Span,
+    Topic,
+    Writer,
+)
 from stream_svm.log.librdkafka.client import make, translate
 from stream_svm.log.librdkafka.membership import LibrdkafkaMember
 from stream_svm.log.librdkafka.reader import LibrdkafkaReader
@@ -124,8 +132,13 @@ class LibrdkafkaLog(ClusterLog):
     def reader(self, positions: Mapping[Partition, int]) -> Reader:
         return LibrdkafkaReader(self._settings, positions)
 
-    def writer(self, transactional_id: str | None = None, group: str | None = None) -> Writer:
-        return LibrdkafkaWriter(self._settings, transactional_id, group)
+    def writer(
+        self,
+        transactional_id: str | None = None,
+        group: str | None = None,
+        batch_limit: int = MAX_RECORD_BYTES,
+    ) -> Writer:
+        return LibrdkafkaWriter(self._settings, transactional_id, group, batch_bytes(batch_limit))
 
     def close(self) -> None:
         self._admin = None  # The client stops when its last reference goes.
@@ -145,19 +158,28 @@ class LibrdkafkaLog(ClusterLog):
         **options: object,
     ) -> Any:
         """The answer to a request about one thing, or None if it fails with `harmless`."""
-        admin = self._client()
+
+        def attempt() -> Any:
+            admin = self._client()
+            try:
+                answers = method(admin, request, request_timeout=REQUEST_SECONDS, **options)
+                (answer,) = answers.values()
+                return self._result(answer, doing, harmless)
+            except ValueError as error:
+                raise Fatal(f"cannot {doing}: {error}") from error
+            except Unavailable:
+                # For many minutes, this client would go by the same old leaders and partitions.
+                if self._admin is admin:
+                    self._admin = self._new_admin()
+                raise
+
+        started = time.monotonic()
         try:
-            answers = method(admin, request, request_timeout=REQUEST_SECONDS, **options)
-        except ValueError as error:
-            raise Fatal(f"cannot {doing}: {error}") from error
-        (answer,) = answers.values()
-        try:
-            return self._result(answer, doing, harmless)
+            return attempt()
         except Unavailable:
-            # For many minutes, this client would ask the same leader under the same old epoch.
-            if self._admin is admin:
-                self._admin = self._new_admin()
-            raise
+            if time.monotonic() - started > REQUEST_SECONDS / 2:  # No answer, not a stale question.
+                raise
+            return attempt()
 
     def _await(self, answer: Future[Any]) -> None:
         """Most requests go to one broker, however long it has been dead. Metadata names another."""

@@ -12,7 +12,6 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 
 from stream_svm.errors import Unavailable
 from stream_svm.log.cluster import (
-    BATCH_BYTES,
     BUFFER_BYTES,
     CLOSE_SECONDS,
     SETTLE_SECONDS,
@@ -27,7 +26,6 @@ ANY_PARTITION = -1
 
 TUNING = {
     "linger.ms": 50,  # A commit sends at once whatever still lingers.
-    "batch.size": BATCH_BYTES,
     "batch.num.messages": 100_000,
     "message.max.bytes": MAX_RECORD_BYTES + 1024,
     "queue.buffering.max.kbytes": BUFFER_BYTES // 1024,
@@ -37,14 +35,19 @@ TUNING = {
 
 class LibrdkafkaWriter:
     def __init__(
-        self, settings: Mapping[str, str], transactional_id: str | None, group: str | None
+        self,
+        settings: Mapping[str, str],
+        transactional_id: str | None,
+        group: str | None,
+        batch_bytes: int,
     ) -> None:
         self._id = transactional_id
         self._group = group
         self._patience = seconds(settings, "transaction.timeout.ms")
         self._undelivered: deque[Message] = deque(maxlen=1)
         self._in_transaction = False
-        self._producer = make(Producer, settings, tuning=TUNING, required=self._required())
+        tuning = TUNING | {"batch.size": batch_bytes}
+        self._producer = make(Producer, settings, tuning=tuning, required=self._required())
         if transactional_id:
             with translated(f"take the transactional id {transactional_id}"):
                 self._producer.init_transactions(SETTLE_SECONDS)
