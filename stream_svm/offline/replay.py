@@ -98,9 +98,9 @@ class Replay:
         if self._pipeline.patience:
             waiting = self._pipeline.waiting
             summary |= {
-                "pending": len(waiting.examples.rows),
+                "pending": waiting.pending,
                 "expired": counts["overflow"] + counts["replaced"],
-                "unmatched_labels": counts["unmatched"] + len(waiting.labels.rows),
+                "unmatched_labels": counts["unmatched"] + len(waiting.labels),
                 "repeated_labels": counts["repeated"],
             }
         return summary

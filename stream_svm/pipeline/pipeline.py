@@ -57,10 +57,8 @@ class Pipeline:
     def expire(self, clock: int) -> None:
         """Gives up on the rows that had waited too long by the record time `clock`."""
         if self.patience:
-            before = clock - self.patience.wait_ms
-            self.counts["timeout"] += self.waiting.examples.expire(before)
-            self.counts["unmatched"] += self.waiting.labels.expire(before)
-            self.waiting.answered.expire(before)
+            examples, labels = self.waiting.expire(clock - self.patience.wait_ms)
+            self.counts.update(timeout=examples, unmatched=labels)
 
 
 def predict(

@@ -132,7 +132,7 @@ class Metrics:
         if receipt and (receipt.writer, receipt.sequence) == (last_writer, head.sequence):
             self._count(receipt)  # It committed, and only the reply was lost.
         self._restores.inc()
-        self._owned[head.shard] = _Owned(report, len(state.waiting.examples.rows), time.time())
+        self._owned[head.shard] = _Owned(report, state.waiting.pending, time.time())
 
     def note_lag(self, shard: int, lag: int, exchange_lag: int) -> None:
         self._owned[shard].lag, self._owned[shard].exchange_lag = lag, exchange_lag

@@ -8,7 +8,7 @@ import msgspec
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Log, Partition, Writer
 from stream_svm.model import Model
-from stream_svm.pipeline.waiting import STAMP
+from stream_svm.pipeline.waiting import deal
 from stream_svm.service.exchange import Exchange
 from stream_svm.service.tail import Tail
 from stream_svm.service.takeover import read_to_barrier, write_shards
@@ -108,8 +108,4 @@ def _deal_waiting_rows(old: list[ShardState], new: list[ShardState]) -> None:
             "The shards met the classes in different orders, so their waiting examples cannot be "
             "moved. Reshard when no examples are waiting; --label-wait 1ms gives up on them."
         )
-    for table in range(len(old[0].waiting.tables)):
-        rows = [item for state in old for item in state.waiting.tables[table].rows.items()]
-        for id, row in sorted(rows, key=lambda item: STAMP.unpack_from(item[1])[0]):
-            _, partition = STAMP.unpack_from(row)
-            new[partition % len(new)].waiting.tables[table].rows[id] = row
+    deal([state.waiting for state in old], [state.waiting for state in new])

@@ -143,7 +143,7 @@ class Shard:
         records = outbox.addressed_to(self.plan.output, names.dead_letters) + shared
         counts, self._pipeline.counts = self._pipeline.counts, Counter()
         self._outbox, self._dirty = Outbox(outbox.dead_letter_limit), False
-        head, pending = state.head, len(state.waiting.examples.rows)
+        head, pending = state.head, state.waiting.pending
         receipt = Receipt(
             head.shard,
             head.writer,

@@ -16,7 +16,10 @@ def warm_up(plan: Plan) -> None:
     follower.set_shards(plan.shards)
     messages = Decoder(Fields()).decode([b'{"features": {"x": 1}}'])
     messages.labels[0] = plan.options.classes[0] if plan.options.classes else 1
-    Pipeline(model, Waiting(), plan.patience).process(messages, Stamps([0], [0]))
+    messages.ids[0] = "id"
+    pipeline = Pipeline(model, Waiting(), plan.patience)
+    pipeline.process(messages, Stamps([0], [0]))
+    pipeline.expire(0)
     if plan.shards > 1 and (changes := model.take_changes()):
         follower.merge(changes)
     Model(plan.options).apply_delta(model.take_delta())

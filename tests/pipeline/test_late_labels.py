@@ -1,14 +1,24 @@
+import random
+import struct
+import tracemalloc
+from collections import Counter
+
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_svm.errors import Reason
+from stream_svm.messages import Decoder
 from stream_svm.model import Model
-from stream_svm.options import ModelOptions, Patience
+from stream_svm.options import Fields, ModelOptions, Patience
+from stream_svm.pipeline.join import Stamps
+from stream_svm.pipeline.late.keys import keys_of
 from stream_svm.pipeline.pipeline import Pipeline
-from stream_svm.pipeline.waiting import Waiting
+from stream_svm.pipeline.waiting import Waiting, deal
 from tests.support import streams
 from tests.support.offline import replayed
+from tests.support.slow_join import SlowJoin
 from tests.support.streams import label_of, unlabelled
 
 PATIENCE = Patience(wait_ms=1000, max_pending=100)
@@ -17,8 +27,28 @@ batch_sizes = pytest.mark.parametrize("batch", [1, 1000])
 
 
 def outcome(run):
-    counts = {key: n for key, n in run.pipeline.counts.items() if n and key != "predictions"}
+    counts = {name: n for name, n in run.pipeline.counts.items() if n and name != "predictions"}
     return len(run.predictions), run.pipeline.model.step, counts
+
+
+def key(id):
+    return tuple(keys_of([str(id)])[0][0].tolist())
+
+
+def listed(table, columns=("low", "high")):
+    return table.store.rows[table.living()][list(columns)].tolist()
+
+
+def restored_from(pages):
+    waiting = Waiting()
+    for page in pages:
+        waiting.apply(page)
+    return waiting
+
+
+def feed(pipeline, messages, times, partitions):
+    decoded = Decoder(Fields()).decode([streams.encode(message) for message in messages])
+    return pipeline.process(decoded, Stamps(times, partitions)).predictions
 
 
 @batch_sizes
@@ -70,13 +100,13 @@ def test_a_label_past_the_wait_is_not_learned(batch):
     run = replayed(messages, patience=PATIENCE, batch=batch, times=[0, 0, 1000, 1001])
     run.pipeline.expire(2002)
     assert outcome(run) == (2, 1, {"joined": 1, "timeout": 1, "unmatched": 1})
-    assert not any(table.rows for table in run.pipeline.waiting.tables)
+    assert not any(len(table) for table in run.pipeline.waiting.tables)
 
 
 def test_rows_expire_by_record_time():
     run = replayed(map(unlabelled, [A, B, C]), patience=PATIENCE, times=[0, 500, 900])
     run.pipeline.expire(1500)
-    assert list(run.pipeline.waiting.examples.rows) == [B["id"], C["id"]]
+    assert listed(run.pipeline.waiting.examples) == [key(B["id"]), key(C["id"])]
     assert run.pipeline.counts["timeout"] == 1
 
 
@@ -84,7 +114,7 @@ def test_every_table_is_bounded_by_max_pending():
     stream = list(streams.examples(900))
     messages = [*map(unlabelled, stream[:300]), *map(label_of, stream[300:600]), *stream[600:]]
     run = replayed(messages, patience=PATIENCE)
-    assert [len(table.rows) for table in run.pipeline.waiting.tables] == [100, 100, 100]
+    assert [len(table) for table in run.pipeline.waiting.tables] == [100, 100, 100]
     assert outcome(run) == (600, 300, {"overflow": 200, "unmatched": 200})
 
 
@@ -115,9 +145,7 @@ def test_neither_batches_nor_restarts_change_the_join(messages, batch):
 
     model, stored, predictions = Model(options), Waiting(), []
     for start in range(0, len(messages), batch):
-        restored = Waiting()
-        for page in stored.snapshot():
-            restored.apply(page)
+        restored = restored_from(stored.snapshot())
         pipeline = Pipeline(model, restored, patience)
         predictions += replayed(messages[start : start + batch], pipeline=pipeline).predictions
         for page in restored.take_changes():
@@ -125,6 +153,134 @@ def test_neither_batches_nor_restarts_change_the_join(messages, batch):
 
     assert predictions == whole.predictions
     assert model.report() == whole.pipeline.model.report()
-    assert [list(t.rows) for t in stored.tables] == [
-        list(t.rows) for t in whole.pipeline.waiting.tables
+    assert list(map(listed, stored.tables)) == list(map(listed, whole.pipeline.waiting.tables))
+
+
+def random_message(rng, ids, classes):
+    id = rng.randrange(ids)
+    message = {"id": rng.choice([id, str(id)]), "features": {"x": rng.gauss(0, 1), "n": "a" * id}}
+    message |= {"label": rng.choice(classes), "weight": rng.choice([0, 0.5, 2])}
+    left_out = rng.choice(3 * [["label"], ["features"]] + [[], ["id"], ["id", "label"]])
+    left_out = left_out + ["weight"] * rng.randrange(2)
+    return {name: value for name, value in message.items() if name not in left_out}
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_join_equals_the_slow_one_and_a_follower_equals_both(seed, monkeypatch):
+    monkeypatch.setattr("stream_svm.pipeline.late.table._SPARE_ROWS", 0)
+    rng, options = random.Random(seed), ModelOptions(multiclass=seed % 2 == 1)
+    patience = Patience(wait_ms=rng.choice([5, 40, 10**30]), max_pending=rng.choice([2, 9, 10**30]))
+    slow, pipeline = (
+        SlowJoin(Model(options), patience),
+        Pipeline(Model(options), Waiting(), patience),
+    )
+    follower, scores, ids = Waiting(), [], rng.choice([4, 40])
+
+    for turn in range(40):
+        classes = list("abcdefgh")[: 2 + turn // 5] if options.multiclass else [0, 1]
+        messages = [random_message(rng, ids, classes) for _ in range(rng.randrange(25))]
+        messages.insert(rng.randrange(25), rng.choice([b"{", None, {"label": classes[0]}]))
+        times = [4 * turn + rng.randrange(12) for _ in messages]
+        partitions = [rng.randrange(3) for _ in messages]
+        scores += feed(pipeline, messages, times, partitions).scores
+        for message, time, partition in zip(messages, times, partitions, strict=True):
+            if isinstance(message, dict) and message.keys() != {"label"}:
+                slow.feed(message, time, partition)
+        if rng.random() < 0.3:
+            pipeline.expire(4 * turn)
+            slow.expire(4 * turn)
+        if rng.random() < 0.1:
+            follower = restored_from(pipeline.waiting.snapshot())
+        if rng.random() < 0.5:
+            continue
+        for page in pipeline.waiting.take_changes():
+            follower.apply(page)
+        assert not pipeline.waiting.changed and not follower.changed
+        assert list(follower.snapshot()) == list(pipeline.waiting.snapshot())
+        for table, rows in zip(follower.tables, slow.tables, strict=True):
+            expected = [(*key(id), row.time, row.partition) for id, row in rows.items()]
+            assert listed(table, ["low", "high", "time", "partition"]) == expected
+        if rng.random() < 0.2:
+            pipeline.waiting, follower = follower, pipeline.waiting
+
+    assert scores == slow.scores
+    assert pipeline.model.report() == slow.model.report()
+    others = {"predictions", "skipped", *Reason}
+    assert Counter({k: n for k, n in pipeline.counts.items() if k not in others}) == slow.counts
+
+
+def test_keys_are_siphash_of_the_id_as_text():
+    # The first is a published test vector. The others are from `openssl mac SIPHASH`.
+    assert [struct.pack("<QQ", *key(id)).hex() for id in ["", "abcdefgh", "abcdefghijk"]] == [
+        "a3817f04ba25a8e66df67214c7550293",
+        "8c93e201ac8e8396897e3133e447eda3",
+        "6c86ecd81cda7df5af8ddd2ef2ff486f",
     ]
+    numbers = [0, 7, -1, -33, 200, 10**9, -(2**63), 2**63 - 1, 2**63, 2**64 - 1]
+    keys, present = keys_of([None, *numbers, "é" * 1024])
+    assert list(map(tuple, keys[1:].tolist())) == [*map(key, numbers), key("é" * 1024)]
+    assert present.tolist() == [False] + 11 * [True]
+
+
+def test_the_stored_pages_keep_their_form():
+    pipeline = Pipeline(Model(ModelOptions()), Waiting(), PATIENCE)
+    example = {"id": "a", "features": {"x": 1}, "weight": 2}
+    feed(pipeline, [example, {"id": "b", "label": 1, "weight": 3}], [10, 11], [4, 5])
+    width = pipeline.model.memo_width
+    examples, labels = map(msgspec.msgpack.decode, pipeline.waiting.take_changes())
+    assert examples[:3] == [0, b"", struct.pack("<QQqdii", *key("a"), 10, 2, 4, width)]
+    assert [payload[8 * width :] for payload in examples[3]] == [b"\x81\xa1x\x01"]
+    assert labels == [1, b"", struct.pack("<QQqdii", *key("b"), 11, 3, 5, 1), [b""]]
+
+    feed(pipeline, [{"id": "a", "label": 0}], [12], [6])
+    assert list(map(msgspec.msgpack.decode, pipeline.waiting.take_changes())) == [
+        [0, struct.pack("<QQ", *key("a")), b"", []],
+        [2, b"", struct.pack("<QQqdii", *key("a"), 12, 0, 6, 0), [b""]],
+    ]
+
+
+def test_pages_drawn_late_show_the_table_as_it_was():
+    patience, stream = Patience(wait_ms=1000, max_pending=5000), list(streams.examples(15_000))
+    pipeline = replayed(map(unlabelled, stream[:5000]), patience=patience).pipeline
+    waiting = pipeline.waiting
+    expected, snapshot, delta = list(waiting.snapshot()), waiting.snapshot(), waiting.take_changes()
+    first = next(snapshot)
+    replayed([*map(label_of, stream[:5000:2]), *map(unlabelled, stream[5000:])], pipeline=pipeline)
+    assert [first, *snapshot] == list(delta) == expected
+    assert len(expected) > 1 and max(map(len, expected)) < 420_000
+    assert restored_from(expected).pending == 5000
+
+
+def test_memory_levels_off_with_ever_new_ids():
+    pipeline = Pipeline(Model(ModelOptions()), Waiting(), PATIENCE)
+
+    def held_after(start, end):
+        stream = [{"id": n, "features": {"x": 1}, "label": 1} for n in range(start, end)]
+        replayed(streams.delayed(stream, 120), pipeline=pipeline)
+        replayed(streams.delayed(stream, 50), pipeline=pipeline)
+        pipeline.waiting.forget_changes()
+        del stream
+        return tracemalloc.get_traced_memory()[0]
+
+    held_after(0, 200)  # Kernels are loaded before the count starts.
+    tracemalloc.start()
+    try:
+        early = held_after(200, 6000)
+        assert held_after(6000, 16_000) < early + 150_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_dealt_rows_follow_their_partition_in_order_of_time():
+    old = [Pipeline(Model(ModelOptions()), Waiting(), PATIENCE) for _ in range(2)]
+    feed(old[0], [unlabelled(A), label_of(C)], [20, 21], [0, 2])
+    feed(old[1], [unlabelled(B)], [10], [3])
+    new = [Waiting() for _ in range(3)]
+    deal([pipeline.waiting for pipeline in old], new)
+    assert [list(map(listed, waiting.tables)) for waiting in new] == [
+        [[key(B["id"]), key(A["id"])], [], []],
+        [[], [], []],
+        [[], [key(C["id"])], []],
+    ]
+    run = replayed([label_of(A)], pipeline=Pipeline(old[0].model, new[0], PATIENCE))
+    assert outcome(run) == (0, 1, {"joined": 1})

@@ -34,7 +34,7 @@ def test_any_bytes_end_as_exactly_one_outcome(records, late):
 
     def labels_taken():
         counts = pipeline.counts
-        return counts["joined"] + counts["repeated"] + len(pipeline.waiting.labels.rows)
+        return counts["joined"] + counts["repeated"] + len(pipeline.waiting.labels)
 
     for position, record in enumerate(records):
         skipped, labels = pipeline.counts["skipped"], labels_taken()

@@ -1,0 +1,1 @@
+"""The compiled side of the late-label join. Start with rules.py."""
