@@ -8,7 +8,7 @@ demo: .venv/.product
 
 # Compiling the kernel first saves every worker from doing so.
 test: .venv/.dev
-	echo '{"features": {"x": 1}, "label": 1}' | .venv/bin/stream-svm replay - > /dev/null
+	.venv/bin/python deploy/docker/warm_up.py
 	.venv/bin/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/.dev

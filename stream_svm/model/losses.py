@@ -30,6 +30,8 @@ def zero_one_loss(margin: float) -> int:
 @compiled
 def is_known(state: State, number: int) -> bool:
     """A class takes part once it is declared or taught, whenever it was given its number."""
+    if number >= len(state.class_counts):  # With no class yet, there is still one output.
+        return False
     return bool(number < state.settings[0].declared or state.class_counts[number] > 0)
 
 

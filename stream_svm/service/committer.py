@@ -13,7 +13,7 @@ from stream_svm.state.follower import Ledger
 
 logger = logging.getLogger(__name__)
 
-SMALLEST_SNAPSHOT_GAP = 4 * 1024 * 1024
+SMALLEST_SNAPSHOT_GAP = 16 * 1024 * 1024
 """Bytes of deltas that even a tiny state lets pass between snapshots."""
 _TRIM_SECONDS = 5.0
 
@@ -48,8 +48,9 @@ class Committer:
 
     @property
     def snapshot_due(self) -> bool:
-        """Deltas have outgrown the state. A restore thus never reads much more than the state."""
-        return self._ledger.delta_bytes > max(self._ledger.snapshot_bytes, SMALLEST_SNAPSHOT_GAP)
+        """Deltas have reached twice the state's size, which bounds what a restore reads."""
+        gap = max(2 * self._ledger.snapshot_bytes, SMALLEST_SNAPSHOT_GAP)
+        return self._ledger.delta_bytes > gap
 
     def commit(self, transaction: Transaction) -> float:
         """Returns the seconds that the transaction took."""

@@ -18,7 +18,9 @@ class Replayed(NamedTuple):
     pipeline: Pipeline
 
 
-def replayed(messages, options=None, patience=None, batch=1000, times=None, pipeline=None, model=None):
+def replayed(
+    messages, options=None, patience=None, batch=1000, times=None, pipeline=None, model=None
+):
     """Runs the messages in batches. Faults are by position among all the messages."""
     values = [encode(message) for message in messages]
     times = times or [0] * len(values)
