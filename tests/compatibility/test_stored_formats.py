@@ -1,0 +1,49 @@
+"""Every format that was ever released opens whole, and goes on learning."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from stream_svm.model.file import load
+from stream_svm.model.image import FORMAT as MODEL_FORMAT
+from stream_svm.service.rollback import history
+from stream_svm.state.frames import FORMAT as STATE_FORMAT
+from stream_svm.state.names import Names
+from tests.compatibility.stored import NAME, PLAN, STREAM, load_log, probe
+from tests.faults.audit import shard_states
+from tests.support import streams
+from tests.support.offline import replayed
+from tests.support.threaded import Threaded
+from tests.support.topics import published, send
+
+
+@pytest.fixture(params=range(1, max(MODEL_FORMAT, STATE_FORMAT) + 1))
+def folder(request):
+    return Path(__file__).parent / f"format-{request.param}"
+
+
+def as_it_scored(folder, key):
+    return json.loads((folder / "scores.json").read_text())[key]
+
+
+@pytest.mark.parametrize("file", ["default.json", "plain.json"])
+def test_a_model_file(folder, file):
+    model = load(folder / file)
+    assert probe(model) == pytest.approx(as_it_scored(folder, file), rel=1e-9)
+    replayed(streams.examples(10, seed=2), model=model)
+    assert model.step == 210
+
+
+def test_a_state_log(folder):
+    log = load_log(folder / "log.msgpack.gz")
+    for state, scores in zip(shard_states(log, NAME), as_it_scored(folder, "log"), strict=True):
+        assert probe(state.model) == pytest.approx(scores, rel=1e-9)
+    assert list(history(log, Names(NAME)))[-1].step == 100
+
+    send(log, "events", map(streams.label_of, STREAM[99:]))
+    daemon = Threaded(log, NAME, ["events"], **PLAN).wait_for("model_step", 2 * 120)
+    assert daemon.metric("late_labels_total", outcome="joined") == 20
+    assert daemon.metric("late_labels_total", outcome="repeated") == 1
+    daemon.stop()
+    assert published(log, NAME) == []
