@@ -6,7 +6,6 @@ import re
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
 
 import msgspec
@@ -16,8 +15,19 @@ from river.utils import dataframe
 
 from stream_svm.errors import BadUsage, Fatal, Fault
 from stream_svm.limits import MAX_WEIGHT
-from stream_svm.model import SCORE_NOW, UNLABELLED, Examples, Floats, Model, Packed, Recall, Scores
+from stream_svm.model import (
+    SCORE_NOW,
+    UNLABELLED,
+    Examples,
+    Floats,
+    Ints,
+    Model,
+    Packed,
+    Recall,
+    Scores,
+)
 from stream_svm.model import file as model_file
+from stream_svm.model.classes import Classes
 from stream_svm.model.memos import SCORES
 from stream_svm.options import DEFAULT_MAX_FEATURES, ModelOptions
 
@@ -126,15 +136,10 @@ class StreamSVM(base.MiniBatchClassifier):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file that `--warm-start` reads, whole or not at all."""
-        with TemporaryDirectory(dir=Path(path).parent) as folder:
-            draft = Path(folder, "model.json")
-            model_file.save(self._model, draft)
-            document = msgspec.json.decode(draft.read_bytes(), type=dict[str, msgspec.Raw])
-            with draft.open("wb") as file:
-                file.write(msgspec.json.encode({**document, "labels": self._labels}) + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        try:
+            model_file.save(self._model, path, self._labels)
+        except Fatal as error:
+            raise error.__cause__ or error from None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -168,10 +173,7 @@ class StreamSVM(base.MiniBatchClassifier):
             if not (isinstance(weight, _Number) and 0 <= weight <= MAX_WEIGHT):
                 raise ValueError(f"the weight {weight!r} is not a number from 0 to {MAX_WEIGHT:g}")
         packed, labels = self._pack(rows), list(map(_plain, y))
-        outputs = self._model.outputs
-        known = {label: outputs[number] for number, label in self._labels.items()}
-        numbers, faults = self._model.number_labels([known.get(label, label) for label in labels])
-        _refuse(faults, len(rows))
+        numbers = self._number(labels)
 
         before = self._model.step
         self._model.run(Examples(packed.data, packed.bounds[:-1], numbers, np.array(w, float)))
@@ -180,6 +182,19 @@ class StreamSVM(base.MiniBatchClassifier):
         if self._model.step // _STEPS_BETWEEN_WARNINGS > before // _STEPS_BETWEEN_WARNINGS:
             for warning in self._model.take_warnings():
                 warnings.warn(_as_parameters(warning), stacklevel=3)
+
+    def _number(self, labels: list[Label]) -> Ints:
+        """Numbering adds a multiclass model's new classes, so it is tried on a copy first."""
+        outputs = self._model.outputs
+        known = {label: outputs[number] for number, label in self._labels.items()}
+        names = [known.get(label, label) for label in labels]
+        if self._model.options.multiclass and not known.keys() >= set(labels):
+            trial = Classes(self._model.options)
+            trial.number_all(outputs)
+            _refuse(trial.number_all(names)[1], len(labels))
+        numbers, faults = self._model.number_labels(names)
+        _refuse(faults, len(labels))
+        return numbers
 
     def _pack(self, rows: list[Any]) -> Packed:
         packed = self._model.pack(list(map(_features, rows)))

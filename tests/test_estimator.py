@@ -97,6 +97,16 @@ def test_a_plain_models_file_scores_with_a_dot_product(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["model.json"]
 
 
+def test_saving_is_one_write_with_the_labels_in_it(tmp_path, monkeypatch):
+    model, synced = taught(separable([7, "x"]), multiclass=True), []
+    monkeypatch.setattr("os.fsync", synced.append)
+    model.save(tmp_path / "model.json")
+    assert len(synced) == 1
+    assert json.loads((tmp_path / "model.json").read_text())["labels"] == {"0": 7, "1": "x"}
+    with pytest.raises(FileNotFoundError, match="missing"):
+        model.save(tmp_path / "missing" / "model.json")
+
+
 def test_a_bad_file_is_refused_by_name(tmp_path):
     path = tmp_path / "model.json"
     with pytest.raises(FileNotFoundError):
@@ -138,6 +148,14 @@ def test_labels_that_python_holds_equal_are_one_class():
     probabilities = model.predict_proba_one({})
     assert set(probabilities) == {0, 1, 2}
     assert sum(probabilities.values()) == pytest.approx(1)
+
+
+def test_a_refused_batch_uses_up_no_classes():
+    model = taught(separable(["first"]), multiclass=True)
+    with pytest.raises(ValueError, match=r"row 99: .*limit of 100 classes"):
+        model.learn_many([{}] * 100, range(100))
+    model.learn_one({"a": 1}, "second")
+    assert list(model.predict_proba_one({})) == ["first", "second"]
 
 
 def test_a_multiclass_model_knows_only_the_classes_it_was_taught():

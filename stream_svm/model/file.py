@@ -8,6 +8,7 @@ They are written for other programs: loading reads `state` alone. Features that 
 
 import os
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -30,9 +31,13 @@ def _checksum(image: Image) -> int:
     return checksum
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write the file whole or not at all."""
+def save(
+    model: Model, path: str | os.PathLike[str], labels: Mapping[int, object] | None = None
+) -> None:
+    """Write the file whole or not at all. `labels` are the Python API's, by class number."""
     document: dict[str, object] = {"format": FORMAT, "step": model.step}
+    if labels is not None:
+        document["labels"] = labels
     if model.options.lam is not None:
         document["lambda"] = model.options.lam
         document["weights"], document["bias"] = model.coefficients()
