@@ -13,9 +13,9 @@ from stream_svm.messages.faults import Unusable, quote
 
 Notify = Callable[[str], None]
 
-_MAY_MEAN_MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
-_MAY_MEAN_MISSING |= {"\\N", "?", "-"}
-_NO_NUMBER = {spelling.lower() for spelling in _MAY_MEAN_MISSING}
+MAY_MEAN_MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
+MAY_MEAN_MISSING |= {"\\N", "?", "-"}
+_NO_NUMBER = {spelling.lower() for spelling in MAY_MEAN_MISSING}
 _NO_NUMBER |= {"", ".", "--", "–", "—", "n.a.", "missing", "#div/0!", "#value!", "#num!", "#ref!"}
 _NO_NUMBER |= {"-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
 _BOOLEANS = {"true": True, "false": False}
@@ -105,7 +105,7 @@ class Column:
         return Kind.NUMBER
 
     def _mention_missing(self, cells: Sequence[str]) -> None:
-        if spellings := _MAY_MEAN_MISSING.intersection(cells):
+        if spellings := MAY_MEAN_MISSING.intersection(cells):
             self._notify(
                 f"column {quote(self.name)} has {quote(min(spellings))}, which is read as a "
                 "category; among categories only an empty cell is missing"

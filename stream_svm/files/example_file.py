@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,14 @@ _SUFFIXES = {
     ".libsvm": "libsvm",
 }
 _LINES_TO_DETECT = 20
+_UNREADABLE = {
+    rb"BZh[1-9]1AY&SY": "it is compressed with bzip2; unpack it first, or pipe it from bzcat",
+    rb"\xfd7zXZ\x00": "it is compressed with xz; unpack it first, or pipe it from xzcat",
+    rb"\x28\xb5\x2f\xfd": "it is compressed with zstd; unpack it first, or pipe it from zstdcat",
+    rb"PK\x03\x04": "it is a zip archive or an Excel workbook; unpack it, or save it as CSV",
+    rb"PAR1\x15": "it is Parquet; convert it to CSV or JSON Lines",
+}
+"""What to say of a file that starts with these bytes."""
 
 
 class ExampleFile:
@@ -53,6 +62,7 @@ class ExampleFile:
         self._noticed: set[str] = set()
         with self._explained():
             head, blocks = _peek(split_lines(read_blocks(path)))
+            _check_is_text(head)
             self.format = format or _detect(path, head)
             if self.format == "jsonl":
                 _check_not_indented(head)
@@ -111,6 +121,12 @@ def _detect(path: str, head: list[bytes]) -> str:
         return "jsonl"
     first = next((line for line in head if not line.startswith(b"#")), b"")
     return "libsvm" if libsvm.LOOKS_LIKE.match(first) else "csv"
+
+
+def _check_is_text(head: list[bytes]) -> None:
+    for start, problem in _UNREADABLE.items():
+        if head and re.match(start, head[0]):
+            raise Fatal(problem)
 
 
 def _check_not_indented(head: list[bytes]) -> None:

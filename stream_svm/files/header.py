@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 DELIMITERS = "\t;|,"
 """In order of preference: a comma is the likeliest to be part of a value."""
 _NAMES_SHOWN = 12
+_PANDAS_NO_NAME = re.compile(r"Unnamed: [0-9]+(?:\.[0-9]+)*")
+"""What pandas calls an index column after saving it, reading it and saving it again."""
 
 
 class Dialect(NamedTuple):
@@ -38,6 +40,10 @@ class Header(NamedTuple):
     dialect: Dialect
     names: list[str]
     last_line: int
+
+    def is_repeated_by(self, cells: list[str]) -> bool:
+        """True of the later headers in files that were joined end to end."""
+        return _names(cells) == self.names
 
 
 class Roles(NamedTuple):
@@ -68,13 +74,18 @@ def find_header(sample: Sequence[str], label: str, notify: Notify) -> Header:
     dialect, row = next(labelled, None) or (ranked[0], _first_full(tables[ranked[0]]))
     if above := [other for other in tables[dialect] if other.last_line < row.last_line]:
         notify(f"the header is on line {row.last_line}; {len(above)} row(s) above it are skipped")
-    names = [cell.strip() for cell in row.cells]
-    names[0] = names[0].removeprefix("# ")
-    while not names[-1]:
-        names.pop()
+    names = _names(row.cells)
     if twice := [name for name, times in Counter(names).items() if name and times > 1]:
         raise Fatal(f"the header on line {row.last_line} has two columns named {quote(twice[0])}")
     return Header(dialect, names, row.last_line)
+
+
+def _names(cells: list[str]) -> list[str]:
+    names = [cell.strip() for cell in cells]
+    names[0] = names[0].removeprefix("\ufeff").removeprefix("# ")
+    while names and not names[-1]:
+        names.pop()
+    return names
 
 
 def _dialects(sample: Sequence[str]) -> list[Dialect]:
@@ -135,9 +146,10 @@ def assign_roles(
             f"column {quote(names[weight])} is read as each example's weight; "
             "if it is a feature, pass --weight-field ''"
         )
-    if "" in names:
-        notify(f"column {names.index('') + 1} has no name, so it is ignored")
-    rest = {i: name for i, name in enumerate(names) if name and i not in (id_, label, weight)}
+    rest = {i: name for i, name in enumerate(names) if i not in (id_, label, weight)}
+    for i in [i for i, name in rest.items() if not name or _PANDAS_NO_NAME.fullmatch(name)]:
+        notify(f"column {i + 1} has no name, so it is ignored")
+        del rest[i]
     prefix = fields.features + "."
     nested = {i: name.removeprefix(prefix) for i, name in rest.items() if name.startswith(prefix)}
     weights = {} if weight is None else {weight: WeightColumn(names[weight], notify, Kind.NUMBER)}

@@ -9,18 +9,21 @@ from typing import Any
 import msgspec
 
 from stream_svm.errors import Fatal, Fault, Reason
-from stream_svm.files.columns import Column, Notify
+from stream_svm.files.columns import MAY_MEAN_MISSING, Column, Notify
 from stream_svm.files.header import Header, Roles, assign_roles, find_header
 from stream_svm.files.lines import Rows
 from stream_svm.limits import MAX_MESSAGE_BYTES
+from stream_svm.messages.faults import quote
 from stream_svm.options import Fields, ModelOptions
 
 HEADER_SAMPLE_LINES = 100
 BATCH_ROWS = 2000
 BATCH_CHARACTERS = 4 * 1024 * 1024
-_WHOLE_WITH_COMMA = re.compile(r"^([-+]?[0-9]+),0{1,2}$")
+_WHOLE_WITH_ZEROS = re.compile(r"^([-+]?[0-9]+)(?:,0{1,2}|[.,]0+[eE]\+00)$")
 _TOTALS = {"total", "totals", "total:", "subtotal", "grand total", "sum"}
 _SUMMARY = Fault(Reason.MALFORMED, "this is a row of totals, not an example")
+
+_HEADER_AGAIN = Fault(Reason.MALFORMED, "this row repeats the header")
 
 
 class _Example(msgspec.Struct, omit_defaults=True, gc=False):
@@ -43,7 +46,7 @@ def read_table(
         raise Fatal("it has no columns for features")
     rows = _cells(chain(sample[header.last_line :], lines), header, faults)
     while (batch := _take_batch(rows)) or faults:
-        numbers, values, misfits = _convert(batch, roles, header.dialect.delimiter)
+        numbers, values, misfits = _convert(batch, roles, header.dialect.delimiter, notify)
         yield Rows(numbers, values, dict(sorted((faults | misfits).items())))
         faults.clear()
 
@@ -62,6 +65,7 @@ def _cells(
 ) -> Iterator[tuple[int, int, list[str]]]:
     """The first line, size and cells of each row that is as wide as the header."""
     reader, width = header.dialect.reader(lines), len(header.names)
+    last_name = header.names[-1]
     while True:
         number = header.last_line + reader.line_num + 1
         try:
@@ -75,11 +79,13 @@ def _cells(
             continue
         if not (size := len("".join(cells).strip())):
             continue
-        if len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
-            yield number, size + width, cells
-        else:
+        if len(cells) < width or (len(cells) > width and "".join(cells[width:]).strip()):
             detail = f"the row has {len(cells)} cell(s), and the header has {width}"
             faults[number] = Fault(Reason.MALFORMED, detail)
+        elif last_name in cells[width - 1] and header.is_repeated_by(cells):
+            faults[number] = _HEADER_AGAIN
+        else:
+            yield number, size + width, cells
 
 
 def _take_batch(rows: Iterator[tuple[int, int, list[str]]]) -> dict[int, list[str]]:
@@ -92,7 +98,7 @@ def _take_batch(rows: Iterator[tuple[int, int, list[str]]]) -> dict[int, list[st
     return batch
 
 
-def _convert(batch: dict[int, list[str]], roles: Roles, delimiter: str) -> Rows:
+def _convert(batch: dict[int, list[str]], roles: Roles, delimiter: str, notify: Notify) -> Rows:
     if not batch:
         return Rows([], [], {})
     cells = [list(map(str.strip, column)) for column in zip(*batch.values(), strict=False)]
@@ -101,7 +107,7 @@ def _convert(batch: dict[int, list[str]], roles: Roles, delimiter: str) -> Rows:
 
     nothing = [None] * len(batch)
     ids = nothing if roles.id is None else [cell or None for cell in cells[roles.id]]
-    labels = nothing if roles.label is None else _labels(cells[roles.label])
+    labels = nothing if roles.label is None else _labels(cells[roles.label], notify)
     weights = next((values[i] for i in roles.weight), nothing)
     if roles.label is not None:
         misfits |= dict.fromkeys(_summary_rows(cells[0], labels), _SUMMARY)
@@ -133,9 +139,14 @@ def _read_columns(
     return {i: column.read(cells[i], misfits) for i, column in columns.items()}
 
 
-def _labels(cells: list[str]) -> list[Any]:
-    """As written, except that 1,0 from a spreadsheet with decimal commas is 1."""
-    spelled = {cell: _WHOLE_WITH_COMMA.sub(r"\1", cell) or None for cell in set(cells)}
+def _labels(cells: list[str], notify: Notify) -> list[Any]:
+    """As written, except that a spreadsheet's 1,0 and numpy's 1.000e+00 are 1."""
+    spelled = {cell: _WHOLE_WITH_ZEROS.sub(r"\1", cell) or None for cell in set(cells)}
+    if unsure := MAY_MEAN_MISSING.intersection(spelled):
+        notify(
+            f"a label is {quote(min(unsure))}, which is read as the name of a class; "
+            "only an empty cell is a missing label"
+        )
     return list(map(spelled.get, cells))
 
 

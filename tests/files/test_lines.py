@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import subprocess
 import sys
 import tracemalloc
@@ -141,3 +143,19 @@ def test_any_file_is_read_or_refused_in_words(tmp_path_factory, header, pieces, 
     lines = [line for rows in batches for line in (*rows.lines, *rows.faults)]
     assert len(lines) == len(set(lines))
     assert set(lines) <= set(range(1, len(content.splitlines()) + 1))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (bz2.compress(b"+1 1:1\n"), "bzip2.*bzcat"),
+        (lzma.compress(b"+1 1:1\n"), "xz.*xzcat"),
+        (b"\x28\xb5\x2f\xfd\x04\x58", "zstd.*zstdcat"),
+        (b"PK\x03\x04\x14\x00", "zip archive or an Excel workbook"),
+        (b"PAR1\x15\x04", "Parquet"),
+    ],
+)
+@pytest.mark.parametrize("name", ["rows", "rows.jsonl"])
+def test_a_file_of_another_kind_is_refused_by_name(tmp_path, content, words, name):
+    with pytest.raises(Fatal, match=words):
+        read(tmp_path, content, name)

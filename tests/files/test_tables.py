@@ -32,6 +32,10 @@ AS_SAVED = {
     "quotes": CLEAN.replace("Delft", ' "Delft"').replace("-2", '"-2"'),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "an unnamed index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.split())),
+    "an index saved twice by pandas": "".join(
+        f"{i or 'Unnamed: 0'},{line}\n" for i, line in enumerate(CLEAN.split())
+    ),
+    "labels from numpy": CLEAN.replace(",1\n", f",{1:.18e}\n").replace(",0\n", f",{0:.18e}\n"),
     "a minus sign": CLEAN.replace("-2", "−2"),
     "NA": CLEAN.replace("b,,", "b,NA,"),
     "a comment as header": "# " + CLEAN,
@@ -109,6 +113,19 @@ def test_amounts_with_lettered_units_are_mentioned(tmp_path, caplog):
 def test_a_row_of_totals_is_not_an_example(tmp_path):
     messages, faults = read(tmp_path, CLEAN + "Total,1232.5,,\n")
     assert (list(messages.values()), list(faults)) == (EXPECTED, [5])
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+def test_the_header_of_an_appended_file_is_not_an_example(tmp_path, start):
+    messages, faults = read(tmp_path, f"city,label\nDelft,a\n{start}city,label\nGouda,label\n")
+    assert {line: message["label"] for line, message in messages.items()} == {2: "a", 4: "label"}
+    assert faults == {3: (Reason.MALFORMED, "this row repeats the header")}
+
+
+def test_na_among_labels_is_kept_and_mentioned(tmp_path, caplog):
+    messages, _ = read(tmp_path, "x,label\n1,EU\n2,NA\n")
+    assert messages[3]["label"] == "NA"
+    assert "a label is 'NA', which is read as the name of a class" in caplog.text
 
 
 def test_leading_zeros_make_codes_unless_declared(tmp_path, caplog):
