@@ -16,6 +16,8 @@ class ScriptedService:
         self.failure = None
         self.name = "fraud"
         self.strongest = [["amount", 1.5], ["country=NL", -0.5]]
+        self.classes = []
+        self.options = {"multiclass": False, "text": []}
         self.asked = []
         self.registry = CollectorRegistry()
         Counter("stream_svm_examples", "Examples learned.", registry=self.registry).inc(7)
@@ -34,12 +36,13 @@ class ScriptedService:
             beyond_margin=1200, majority_errors=900,
         )  # fmt: skip
         report = Report(
-            step=2000, features=2, classes=[], bias=0.25, weight_norm=1.58, objective=0.4,
-            recent_hinge_loss=0.3, recent_zero_one_loss=0.08, recent_majority_error=0.44,
-            totals=totals,
+            step=2000, features=2, classes=self.classes, bias=0.25, weight_norm=1.58,
+            objective=0.4, recent_hinge_loss=0.3, recent_zero_one_loss=0.08,
+            recent_majority_error=0.44, totals=totals,
         )  # fmt: skip
-        about = {"name": self.name, "role": "active", "shard": 0, "shards": 1, "options": {}}
-        return about | {"strongest": self.strongest} | msgspec.to_builtins(report)
+        about = {"name": self.name, "role": "active", "shard": 0, "shards": 1}
+        about |= {"options": self.options, "strongest": self.strongest}
+        return about | msgspec.to_builtins(report)
 
     def predict(self, values, explain):
         if self.failure:

@@ -1,3 +1,4 @@
+import json
 import shutil
 import time
 from contextlib import contextmanager
@@ -95,6 +96,16 @@ def test_the_bars_of_an_explanation_add_up_to_the_score(service, page):
     assert service.asked == [([b'{"features": {"word": "1"}}'], True)]
     values = page.locator("#contributions span").all_inner_texts()
     assert sum(float(value.replace("−", "-")) for value in values) == 30.25
+
+
+def test_the_suggested_example_has_the_fields_of_a_multiclass_text_model(service, page):
+    service.classes, service.options = ["a", "b"], {"multiclass": True, "text": ["note"]}
+    service.strongest = [["amount → a", 3.0], ["note:free text → b", 2.0], ["at=9:30 → a", 1.0]]
+    with site(service) as home:
+        page.goto(home)
+        expect(page.locator("#strongest li")).to_have_count(3)
+        suggested = json.loads(page.input_value("#example"))
+    assert suggested == {"features": {"amount": 1, "note": "free text", "at": "9:30"}}
 
 
 def test_the_page_asks_for_the_token(service, page):

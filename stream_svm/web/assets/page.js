@@ -86,13 +86,26 @@ function showFigures(model, points) {
   });
 }
 
+// The field and the value that give a feature this name.
+function fieldOf(name, textFields) {
+  const isText = (field) => textFields.some((text) => `${field}.`.startsWith(`${text}.`));
+  const [, textField, words] = name.match(/^([^:]*):(.*)$/s) ?? [];
+  if (words && isText(textField)) {
+    return [textField, words.replace(/^#(\d\d?)$/, (_, digits) => "1".repeat(digits))];
+  }
+  const [field, ...category] = name.split("=");
+  return [field, category.length ? category.join("=") : 1];
+}
+
 // Starts the box with the model's own fields, until the reader takes it over.
-function suggestExample(strongest) {
+function suggestExample({ strongest, classes, options }) {
   const box = byId("example");
   if (box.dataset.taken) return;
+  const multiclass = options.multiclass || classes.length > 2;
+  const suffixes = multiclass ? classes.map((name) => ` → ${name}`) : [];
   const fields = strongest.slice(0, 3).map(([name]) => {
-    const [field, ...category] = name.split("=");
-    return [field, category.length ? category.join("=") : 1];
+    const suffix = suffixes.find((each) => name.endsWith(each)) ?? "";
+    return fieldOf(name.slice(0, name.length - suffix.length), options.text);
   });
   box.value = `{"features": ${JSON.stringify(Object.fromEntries(fields), null, 2)}}`;
 }
@@ -106,7 +119,7 @@ async function refresh() {
     showZones(model.totals);
     drawChart(byId("chart"), points);
     drawBars(byId("strongest"), model.strongest.slice(0, BARS));
-    suggestExample(model.strongest);
+    suggestExample(model);
     const shard = model.shards > 1 ? `, shard ${model.shard} of ${model.shards}` : "";
     const ready = await fetch("readyz");
     tell("status", ready.ok ? model.role + shard : await ready.text(), !ready.ok);
