@@ -12,6 +12,7 @@ from stream_svm.cli import kinds, options
 from stream_svm.cli.config import config_option
 from stream_svm.cli.process import (
     interrupt_on_sigterm,
+    printable,
     report_rejects,
     start_logging,
     with_progress,
@@ -57,6 +58,9 @@ def replay(**given: Any) -> None:
     click.echo(json.dumps(summary) if given["as_json"] else _table(summary), err=path == "-")
     if not job.used_a_row:
         raise Fatal(f"No row of {given['file']} was usable.")
+    if not (summary["examples"] or given["warm_start"]):
+        field = printable(given["label_field"])
+        click.echo(f"Nothing was learned: no example has '{field}'. See --label-field.", err=True)
 
 
 def _check_usage(given: options.Given) -> None:

@@ -38,13 +38,15 @@ def take_over(log: Log, plan: Plan, tail: Tail, cancelled: threading.Event) -> t
         # 1. Fence the last writer. Its open transaction is aborted; it can commit no other.
         writer = log.writer(names.transactional_id(shard), names.group, batch_limit(log, plan))
         on_failure.callback(writer.close)
+        # Asked after the barrier, this could tell of a trim by a successor that has fenced us.
+        never_trimmed = log.span(tail.partition).start == 0
         # 2 and 3. Commit a barrier, and read the state up to it.
         nonce = read_to_barrier(writer, tail, cancelled)
         topics = describe_inputs(log, plan)
         if problem := join_problem(topics, plan):
             raise Unavailable(problem)
         # Only a partition that never held a state is new. A lost state is an error.
-        if tail.follower.blank and log.span(tail.partition).start == 0:
+        if tail.follower.blank and never_trimmed:
             _found(log, plan, writer, shard, topics)
             nonce = read_to_barrier(writer, tail, cancelled)
         state = tail.follower.restored(names.state)

@@ -64,6 +64,11 @@ def test_it_fails_only_if_no_row_was_usable(content, tmp_path):
     assert not (tmp_path / "model.json").exists()
 
 
+def test_a_mistyped_label_field_is_pointed_out(file):
+    assert "no example has 'lable'" in replay(file, "--label-field", "lable").stderr
+    assert replay(file).stderr == ""
+
+
 def test_standard_input_and_gzip_give_the_same_result(file, tmp_path):
     (tmp_path / "in.jsonl.gz").write_bytes(gzip.compress(file.read_bytes()))
     options = ["--C", 2, "--epochs", 2]
