@@ -92,7 +92,7 @@ def test_the_format_is_told_from_the_content(tmp_path, content, expected):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (gzip.compress(b"{}\n" * 99)[:-9], "gzip data is damaged"),
+        (gzip.compress(b"{}\n" * 99, mtime=0)[:-9], "gzip data is damaged"),
         (b'[\n  {"a": 1}\n]', "one whole object on each line"),
     ],
 )
