@@ -9,7 +9,7 @@ demo: .venv/.product
 # Compiling the kernel first saves every worker from doing so.
 test: .venv/.dev
 	.venv/bin/python deploy/docker/warm_up.py
-	.venv/bin/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	.venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev
 	.venv/bin/ruff check .

@@ -1,5 +1,6 @@
 """The main loop: follow the consumer group's word on which shards are ours, and run them."""
 
+import gc
 import logging
 import threading
 import time
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 STUCK_SECONDS = 60.0
 _LAST_COMMIT_SECONDS = 10.0
+_COLLECT_SECONDS = 30.0
 _NAP_SECONDS, _COMMIT_NAP_SECONDS = 0.025, 0.004
 _STRONGEST_FEATURES = 20
 
@@ -47,15 +49,18 @@ class Daemon:
         self._survey: Survey | None = None
         self._state_partitions = plan.shards
         self._ticked: float | None = None
+        self._collected = clock()
         metrics.watch(lambda: self.not_ready() is None, plan.shards)
 
     def run(self, stop: threading.Event) -> None:
         """Returns, with everything committed, once `stop` is set."""
         try:
             self.start()
+            gc.freeze()  # What the imports made need never be looked through again.
             while not stop.is_set():
                 if not self.tick():
                     time.sleep(self._nap())
+                self._collect_garbage()
         finally:
             self.close()
 
@@ -125,6 +130,13 @@ class Daemon:
             self.plan.check_layout(tail.follower.state)
             self.plan.check_options(tail.follower.state)
         return more
+
+    def _collect_garbage(self) -> None:
+        """An error's traceback can hold a dropped model, and an outage allocates too little to
+        set off a collection."""
+        if self.clock() > self._collected + _COLLECT_SECONDS:
+            self._collected = self.clock()
+            gc.collect()
 
     def _nap(self) -> float:
         waits = [seat.due - self.clock() for seat in self.seats.values() if seat.shard]

@@ -160,16 +160,18 @@ class LibrdkafkaLog(ClusterLog):
         """The answer to a request about one thing, or None if it fails with `harmless`."""
 
         def attempt() -> Any:
-            admin = self._client()
+            asked = id(self._admin)  # Held in a traceback, the client would keep its threads.
             try:
-                answers = method(admin, request, request_timeout=REQUEST_SECONDS, **options)
+                answers = method(
+                    self._client(), request, request_timeout=REQUEST_SECONDS, **options
+                )
                 (answer,) = answers.values()
                 return self._result(answer, doing, harmless)
             except ValueError as error:
                 raise Fatal(f"cannot {doing}: {error}") from error
             except Unavailable:
                 # For many minutes, this client would go by the same old leaders and partitions.
-                if self._admin is admin:
+                if self._admin is not None and id(self._admin) == asked:
                     self._admin = self._new_admin()
                 raise
 
