@@ -26,7 +26,6 @@ from stream_svm.errors import Fatal
 def produce(**given: Any) -> None:
     """Send the rows of FILE to a topic, keyed by id. '-' is standard input."""
     from stream_svm.files import ExampleFile
-    from stream_svm.log.topics import ensure_topic
     from stream_svm.offline.produce import Sender
 
     interrupt_on_sigterm()
@@ -36,7 +35,7 @@ def produce(**given: Any) -> None:
         given["file"], options.fields(given), chosen, given["format"], needs_label=False
     )
     with closing(options.connect(given)) as log:
-        ensure_topic(log, topic, given["partitions"], {})
+        log.create_topic(topic, given["partitions"], {})
         with closing(log.writer()) as writer:
             sender = Sender(writer, topic, file.fields, given["rate"])
             for rows in with_progress(file.batches()):

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Topic
-from stream_svm.log.topics import ensure_topic
 from stream_svm.service.plan import Plan
 from stream_svm.state.frames import CHUNK_BYTES
 from stream_svm.state.names import Names
@@ -66,8 +65,8 @@ def prepare_topics(log: Log, plan: Plan) -> dict[str, Topic]:
             f"Stop every process and run `stream-svm model reshard --shards {plan.shards}`; "
             "or, if there is no model yet, add the partitions."
         )
-    ensure_topic(log, plan.output, max(topic.partitions for topic in inputs.values()), {})
-    ensure_topic(log, names.dead_letters, 1, {"max.message.bytes": str(MAX_RECORD_BYTES)})
+    log.create_topic(plan.output, max(topic.partitions for topic in inputs.values()), {})
+    log.create_topic(names.dead_letters, 1, {"max.message.bytes": str(MAX_RECORD_BYTES)})
     prepare_state_topics(log, names, plan.shards)
     return inputs
 
@@ -77,10 +76,9 @@ def prepare_state_topics(log: Log, names: Names, shards: int) -> None:
     if shards > 1:
         wanted[names.exchange] = shards
     for name, partitions in wanted.items():
-        topic = ensure_topic(log, name, partitions, _KEPT_UNTIL_TRIMMED | _SMALL_SEGMENTS)
+        log.create_topic(name, partitions, _KEPT_UNTIL_TRIMMED | _SMALL_SEGMENTS)
         _check_config(name, log.topic_config(name))
-        if topic and topic.partitions < partitions:
-            log.grow_topic(name, partitions)
+        log.grow_topic(name, partitions)
 
 
 def _check_config(name: str, config: Mapping[str, str]) -> None:
