@@ -26,6 +26,7 @@ V, U = range(2)
 """The two sums that both are computed from."""
 NAME_CHUNK = 8
 DRIFT_BLOCKS = 1024
+SHORTCUTS = 2048
 
 CORE = np.dtype(
     [
@@ -78,6 +79,7 @@ MOMENTS = np.dtype(
     [(field, "f8") for field in ("count", "born", "mean", "variance", "lowest", "highest")],
     align=True,
 )
+SHORTCUT = np.dtype([("key", "u8"), ("rows", "i4", 14)], align=True)
 SETTINGS = np.dtype(
     [
         ("lam", "f8"),  # 0 for the self-tuning learner
@@ -114,6 +116,8 @@ class State(NamedTuple):
     settings: Records
     slots: NDArray[np.int32]
     """An open-addressing table from key to row. 0 is an empty slot."""
+    shortcuts: Records
+    """[a number's row, modulo SHORTCUTS]: its key, and the rows of its z-score and knots, or 0."""
     hits: NDArray[np.float32]
     """[row]: steps taken since this shard last published its changes."""
     pace: Floats

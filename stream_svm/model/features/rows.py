@@ -52,9 +52,6 @@ def fetch_ahead(state: State, tokens: Records, size: int) -> None:
         prefetch(state.entries, row)
         prefetch(state.weights, row)
         prefetch(state.sums, row)
-        prefetch(state.effort, row)
-        prefetch(state.hits, row)
-        prefetch(state.stepped, row)
 
 
 @compiled

@@ -23,7 +23,7 @@ from stream_svm.model.compiled import compiled
 from stream_svm.model.features.rows import UNKNOWN, add_row, fetch_ahead, find_row
 from stream_svm.model.features.scaling import LARGEST, observe, presence
 from stream_svm.model.features.tokens import FULL, NUMBER, PAIR, Records, Tokens
-from stream_svm.model.state import State
+from stream_svm.model.state import SHORTCUTS, State
 
 STANDARD, KNOT, MAGNITUDE = range(5, 8)
 """Kinds of term that are derived from a number. The tokens' own kinds come before them."""
@@ -91,11 +91,11 @@ def _encode_number(
     count = _put(terms, count, row, i, MAGNITUDE, 1.0)
     if moments.variance > 0:
         z = min(max((token.value - moments.mean) / math.sqrt(moments.variance), -1e9), 1e9)
-        row = _row(state, tokens, i, _derived(token.key, STANDARD, 0), STANDARD, learning)
+        row = _usual_row(state, tokens, i, STANDARD, 0, learning)
         count = _put(terms, count, row, i, STANDARD, min(max(z, -CLIP), CLIP))
         place = KNOTS_EACH_SIDE * (1 + z / (1 + abs(z)))
-        for knot in (int(place), int(place) + 1):
-            row = _row(state, tokens, i, _derived(token.key, KNOT, knot), KNOT, learning)
+        for knot in range(int(place), int(place) + 2):
+            row = _usual_row(state, tokens, i, KNOT, knot, learning)
             count = _put(terms, count, row, i, KNOT, 1 - abs(place - knot))
     return count
 
@@ -110,6 +110,23 @@ def _relative(moments: Any, value: float, share: float) -> float:
 @compiled
 def _derived(key: np.uint64, kind: int, part: int) -> np.uint64:
     return key + np.uint64(part * len(SIZES) + kind) * np.uint64(0xD6E8FEB86659FD93)
+
+
+@compiled
+def _usual_row(state: State, tokens: Tokens, i: int, kind: int, part: int, learning: bool) -> int:
+    """The row of a number's z-score or knot. A key never changes its row, so it is noted."""
+    token = tokens.items[i]
+    shortcut, at = state.shortcuts[token.row & (SHORTCUTS - 1)], np.uint64(kind - STANDARD + part)
+    if shortcut.key == token.key and shortcut.rows[at]:
+        return int(shortcut.rows[at])
+    row = _row(state, tokens, i, _derived(token.key, kind, part), kind, learning)
+    if learning:
+        if shortcut.key != token.key:
+            shortcut.key = token.key
+            for other in range(len(shortcut.rows)):
+                shortcut.rows[other] = 0
+        shortcut.rows[at] = row
+    return row
 
 
 @compiled

@@ -25,7 +25,7 @@ NUMBER, CATEGORY, WORD, PAIR, DIGITS = range(5)
 
 EMPTY_HASH = np.uint64(0xCBF29CE484222325)
 _PRIME = np.uint64(0x100000001B3)
-_SEEN_SLOTS = 1 << 18
+_FIRST_SLOTS, _SEEN_SLOTS = 1 << 11, 1 << 18
 
 _TOKEN = np.dtype(
     [
@@ -52,7 +52,7 @@ class Tokens(NamedTuple):
     items: Records
     letters: Bytes
     path: Bytes
-    seen: NDArray[np.int32]
+    seen: NDArray[np.uint32]
     frames: Records
 
 
@@ -61,7 +61,7 @@ def new_tokens() -> Tokens:
         items=np.zeros(FULL, _TOKEN),
         letters=np.zeros(FULL * MAX_NAME_BYTES, np.uint8),
         path=np.zeros(2 * MAX_NAME_BYTES, np.uint8),
-        seen=np.zeros(_SEEN_SLOTS, np.int32),
+        seen=np.zeros(_SEEN_SLOTS, np.uint32),
         frames=np.zeros(MAX_NESTING, _FRAME),
     )
 
@@ -115,12 +115,13 @@ def _is_repeat(tokens: Tokens, count: int, key: np.uint64) -> bool:
     """Look `key` up among this example's tokens, and claim a slot for it if it is new.
 
     A slot counts only if its token points back at it, so the table never needs clearing.
+    The first try is among a few slots, which stay in the cache and suffice for most examples.
     """
-    slot = scatter(key) & (_SEEN_SLOTS - 1)
+    stride, slot = scatter(key) // _FIRST_SLOTS, scatter(key) & (_FIRST_SLOTS - 1)
     while tokens.seen[slot] < count and tokens.items[tokens.seen[slot]].slot == slot:
         if tokens.items[tokens.seen[slot]].key == key:
             return True
-        slot = (slot + 1) & (_SEEN_SLOTS - 1)
+        slot = (slot + (stride | 1)) & (_SEEN_SLOTS - 1)
     tokens.seen[slot] = count
     tokens.items[count].slot = slot
     return False
