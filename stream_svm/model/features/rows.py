@@ -7,13 +7,12 @@ ones are hashed into a fixed set of shared rows, so memory is bounded and they s
 import numpy as np
 
 from stream_svm.model.compiled import compiled, entry_point
-from stream_svm.model.features.tokens import Records, scatter
+from stream_svm.model.features.tokens import scatter
 from stream_svm.model.features.wire import Bytes
 from stream_svm.model.state import NAME_CHUNK, State
 from stream_svm.model.vectors import prefetch
 
 UNKNOWN = -1
-_ROWS_IN_CACHE = 1 << 13
 
 
 @compiled
@@ -40,18 +39,18 @@ def find_row(state: State, key: np.uint64) -> int:
 
 
 @compiled
-def fetch_ahead(state: State, tokens: Records, size: int) -> None:
-    """In a model too large for the cache, wait for an example's rows together, not in turn."""
-    if len(state.entries) < _ROWS_IN_CACHE:
-        return
-    mask = len(state.slots) - 1
-    for i in range(size):
-        prefetch(state.slots, scatter(tokens[i].key) & mask)
-    for i in range(size):
-        row = state.slots[scatter(tokens[i].key) & mask]
-        prefetch(state.entries, row)
-        prefetch(state.weights, row)
-        prefetch(state.sums, row)
+def fetch_slot(state: State, key: np.uint64) -> None:
+    """Start on the first of `find_row`'s two trips to memory, and do not wait for it."""
+    prefetch(state.slots, scatter(key) & (len(state.slots) - 1))
+
+
+@compiled
+def fetch_row(state: State, key: np.uint64) -> None:
+    """Start on the second, and on the weights."""
+    row = state.slots[scatter(key) & (len(state.slots) - 1)]
+    prefetch(state.entries, row)
+    prefetch(state.weights, row)
+    prefetch(state.sums, row)
 
 
 @compiled

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from stream_svm.model.compiled import compiled
-from stream_svm.model.features.rows import UNKNOWN, add_row, fetch_ahead, find_row
+from stream_svm.model.features.rows import UNKNOWN, add_row, fetch_row, fetch_slot, find_row
 from stream_svm.model.features.scaling import LARGEST, observe, presence
 from stream_svm.model.features.tokens import FULL, NUMBER, PAIR, Records, Tokens
 from stream_svm.model.state import SHORTCUTS, State
@@ -36,6 +36,7 @@ ALWAYS = 0.99
 COMMON_SHARE = 0.5
 COMMON_COUNT = 300
 """A number is common once it is in that share of the examples, or has come this many times."""
+_ROWS_IN_CACHE = 1 << 13
 
 _TERM = np.dtype(
     [("row", "u4"), ("token", "u4"), ("rate", "f4"), ("is_detail", "?"), ("value", "f8")],
@@ -55,7 +56,8 @@ def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bo
     score: a new row's weights are zero, and the statistics are updated last.
     """
     plain, clock = state.settings[0].lam > 0, state.core[0].clock
-    fetch_ahead(state, tokens.items, size)
+    if len(state.entries) > _ROWS_IN_CACHE:
+        _fetch_ahead(state, tokens.items, size, plain)
     count = 0
     for i in range(size):
         token = tokens.items[i]
@@ -76,6 +78,22 @@ def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bo
 
 
 @compiled
+def _fetch_ahead(state: State, tokens: Records, size: int, plain: bool) -> None:
+    """Wait for an example's rows together, not in turn."""
+    for i in range(size):
+        fetch_slot(state, _coldest(tokens[i], plain))
+    for i in range(size):
+        fetch_row(state, _coldest(tokens[i], plain))
+
+
+@compiled
+def _coldest(token: Any, plain: bool) -> np.uint64:
+    """Of a token's keys, the one whose row is least likely to be in the cache."""
+    key: np.uint64 = token.key
+    return key if plain or token.kind != NUMBER else _magnitude(token)
+
+
+@compiled
 def _encode_number(
     state: State, tokens: Tokens, i: int, terms: Records, count: int, learning: bool
 ) -> int:
@@ -86,8 +104,7 @@ def _encode_number(
         count = _put(terms, count, token.row, i, NUMBER, _relative(moments, token.value, share))
     if share < COMMON_SHARE and moments.count < COMMON_COUNT:
         return count
-    bits = (np.float64(token.value + 0.0).view(np.int64) >> 50).item()
-    row = _row(state, tokens, i, _derived(token.key, MAGNITUDE, bits), MAGNITUDE, learning)
+    row = _row(state, tokens, i, _magnitude(token), MAGNITUDE, learning)
     count = _put(terms, count, row, i, MAGNITUDE, 1.0)
     if moments.variance > 0:
         z = min(max((token.value - moments.mean) / math.sqrt(moments.variance), -1e9), 1e9)
@@ -105,6 +122,12 @@ def _relative(moments: Any, value: float, share: float) -> float:
     """Absent means zero, so this is scaled but not centred."""
     typical = math.sqrt(moments.mean * moments.mean + moments.variance) or abs(value)
     return min(max(value / typical, -CLIP), CLIP) * math.sqrt(1 - share) if value else 0.0
+
+
+@compiled
+def _magnitude(token: Any) -> np.uint64:
+    bits = (np.float64(token.value + 0.0).view(np.int64) >> 50).item()
+    return _derived(token.key, MAGNITUDE, bits)
 
 
 @compiled
