@@ -5,6 +5,8 @@ from itertools import compress
 from operator import length_hint
 from typing import Any, NamedTuple
 
+from msgspec import msgpack
+
 from stream_svm.errors import Fault, Reason
 from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES
 from stream_svm.messages import decimals
@@ -33,6 +35,7 @@ class Messages(NamedTuple):
     """By position among the values."""
     skipped: int
     """Tombstones and deletions."""
+    value_bytes: int
 
 
 class Decoder:
@@ -53,8 +56,9 @@ class Decoder:
     def decode(self, values: Values, keys: Values | None = None) -> Messages:
         """Raises nothing for any bytes, but passes on the registry's Unavailable and Fatal."""
         keys = keys if keys and any(keys) else None
-        faults = _too_large(keys or (), "key", MAX_KEY_BYTES)
-        faults |= _too_large(values, "value", MAX_MESSAGE_BYTES)
+        _, faults = _measure(keys or (), "key", MAX_KEY_BYTES)
+        size, too_large = _measure(values, "value", MAX_MESSAGE_BYTES)
+        faults |= too_large
         if faults:
             values = [None if i in faults else value for i, value in enumerate(values)]
         columns = self._quick.read(values) if self._quick else Columns.all_doubtful(len(values))
@@ -62,14 +66,15 @@ class Decoder:
         if keys and not all(columns.ids):
             dropped |= self._take_ids_from_keys(values, keys, columns.ids, dropped, faults)
         if not dropped:
-            return Messages(range(len(values)), *columns[:4], faults, 0)
+            return Messages(range(len(values)), *columns[:4], faults, 0, size)
         kept = [True] * len(values)
         for i in dropped:
             kept[i] = False
         rows, ids, features, labels, weights = (
             list[Any](compress(column, kept)) for column in (range(len(values)), *columns[:4])
         )
-        return Messages(rows, ids, features, labels, weights, faults, len(dropped) - len(faults))
+        skipped = len(dropped) - len(faults)
+        return Messages(rows, ids, features, labels, weights, faults, skipped, size)
 
     def _read_doubtful(
         self, values: Values, columns: Columns, faults: dict[int, Fault]
@@ -135,10 +140,12 @@ class Decoder:
         return set(refused)
 
 
-def _too_large(column: Values, what: str, limit: int) -> dict[int, Fault]:
-    if max(map(length_hint, column), default=0) <= limit:
-        return {}
-    return {
+def _measure(column: Values, what: str, limit: int) -> tuple[int, dict[int, Fault]]:
+    """A little over the total size, and a fault for each entry that is too large."""
+    total = len(msgpack.encode(column))  # Several times as fast as adding up their lengths.
+    if total <= limit:
+        return total, {}
+    return total, {
         i: Fault(Reason.TOO_LARGE, f"the {what} has {size:,} bytes; the limit is {limit:,}")
         for i, size in enumerate(map(length_hint, column))
         if size > limit

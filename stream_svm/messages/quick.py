@@ -4,9 +4,9 @@ It judges nothing. Whatever is unusual is marked as doubtful, and read again by 
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress, count, permutations, repeat
-from operator import attrgetter, is_
+from operator import attrgetter, is_, not_
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -25,6 +25,15 @@ _TYPES: dict[str, Any] = {
     "label": bool | _Int | float | Annotated[str, Meta(max_length=MAX_LABEL_LENGTH)] | None,
     "weight": Annotated[float, Meta(ge=0, le=MAX_WEIGHT)] | None,
     "deleted": Literal["false"] | None,
+    "schema": msgspec.Raw,
+}
+# Spelled out, because the interpreter reads a named attribute three times as fast as `attrgetter`.
+_COLUMNS: dict[str, Callable[[Iterable[Any]], list[Any]]] = {
+    "id": lambda records: [record.id for record in records],
+    "features": lambda records: [record.features for record in records],
+    "label": lambda records: [record.label for record in records],
+    "weight": lambda records: [record.weight for record in records],
+    "schema": lambda records: [record.schema for record in records],
 }
 _NEEDS_ESCAPING = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 _REFUSALS = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
@@ -52,19 +61,17 @@ class QuickReader:
 
     def __init__(self, fields: Fields) -> None:
         self._envelope = Envelope(fields)
-        self._features = _split(fields.features)
         paths = {"id": fields.id, "label": fields.label, "weight": fields.weight}
         among = {part for part, path in paths.items() if is_among(path, fields.features)}
         self._inside = {part: _split(paths[part])[-1] for part in among}
         self._outside = {part: _split(paths[part]) for part in paths.keys() - among}
-        leaves = {path: _TYPES[part] for part, path in self._outside.items()}
-        leaves[self._features] = dict if among else dict | list | None
+        self._outside["features"] = _split(fields.features)
         if among:
             self._inside["deleted"] = DELETED
         if self._envelope.connect:
             self._outside["schema"] = ("schema",)
-            leaves["schema",] = msgspec.Raw
-        shape = _shape(leaves)
+        types = _TYPES | {"features": dict if among else dict | list | None}
+        shape = _shape({path: part for part, path in self._outside.items()}, types)
         self._decode = msgspec.json.Decoder(shape).decode
         self._blank = shape()
 
@@ -85,8 +92,8 @@ class QuickReader:
     def read(self, values: Sequence[Any]) -> Columns:
         doubtful: set[int] = set()
         records = _each(map(self._decode, values), self._blank, doubtful)
-        features = _column(records, self._features)
-        found = {part: _column(records, path) for part, path in self._outside.items()}
+        found = {part: _column(records, part, path) for part, path in self._outside.items()}
+        features = found["features"]
         self._envelope.review(features, found.get("schema", []), doubtful)
         for part, key in self._inside.items():
             popped = list(map(dict.pop, features, repeat(key), repeat(None)))
@@ -94,7 +101,8 @@ class QuickReader:
         if not all(features):
             if self._inside:
                 features = [item or None for item in features]
-            doubtful.update(i for i in absent(features) if found["label"][i] is None)
+            if None in compress(found["label"], map(not_, features)):
+                doubtful.update(i for i in absent(features) if found["label"][i] is None)
         return Columns(found["id"], features, found["label"], found["weight"], doubtful)
 
 
@@ -127,22 +135,23 @@ def _checked(column: list[Any], kind: Any, doubtful: set[int]) -> list[Any]:
         return _each(map(msgspec.convert, column, repeat(kind)), None, doubtful)
 
 
-def _shape(leaves: dict[Path, Any]) -> Any:
-    """The type that holds the given types at the given paths, and skips all other fields."""
-    if () in leaves:
-        return leaves[()]
+def _shape(parts: dict[Path, str], types: dict[str, Any]) -> Any:
+    """The type that holds the parts at their paths, and skips all other fields."""
+    if () in parts:
+        return types[parts[()]]
     members: dict[str, tuple[Any, Any]] = {}
-    for key in {path[0] for path in leaves}:
-        kind = _shape({path[1:]: kind for path, kind in leaves.items() if path[0] == key})
+    for key in {path[0] for path in parts}:
+        kind = _shape({path[1:]: part for path, part in parts.items() if path[0] == key}, types)
         members[key] = kind, msgspec.field(default_factory=kind) if isinstance(kind, type) else None
-    for path in leaves:
+    for path in parts:
         for length in range(2, len(path) + 1):
             # No JSON value has this type, so a key with dots in it goes to the careful path.
             members[".".join(path[:length])] = _Nothing, None
+    attributes = {key: parts.get((key,), _attribute(key)) for key in members}
     return msgspec.defstruct(
         "Record",
-        [(_attribute(key), *member) for key, member in members.items()],
-        rename={_attribute(key): key for key in members},
+        [(attributes[key], *member) for key, member in members.items()],
+        rename={attribute: key for key, attribute in attributes.items()},
         gc=False,
     )
 
@@ -152,8 +161,10 @@ class _Nothing:
 
 
 def _attribute(key: str) -> str:
-    return "f" + key.encode().hex()
+    return "key_" + key.encode().hex()
 
 
-def _column(records: list[Any], path: Path) -> list[Any]:
-    return list(map(attrgetter(".".join(map(_attribute, path))), records)) if path else records
+def _column(records: list[Any], part: str, path: Path) -> list[Any]:
+    for key in path[:-1]:
+        records = list(map(attrgetter(_attribute(key)), records))
+    return _COLUMNS[part](records) if path else records

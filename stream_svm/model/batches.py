@@ -9,11 +9,13 @@ from stream_svm.errors import Fault
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 UNLABELLED = -1
 SCORE_NOW = -1
 NO_CLASS = -1
 """What a `--multiclass` model predicts until it has been taught a class."""
+_NIL = 0xC0
 
 
 class Packed(NamedTuple):
@@ -26,6 +28,11 @@ class Packed(NamedTuple):
     data: bytes
     bounds: Ints
     faults: dict[int, Fault]
+
+    @property
+    def has_features(self) -> Flags:
+        flags: Flags = np.frombuffer(self.data, np.uint8)[self.bounds[:-1]] != _NIL
+        return flags
 
 
 class Recall(NamedTuple):

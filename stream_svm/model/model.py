@@ -1,6 +1,6 @@
 """The model, as the rest of the program sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import msgspec
@@ -80,7 +80,11 @@ class Model:
 
     def pack(self, features: Sequence[object]) -> Packed:
         """Encode and check each example's features: a dict, a list, or None for no features."""
-        return pack(features, self._rules, this_thread.work.tokens)
+        return self.pack_pieces([features])
+
+    def pack_pieces(self, pieces: Iterable[Sequence[object]]) -> Packed:
+        """`pack` for a batch that is made a piece at a time, so that it is never held whole."""
+        return pack(pieces, self._rules, this_thread.work.tokens)
 
     def number_labels(self, labels: Sequence[object]) -> tuple[Ints, dict[int, Fault]]:
         """Class numbers for raw labels. None, and any label with a fault, is UNLABELLED.

@@ -11,11 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_svm.limits import MAX_CLASSES
-from stream_svm.model.batches import Floats
+from stream_svm.model.batches import Flags, Floats
 from stream_svm.model.features.tokens import Records
 from stream_svm.model.features.wire import Bytes
-
-Marks = NDArray[np.bool_]
 
 BIAS_ROW = 0
 LEARNERS = 8
@@ -122,10 +120,10 @@ class State(NamedTuple):
     """[row]: steps taken since this shard last published its changes."""
     pace: Floats
     """[learner]: the sum over those steps of how far each could move the margin, up to 1."""
-    added: Marks
-    spelled: Marks
-    measured: Marks
-    stepped: Marks
+    added: Flags
+    spelled: Flags
+    measured: Flags
+    stepped: Flags
 
 
 SMALL = ("core", "totals", "class_counts", "blocks")

@@ -12,6 +12,7 @@ from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED
 from stream_svm.options import Patience
 from stream_svm.pipeline.checked import check
+from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.pipeline.predictions import Predictions
@@ -59,7 +60,7 @@ def _batches(whole: Rows, order: list[int]) -> Iterator[Rows]:
 
 def count_labelled(batches: Iterable[Rows], decoder: Decoder, scratch: Model, late: bool) -> int:
     """The N of λ = 1/(C·N): the usable rows that have a label."""
-    checked = (check(decoder.decode(rows.values), scratch, late) for rows in batches)
+    checked = (check(take_in(decoder, scratch, rows.values), scratch, late) for rows in batches)
     return sum(int((batch.labels[batch.usable] != UNLABELLED).sum()) for batch in checked)
 
 
@@ -72,10 +73,10 @@ class Replay:
     def feed(self, rows: Rows, first_epoch: bool) -> tuple[Predictions, dict[int, Fault]]:
         """The predictions, and any new faults by line. Rows have no time, so none times out."""
         zeros = [0] * len(rows.values)
-        messages = self._decoder.decode(rows.values)
-        predictions, faults = self._pipeline.process(messages, Stamps(zeros, zeros))
+        intake = take_in(self._decoder, self._pipeline.model, rows.values)
+        predictions, faults = self._pipeline.process(intake, Stamps(zeros, zeros))
         self._pipeline.waiting.forget_changes()
-        self.used_a_row |= len(rows.values) > len(faults) + messages.skipped
+        self.used_a_row |= len(rows.values) > len(faults) + intake.skipped
         if not first_epoch:
             return predictions, {}
         by_line = rows.faults | {rows.lines[row]: fault for row, fault in faults.items()}

@@ -11,11 +11,10 @@ from stream_svm.model.batches import SCORE_NOW, Examples, Floats, Ints, Recall, 
 from stream_svm.options import Patience
 from stream_svm.pipeline.checked import Checked
 from stream_svm.pipeline.late import rules
-from stream_svm.pipeline.late.keys import Flags, keys_of
+from stream_svm.pipeline.late.keys import keys_of
 from stream_svm.pipeline.late.store import ABSENT
 from stream_svm.pipeline.waiting import BOUNDLESS, Waiting
 
-_NIL = 0xC0
 _MEMO = np.dtype("<f8")
 """A waiting example's payload is its memo in these, and then its packed features."""
 
@@ -48,7 +47,7 @@ class Join:
         is_example, rows = decided.has_features[order], decided.rows[order]
         newcomers = (is_example & (rows != ABSENT)).nonzero()[0]  # The rows from `first` on.
         recall = Recall(np.full(len(order), SCORE_NOW), np.zeros((len(order), model.memo_width)))
-        starts = self.batch.packed.bounds[order]
+        starts = self.batch.intake.packed.bounds[order]
 
         recent = (~is_example & (rows >= first)).nonzero()[0]
         recall.sources[recent] = sources = newcomers[rows[recent] - first]
@@ -70,14 +69,14 @@ class Join:
         return order[scored], Scores._make(column[scored] for column in scores)
 
     def _decide(self, stamps: Stamps, memo_width: int) -> rules.Batch:
-        messages, waiting, patience = self.batch.messages, self.waiting, self.patience
-        keys, has_id = keys_of(messages.ids)
+        intake, waiting, patience = self.batch.intake, self.waiting, self.patience
+        keys, has_id = keys_of(intake.ids)
         batch = rules.Batch(
             keys=keys,
             has_id=has_id,
-            has_features=_has_features(self.batch),
-            times=_by_message(stamps.times, messages.rows),
-            partitions=_by_message(stamps.partitions, messages.rows),
+            has_features=intake.packed.has_features,
+            times=np.asarray(stamps.times, np.int64)[intake.rows],
+            partitions=np.asarray(stamps.partitions, np.int64)[intake.rows],
             labels=self.batch.labels.copy(),
             weights=self.batch.weights.copy(),
             rows=np.full(len(keys), ABSENT),
@@ -99,7 +98,7 @@ class Join:
 
     def _recall(self, places: Ints, width: int) -> tuple[bytes, Ints, Floats]:
         """The batch's data plus earlier batches' examples; where those start; and their memos."""
-        table, packed = self.waiting.examples, self.batch.packed.data
+        table, packed = self.waiting.examples, self.batch.intake.packed.data
         payloads = table.payloads[places].tolist()
         sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
         starts = len(packed) + sizes.cumsum() - sizes
@@ -112,20 +111,8 @@ class Join:
         return data, starts + widths * _MEMO.itemsize, memos
 
     def _store(self, places: Ints, messages: Ints, memos: Floats) -> None:
-        data, bounds = self.batch.packed.data, self.batch.packed.bounds
+        data, bounds, _ = self.batch.intake.packed
         as_bytes = memos.astype(_MEMO).view(f"V{memos.shape[1] * _MEMO.itemsize}").ravel().tolist()
         parts = zip(as_bytes, bounds[messages].tolist(), bounds[messages + 1].tolist(), strict=True)
         payloads = [memo + data[start:end] for memo, start, end in parts]
         self.waiting.examples.payloads[places] = np.fromiter(payloads, object, len(payloads))
-
-
-def _has_features(batch: Checked) -> Flags:
-    """A message without features is packed as MessagePack's nil."""
-    packed = batch.packed
-    flags: Flags = np.frombuffer(packed.data, np.uint8)[packed.bounds[:-1]] != _NIL
-    return flags
-
-
-def _by_message(by_record: Sequence[int] | Ints, records: Sequence[int]) -> Ints:
-    column = np.array(by_record, np.int64)
-    return column if len(column) == len(records) else column[np.array(records, np.int64)]

@@ -1,19 +1,18 @@
-"""Decode, check, join, score, learn."""
+"""Check, join, score, learn."""
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from stream_svm.errors import Fault, Reason
-from stream_svm.messages import Messages
 from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED, Examples, Ints, Scores
 from stream_svm.options import Patience
 from stream_svm.pipeline.checked import check
+from stream_svm.pipeline.intake import Intake
 from stream_svm.pipeline.join import Join, Stamps
 from stream_svm.pipeline.predictions import Predictions, pick
 from stream_svm.pipeline.waiting import Waiting
@@ -36,23 +35,23 @@ class Pipeline:
         self.counts: Counter[str] = Counter()
         """Predictions, skips, faults by reason, and what became of late labels."""
 
-    def process(self, messages: Messages, stamps: Stamps) -> Outcome:
+    def process(self, intake: Intake, stamps: Stamps) -> Outcome:
         """`stamps` are read only if examples wait for their labels."""
-        batch = check(messages, self.model, late_labels=self.patience is not None)
+        batch = check(intake, self.model, late_labels=self.patience is not None)
         if self.patience:
             join = Join(self.waiting, self.patience, self.counts, batch)
             scored, scores = join.run(self.model, stamps)
         else:
-            scored, packed = batch.usable, batch.packed
+            scored, packed = batch.usable, intake.packed
             weights = np.where(np.isnan(batch.weights), 1.0, batch.weights)[scored]
             examples = Examples(packed.data, packed.bounds[scored], batch.labels[scored], weights)
             scores = self.model.run(examples)
 
-        self.counts.update(predictions=len(scored), skipped=messages.skipped)
+        self.counts.update(predictions=len(scored), skipped=intake.skipped)
         self.counts.update(fault.reason for fault in batch.faults.values())
         for warning in self.model.take_warnings():
             logger.warning("%s", warning)
-        return Outcome(_predictions(self.model, messages, scored, scores), batch.faults)
+        return Outcome(_predictions(self.model, intake, scored, scores), batch.faults)
 
     def expire(self, clock: int) -> None:
         """Gives up on the rows that had waited too long by the record time `clock`."""
@@ -61,34 +60,28 @@ class Pipeline:
             self.counts.update(timeout=examples, unmatched=labels)
 
 
-def predict(
-    model: Model, messages: Messages, count: int, explain: bool
-) -> list[dict[str, object] | Fault]:
-    """An answer for each of `count` decoded values. Labels are ignored and nothing changes."""
-    packed = model.pack(messages.features)
-    rows = range(len(messages.rows))
-    scored = np.array(
-        [i for i in rows if messages.features[i] is not None and i not in packed.faults], np.int64
-    )
+def predict(model: Model, intake: Intake, explain: bool) -> list[dict[str, object] | Fault]:
+    """An answer for each value that was taken in. Labels are ignored and nothing changes."""
+    packed, rows = intake.packed, intake.rows.tolist()
+    scored = np.setdiff1d(packed.has_features.nonzero()[0], list(packed.faults))
     unlabelled, weights = np.full(len(scored), UNLABELLED), np.ones(len(scored))
     scores = model.run(Examples(packed.data, packed.bounds[scored], unlabelled, weights))
 
-    answers: dict[int, dict[str, object] | Fault] = dict(messages.faults)
-    answers |= {messages.rows[i]: fault for i, fault in packed.faults.items()}
-    predictions = _predictions(model, messages, scored, scores).objects()
+    answers: dict[int, dict[str, object] | Fault] = dict(intake.faults)
+    answers |= {rows[i]: fault for i, fault in packed.faults.items()}
+    predictions = _predictions(model, intake, scored, scores).objects()
     for i, prediction in zip(scored.tolist(), predictions, strict=True):
-        answers[messages.rows[i]] = answer = msgspec.structs.asdict(prediction)
+        answers[rows[i]] = answer = msgspec.structs.asdict(prediction)
         if explain:
             answer["contributions"], answer["bias"] = model.explain(packed, i)
+    count = len(rows) + len(intake.faults) + intake.skipped
     return [answers.get(row, _NOTHING_TO_SCORE) for row in range(count)]
 
 
-def _predictions(model: Model, messages: Messages, scored: Ints, scores: Scores) -> Predictions:
-    everyone = len(scored) == len(messages.rows)
-    picked: Sequence[int] = range(len(scored)) if everyone else scored.tolist()
+def _predictions(model: Model, intake: Intake, scored: Ints, scores: Scores) -> Predictions:
     return Predictions(
-        pick(messages.rows, picked),
-        pick(messages.ids, picked),
+        intake.rows[scored],
+        pick(intake.ids, scored),
         np.array(model.outputs, dtype=object)[scores.classes].tolist(),
         scores.scores.tolist(),
         scores.probabilities.tolist(),

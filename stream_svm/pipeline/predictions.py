@@ -1,9 +1,13 @@
 """The published form of a prediction."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
+
+from stream_svm.model.batches import Ints
 
 T = TypeVar("T")
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -28,7 +32,7 @@ class PlacedPrediction(Prediction, gc=False):
 class Predictions(NamedTuple):
     """A batch of predictions as columns: each one's record, then the fields of `Prediction`."""
 
-    rows: Sequence[int]
+    rows: Ints
     ids: Sequence[str | int | None]
     predictions: Sequence[int | str | None]
     scores: Sequence[float]
@@ -42,13 +46,16 @@ class Predictions(NamedTuple):
         return _encode_lines(self.objects())
 
     def as_placed_lines(
-        self, topics: Sequence[str], partitions: Sequence[int], offsets: Sequence[int]
+        self, topics: Iterable[str], partitions: Iterable[int], offsets: Iterable[int]
     ) -> bytes:
-        """The lines for a topic, given the columns of all the batch's records."""
-        places = pick(topics, self.rows), pick(partitions, self.rows), pick(offsets, self.rows)
-        return _encode_lines(map(PlacedPrediction, *self[1:], *places))
+        """The lines for a topic, given the place of each prediction's record."""
+        return _encode_lines(map(PlacedPrediction, *self[1:], topics, partitions, offsets))
 
 
-def pick(column: Sequence[T], rows: Sequence[int]) -> Sequence[T]:
+def pick(column: Sequence[T], rows: Ints) -> Sequence[T]:
     """The entries at the ascending positions `rows`. Picking all of them costs nothing."""
-    return column if len(rows) == len(column) else [column[i] for i in rows]
+    if len(rows) == len(column):
+        return column
+    wanted = np.zeros(len(column), np.bool_)
+    wanted[rows] = True
+    return list(compress(column, wanted.tobytes()))

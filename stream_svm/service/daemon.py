@@ -10,10 +10,11 @@ from contextlib import contextmanager
 
 from stream_svm.errors import Fault, Fenced, Unavailable
 from stream_svm.log.interface import Log, Membership, Partition
+from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.pipeline import predict
 from stream_svm.service.metrics import Metrics
 from stream_svm.service.plan import Plan
-from stream_svm.service.seat import Seat
+from stream_svm.service.seat import IDLE_NAP_SECONDS, Seat
 from stream_svm.service.survey import Survey
 from stream_svm.service.tail import Tail
 from stream_svm.service.topics import prepare_topics
@@ -26,7 +27,6 @@ logger = logging.getLogger(__name__)
 STUCK_SECONDS = 60.0
 _LAST_COMMIT_SECONDS = 10.0
 _COLLECT_SECONDS = 30.0
-_NAP_SECONDS, _COMMIT_NAP_SECONDS = 0.025, 0.004
 _STRONGEST_FEATURES = 20
 
 
@@ -139,9 +139,7 @@ class Daemon:
             gc.collect()
 
     def _nap(self) -> float:
-        waits = [seat.due - self.clock() for seat in self.seats.values() if seat.shard]
-        # A shard that is already due is waiting for its last commit, which may end at any moment.
-        return min([_NAP_SECONDS, *(wait if wait > 0 else _COMMIT_NAP_SECONDS for wait in waits)])
+        return min((seat.nap() for seat in self.seats.values()), default=IDLE_NAP_SECONDS)
 
     def _release(self, numbers: set[int]) -> None:
         deadline = self.clock() + _LAST_COMMIT_SECONDS
@@ -188,9 +186,13 @@ class Daemon:
     def predict(
         self, values: Sequence[bytes], explain: bool
     ) -> list[dict[str, object] | Fault] | None:
-        messages = self.plan.decoder.decode(values)
         with self._reading() as state:
-            return predict(state.model, messages, len(values), explain) if state else None
+            if state is None:
+                return None
+        # Decoding may wait for the schema registry, so it holds no lock.
+        intake = take_in(self.plan.decoder, state.model, values)
+        with self._reading() as state:
+            return predict(state.model, intake, explain) if state else None
 
     @contextmanager
     def _reading(self) -> Iterator[ShardState | None]:

@@ -1,6 +1,7 @@
 """The predictions and dead letters that wait for a shard's next commit."""
 
 from collections.abc import Sequence
+from io import BytesIO
 from itertools import chain
 
 from msgspec import msgpack
@@ -56,7 +57,7 @@ class Outbox:
         self.dead_letters.append((key, value, encoded))
 
     def addressed_to(self, output: str, dead_letters: str) -> list[Outgoing]:
-        predictions = chain.from_iterable(lines.split(b"\n")[:-1] for lines in self.lines)
+        predictions = map(bytes.rstrip, chain.from_iterable(map(BytesIO, self.lines)))
         records = [
             Outgoing(output, predictions, chain.from_iterable(map(msgpack.decode, self.keys)))
         ]

@@ -16,6 +16,7 @@ from stream_svm.service.takeover import NotFounded, take_over
 logger = logging.getLogger(__name__)
 
 OVERDUE_SECONDS = 15.0
+IDLE_NAP_SECONDS, _NAP_SECONDS, _COMMIT_NAP_SECONDS = 0.1, 0.025, 0.004
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.1, 5.0
 
 
@@ -47,6 +48,7 @@ class Seat:
         self._takeover: Future[tuple[Shard, bytes]] | None = None
         self._commit: Future[float] | None = None
         self._commit_proves_recovery = False
+        self._idle = False
 
     def problem(self) -> str | None:
         """Why the shard is not being served. Any thread may ask."""
@@ -76,6 +78,15 @@ class Seat:
                 raise
             return False
 
+    def nap(self) -> float:
+        """How long the loop may sleep after a tick that left nothing to do."""
+        if self.shard is None:
+            return _NAP_SECONDS
+        wait = self.due - self.clock()
+        if wait <= 0:  # It is waiting for its last commit, which may end at any moment.
+            return _COMMIT_NAP_SECONDS
+        return min(wait, IDLE_NAP_SECONDS if self._idle else _NAP_SECONDS)
+
     def _run(self, shard: Shard) -> bool:
         more = shard.work()
         if self._commit and self._commit.done():
@@ -89,7 +100,9 @@ class Seat:
 
     def _begin_commit(self, shard: Shard) -> None:
         self._commit_proves_recovery = shard.has_input or shard.inputs.caught_up
-        if sealed := shard.seal():
+        sealed = shard.seal()
+        self._idle = sealed is None
+        if sealed:
             transaction, receipt = sealed
             self.metrics.expect(receipt)
             self._commit = self.executor.submit(shard.committer.commit, transaction)

@@ -6,11 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from itertools import repeat
 
 from stream_svm.errors import Unavailable
 from stream_svm.log.interface import Log, Outgoing, Partition, Record
-from stream_svm.messages import Messages
 from stream_svm.model.batches import Ints
+from stream_svm.pipeline.intake import RECORD_OVERHEAD, Intake, take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.pipeline.predictions import pick
@@ -25,10 +26,9 @@ from stream_svm.state.shard_state import ShardState
 
 logger = logging.getLogger(__name__)
 
-_BATCH_BYTES = 400_000
-"""A batch of about this size stays in the processor's cache once it is decoded."""
-_SMALLEST_BATCH, _LARGEST_BATCH = 16, 2000
-_RECORD_OVERHEAD = 64
+_BATCH_BYTES = 800_000
+"""Large enough that a batch's fixed cost is small, and short beside the commit interval."""
+_SMALLEST_BATCH, _LARGEST_BATCH = 16, 4000
 _REGISTRY_RETRY_SECONDS = 1.0
 
 
@@ -85,7 +85,7 @@ class Shard:
         values = [record.value() for record in records]
         keys = [record.key() for record in records]
         try:
-            messages = self.plan.decoder.decode(values, keys)
+            intake = take_in(self.plan.decoder, self.state.model, values, keys)
         except Unavailable as error:  # The schema registry. Nothing has changed, so just wait.
             if not self.problem:
                 logger.warning("Shard %d is waiting: %s", self.state.head.shard, error)
@@ -93,8 +93,8 @@ class Shard:
             self._retry_at = time.monotonic() + _REGISTRY_RETRY_SECONDS
             return False
         self._held = self.problem = None
-        self._process(records, keys, messages, times)
-        self._fit_batch(sum(map(len, filter(None, values))), records)
+        self._process(records, keys, intake, times)
+        self._fit_batch(intake.value_bytes, records)
         return more
 
     def _poll(self) -> tuple[Sequence[Record], Ints]:
@@ -106,22 +106,26 @@ class Shard:
         self,
         records: Sequence[Record],
         keys: Sequence[bytes | None],
-        messages: Messages,
+        intake: Intake,
         times: Ints,
     ) -> None:
-        topics = [record.topic() for record in records]
         partitions = [record.partition() for record in records]
-        offsets = [record.offset() for record in records]
         with self.lock:
-            predictions, faults = self._pipeline.process(messages, Stamps(times, partitions))
+            predictions, faults = self._pipeline.process(intake, Stamps(times, partitions))
 
-        lines = predictions.as_placed_lines(topics, partitions, offsets)
+        scored = pick(records, predictions.rows)
+        topic, *others = self.plan.inputs
+        lines = predictions.as_placed_lines(
+            [record.topic() for record in scored] if others else repeat(topic),
+            pick(partitions, predictions.rows),
+            [record.offset() for record in scored],
+        )
         self._outbox.add_predictions(pick(keys, predictions.rows), lines)
         for row in sorted(faults):
             self._outbox.add_dead_letter(records[row], faults[row])
 
     def _fit_batch(self, value_bytes: int, records: Sequence[Record]) -> None:
-        size = value_bytes + _RECORD_OVERHEAD * len(records)
+        size = value_bytes + RECORD_OVERHEAD * len(records)
         self._outbox.note_input(size, int(record_times(records[:1])[0]) / 1000)
         fitting = _BATCH_BYTES * len(records) // size
         self._batch_size = max(_SMALLEST_BATCH, min(fitting, _LARGEST_BATCH))

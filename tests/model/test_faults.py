@@ -10,6 +10,7 @@ from stream_svm.errors import Reason
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.options import Fields, ModelOptions
+from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.pipeline.waiting import Waiting
@@ -27,7 +28,7 @@ class Learner:
     def feed(self, messages):
         values = [m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages]
         published, self.faults = self._pipeline.process(
-            Decoder(Fields()).decode(values), Stamps([], [])
+            take_in(Decoder(Fields()), self.model, values), Stamps([], [])
         )
         self.scores, self.predictions = np.array(published.scores), published.predictions
         self.probabilities = np.array(published.probabilities)

@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stream_svm.model import NO_CLASS, SCORE_NOW, Examples, Model, Recall
+from stream_svm.model.features.terms import STANDARD
+from stream_svm.model.state import SHORTCUTS
 from tests.support.learning import feed, new_model, scores_of
 
 quick = settings(
@@ -146,3 +148,12 @@ def test_a_class_number_that_was_never_handed_out_is_refused():
     packed = model.pack([{"x": 1}])
     with pytest.raises(ValueError, match="class numbers"):
         model.run(Examples(packed.data, packed.bounds[:1], np.array([2]), np.ones(1)))
+
+
+def test_numbers_that_share_a_shortcut_keep_their_own_rows():
+    numbers = np.random.default_rng(1).normal(size=(20, 2 * SHORTCUTS + 5))
+    model = new_model()
+    feed(model, numbers.tolist(), (numbers[:, 0] > 0).tolist())
+    assert (model._store.state.entries["kind"] == STANDARD).sum() == numbers.shape[1]
+    restored = Model.from_snapshot(model.snapshot())  # It looks up every row.
+    assert columns([feed(model, numbers.tolist())]) == columns([feed(restored, numbers.tolist())])

@@ -12,6 +12,7 @@ from stream_svm.errors import Reason
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.options import Fields, ModelOptions, Patience
+from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.late.keys import keys_of
 from stream_svm.pipeline.pipeline import Pipeline
@@ -47,8 +48,8 @@ def restored_from(pages):
 
 
 def feed(pipeline, messages, times, partitions):
-    decoded = Decoder(Fields()).decode([streams.encode(message) for message in messages])
-    return pipeline.process(decoded, Stamps(times, partitions)).predictions
+    intake = take_in(Decoder(Fields()), pipeline.model, list(map(streams.encode, messages)))
+    return pipeline.process(intake, Stamps(times, partitions)).predictions
 
 
 @batch_sizes

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.options import Fields, ModelOptions
+from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.pipeline.waiting import Waiting
@@ -29,7 +30,7 @@ def replayed(
     for start in range(0, len(values), batch):
         some = values[start : start + batch]
         stamps = Stamps(times[start : start + batch], [0] * len(some))
-        predictions, faults = pipeline.process(decoder.decode(some), stamps)
+        predictions, faults = pipeline.process(take_in(decoder, pipeline.model, some), stamps)
         result.predictions.extend(map(json.loads, predictions.as_lines().splitlines()))
         result.faults.update({start + row: fault for row, fault in faults.items()})
     return result

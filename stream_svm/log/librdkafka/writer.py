@@ -1,11 +1,11 @@
-"""Writing a commit. Between the caller's columns and librdkafka, no Python runs per record."""
+"""Writing a commit."""
 
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import chain, filterfalse, repeat, starmap
+from itertools import repeat
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -84,18 +84,14 @@ class LibrdkafkaWriter:
         }
 
     def _send(self, outgoing: Outgoing) -> None:
-        # `append` returns None, so `filterfalse` lets every call through and remembers the last:
-        # the one to make again when the client's buffer is full.
-        last: deque[tuple[Any, ...]] = deque(maxlen=1)
-        calls = filterfalse(last.append, _arguments(outgoing))
-        again: list[tuple[Any, ...]] = []
-        while True:
-            try:
-                deque(starmap(self._producer.produce, chain(again, calls)), maxlen=0)
-                return
-            except BufferError:
-                again = list(last)
-                self._make_room()
+        produce = self._producer.produce
+        for arguments in _arguments(outgoing):
+            while True:
+                try:
+                    produce(*arguments)
+                    break
+                except BufferError:
+                    self._make_room()
 
     def _make_room(self) -> None:
         deadline = time.monotonic() + self._patience

@@ -1,8 +1,8 @@
-"""Python objects to checked MessagePack: one encode for the batch, and one compiled pass."""
+"""Python objects to checked MessagePack: one encode for each piece, and one compiled pass."""
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -72,12 +72,12 @@ def _tidy(value: object, depth: int = 0) -> object:
     return value
 
 
-def _encode_one(example: object) -> msgspec.Raw:
+def _encode_one(example: object) -> bytes:
     with suppress(*_UNENCODABLE):
-        return msgspec.Raw(_encode(example))
+        return _encode(example)
     with suppress(*_UNENCODABLE):
-        return msgspec.Raw(_encode(_tidy(example)))
-    return msgspec.Raw(_encode(b""))
+        return _encode(_tidy(example))
+    return _encode(b"")
 
 
 @compiled
@@ -109,7 +109,6 @@ def _end_if_sound(data: Bytes, start: int, frames: Records) -> int:
 @entry_point
 def _check(data: Bytes, rules: Rules, tokens: Tokens, bounds: Ints, i: int) -> tuple[int, int, int]:
     """Fill `bounds` from example i on. Stop at a fault: its example, outcome and name's length."""
-    bounds[0] = read_item(data, 0)[2]
     while i < len(bounds) - 1:
         bounds[i + 1] = 0 if rules.parses else _end_if_sound(data, bounds[i], tokens.frames)
         if not bounds[i + 1]:
@@ -121,13 +120,22 @@ def _check(data: Bytes, rules: Rules, tokens: Tokens, bounds: Ints, i: int) -> t
     return i, FINE, 0
 
 
-def pack(features: Sequence[object], rules: Rules, tokens: Tokens) -> Packed:
+def _encode_all(examples: Sequence[object]) -> bytes | memoryview:
+    """One example after another: a list, without its header."""
+    header = 1 if len(examples) < 16 else 3 if len(examples) < 2**16 else 5
     try:
-        data = _encode(features if isinstance(features, list) else list(features))
+        return memoryview(_encode(list(examples)))[header:]
     except _UNENCODABLE:
-        data = _encode([_encode_one(example) for example in features])
-    packed = Packed(data, np.empty(len(features) + 1, np.int64), {})
-    view = np.frombuffer(data, np.uint8)
+        return b"".join(map(_encode_one, examples))
+
+
+def pack(pieces: Iterable[Sequence[object]], rules: Rules, tokens: Tokens) -> Packed:
+    parts, count = [], 0
+    for examples in pieces:
+        parts.append(_encode_all(examples))
+        count += len(examples)
+    packed = Packed(b"".join(parts), np.zeros(count + 1, np.int64), {})
+    view = np.frombuffer(packed.data, np.uint8)
     i = -1
     while True:
         i, outcome, length = _check(view, rules, tokens, packed.bounds, i + 1)

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_svm.model.batches import Flags
 from stream_svm.model.compiled import compiled
 from stream_svm.model.features.wire import INTEGER, NULL, STRING, Bytes, read_item
 from stream_svm.pipeline.late.cache import entry_point
@@ -16,7 +17,6 @@ from stream_svm.pipeline.late.cache import entry_point
 Keys = NDArray[np.uint64]
 """Two words for each id."""
 Key = tuple[np.uint64, np.uint64]
-Flags = NDArray[np.bool_]
 _Sip = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 
 _ROOM_FOR_DIGITS = bytes(20)
