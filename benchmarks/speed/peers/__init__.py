@@ -4,6 +4,8 @@ None keeps its model anywhere but in memory, and none exports metrics. They get 
 that stream-svm uses, so that no difference comes from those.
 """
 
+import gc
+
 COMMIT_SECONDS = 0.1
 POLL_SECONDS = 0.025
 BATCH = 2000
@@ -15,3 +17,9 @@ CONSUMER = _BOTH | {
     "queued.max.messages.kbytes": 32 * 1024,
 }
 PRODUCER = _BOTH | {"linger.ms": 50, "batch.size": 900_000, "batch.num.messages": 100_000}
+
+
+def calm_the_collector() -> None:
+    """The garbage collector's settings in stream-svm."""
+    gc.set_threshold(200_000)
+    gc.freeze()

@@ -1,12 +1,11 @@
 """The floor: copies one topic to another, in stream-svm's transactions, and looks at nothing."""
 
-import gc
 import sys
 import time
 
 from confluent_kafka import Consumer, Producer
 
-from benchmarks.speed.peers import BATCH, COMMIT_SECONDS, CONSUMER, PRODUCER
+from benchmarks.speed.peers import BATCH, COMMIT_SECONDS, CONSUMER, PRODUCER, calm_the_collector
 
 
 def main(address: str, name: str, topic: str, _kind: str) -> None:
@@ -18,7 +17,7 @@ def main(address: str, name: str, topic: str, _kind: str) -> None:
     producer = Producer(cluster | PRODUCER | unbounded | {"transactional.id": name})
     producer.init_transactions()
     produce, output = producer.produce, f"{name}.predictions"
-    gc.freeze()
+    calm_the_collector()
     due = time.monotonic() + COMMIT_SECONDS
     while True:
         producer.begin_transaction()

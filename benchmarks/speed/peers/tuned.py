@@ -1,12 +1,11 @@
 """confluent-kafka + msgspec + river, in batches, with no transactions."""
 
-import gc
 import sys
 
 import msgspec
 from confluent_kafka import Consumer, Producer
 
-from benchmarks.speed.peers import BATCH, CONSUMER, POLL_SECONDS, PRODUCER
+from benchmarks.speed.peers import BATCH, CONSUMER, POLL_SECONDS, PRODUCER, calm_the_collector
 from benchmarks.speed.peers.learner import Features, Learner
 
 
@@ -23,7 +22,7 @@ def main(address: str, name: str, topic: str, kind: str) -> None:
     producer = Producer(cluster | PRODUCER)
     decode, encode = msgspec.json.Decoder(Row).decode, msgspec.json.Encoder().encode
     handle, produce, output = Learner(kind).handle, producer.produce, f"{name}.predictions"
-    gc.freeze()
+    calm_the_collector()
     while True:
         for record in consumer.consume(BATCH, POLL_SECONDS):
             row = decode(record.value())
