@@ -22,6 +22,10 @@ class Totals(Struct, frozen=True):
     false_negatives: int = 0
     drift_events: int = 0
 
+    def mean(self, field: str) -> float:
+        """A sum's mean over the examples, or 0 before the first."""
+        return float(getattr(self, field) / max(self.examples, 1))
+
 
 class Report(Struct, frozen=True):
     """The model's state in a few numbers. "Recent" is about the last thousand examples."""
