@@ -86,14 +86,15 @@ class Replay:
     def summary(self) -> dict[str, float]:
         counts, totals = self._pipeline.counts, self._pipeline.model.report().totals
         sums = msgspec.structs.asdict(totals)
+        del sums["hinge_loss"], sums["zero_one_loss"], sums["majority_errors"]  # Told as means.
         summary = {
             "examples": sums.pop("examples"),
             "predictions": counts["predictions"],
             "rejected": self._rejected,
             "skipped": counts["skipped"],
-            "hinge_loss": sums.pop("hinge_loss") / max(totals.examples, 1),
-            "zero_one_loss": sums.pop("zero_one_loss") / max(totals.examples, 1),
-            "majority_error": sums.pop("majority_errors") / max(totals.examples, 1),
+            "hinge_loss": totals.mean("hinge_loss"),
+            "zero_one_loss": totals.mean("zero_one_loss"),
+            "majority_error": totals.mean("majority_errors"),
             **sums,
         }
         if self._pipeline.patience:

@@ -10,7 +10,7 @@ from prometheus_client.metrics import disable_created_metrics
 
 from stream_svm import __version__
 from stream_svm.errors import Reason
-from stream_svm.model.report import Report, Totals
+from stream_svm.model.report import Report
 from stream_svm.service.committer import Receipt
 from stream_svm.state.shard_state import ShardState
 
@@ -159,7 +159,7 @@ class Metrics:
             samples = []
             for labels, shard in owned:
                 recent = getattr(shard.report, f"recent_{name}")
-                samples.append((labels | {"window": "all"}, mean(shard.report.totals, total)))
+                samples.append((labels | {"window": "all"}, shard.report.totals.mean(total)))
                 samples.append((labels | {"window": "recent"}, recent))
             yield _gauge(f"running_{name}", about, samples)
         roles = [({"role": "active"}, float(bool(owned))), ({"role": "standby"}, float(not owned))]
@@ -174,7 +174,3 @@ def _gauge(name: str, about: str, samples: list[tuple[dict[str, str], float]]) -
     for labels, value in samples:
         family.add_sample(family.name, labels, float(value))
     return family
-
-
-def mean(totals: Totals, field: str) -> float:
-    return float(getattr(totals, field) / max(totals.examples, 1))
