@@ -13,7 +13,6 @@ from stream_svm.cli.config import together
 from stream_svm.cli.process import interrupt_on_sigterm, printable, start_logging
 from stream_svm.errors import Fatal
 
-_STRONGEST_FEATURES = 20
 _ROLLBACK_SECONDS = 60
 
 _stored_model = together(options.cluster_options, options.name_option)
@@ -39,11 +38,11 @@ def show(file: Path | None, as_json: bool, **given: Any) -> None:
     from stream_svm.state.shard_state import describe
 
     if file:
-        facts = describe(load(file), _STRONGEST_FEATURES)
+        facts = describe(load(file))
     else:
         with closing(options.connect(given)) as log:
             state = read_state(log, Names(given["name"]))
-        facts = {"name": given["name"], **state.describe(_STRONGEST_FEATURES)}
+        facts = {"name": given["name"], **state.describe()}
     click.echo(json.dumps(facts) if as_json else "\n".join(_outline(facts)))
 
 

@@ -27,7 +27,6 @@ logger = logging.getLogger(__name__)
 STUCK_SECONDS = 60.0
 _LAST_COMMIT_SECONDS = 10.0
 _COLLECT_SECONDS = 30.0
-_STRONGEST_FEATURES = 20
 
 
 class Daemon:
@@ -180,7 +179,7 @@ class Daemon:
             return {
                 "name": self.plan.names.model,
                 "role": "active" if self.seats else "standby",
-                **state.describe(_STRONGEST_FEATURES),
+                **state.describe(),
             }
 
     def predict(

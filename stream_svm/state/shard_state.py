@@ -10,6 +10,8 @@ from stream_svm.model import Model
 from stream_svm.pipeline.waiting import Waiting
 from stream_svm.state.frames import Kind, encode_frame
 
+_STRONGEST_FEATURES = 20
+
 
 class Position(msgspec.Struct):
     """How far a shard has read an input topic: the next offset of each of its partitions."""
@@ -63,10 +65,8 @@ class ShardState:
         for page in parts[1:]:
             self.waiting.apply(page)
 
-    def describe(self, strongest: int) -> dict[str, object]:
-        return {"shard": self.head.shard, "shards": self.head.shards} | describe(
-            self.model, strongest
-        )
+    def describe(self) -> dict[str, object]:
+        return {"shard": self.head.shard, "shards": self.head.shards} | describe(self.model)
 
     def snapshot(self) -> Iterator[bytes]:
         """The records of the whole state as of now. Another thread may draw them later."""
@@ -82,9 +82,9 @@ class ShardState:
         return encode_frame(kind, self.head.sequence, chain([first], pages))
 
 
-def describe(model: Model, strongest: int) -> dict[str, object]:
+def describe(model: Model) -> dict[str, object]:
     """What `/model` and `model show` tell of a model."""
     options = msgspec.to_builtins(model.options)
     options = {"lambda": options.pop("lam")} | options
     report: dict[str, object] = msgspec.to_builtins(model.report())
-    return report | {"options": options, "strongest": model.strongest(strongest)}
+    return report | {"options": options, "strongest": model.strongest(_STRONGEST_FEATURES)}
