@@ -7,6 +7,7 @@ import click
 
 from stream_svm.cli import kinds
 from stream_svm.cli.config import config_option, setting, together
+from stream_svm.log import CLIENTS
 
 if TYPE_CHECKING:
     from stream_svm.log.interface import Log
@@ -28,7 +29,7 @@ cluster_options = together(
     setting("--bootstrap-servers", metavar="HOST:PORT", help="The Kafka cluster."),
     setting(
         "--client",
-        type=click.Choice(["librdkafka", "kafka-python"]),
+        type=click.Choice(CLIENTS),
         default="librdkafka",
         help="The Kafka client library.",
     ),

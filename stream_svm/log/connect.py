@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 
 from stream_svm.errors import BadUsage, Fatal, Unavailable
+from stream_svm.log import CLIENTS
 from stream_svm.log.cluster import ClusterLog
 from stream_svm.log.interface import Log
 from stream_svm.log.settings import complete
-
-CLIENTS = ("librdkafka", "kafka-python")
 
 
 def connect(bootstrap_servers: str, client: str, settings: Mapping[str, str]) -> Log:

@@ -16,6 +16,7 @@ import click
 from confluent_kafka.admin import AdminClient
 
 from stream_svm.errors import Unavailable
+from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
 from tests.faults.audit import audit, shard_states
 from tests.support import streams
@@ -51,7 +52,7 @@ class Campaign:
         self.brokers, self.seed, self.module = brokers, seed, module
         self.address = ",".join(broker.address for broker in brokers)
         self.random, self.daemons = random.Random(seed), []
-        self.clients = cycle(["librdkafka", "kafka-python"])
+        self.clients = cycle(CLIENTS)
 
     def run(self, faults):
         with ExitStack() as self.stack:

@@ -2,7 +2,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from stream_svm.log.connect import CLIENTS, connect
+from stream_svm.log import CLIENTS
+from stream_svm.log.connect import connect
 from stream_svm.log.memory import MemoryLog
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from stream_svm.broker import Broker
 from stream_svm.errors import Unavailable
-from stream_svm.log.connect import CLIENTS, connect
+from stream_svm.log import CLIENTS
+from stream_svm.log.connect import connect
 from stream_svm.log.interface import Outgoing, Partition
 from tests.support.kafka import eventually, require_kafka, together
 

@@ -10,7 +10,8 @@ import pytest
 
 from stream_svm.broker import free_port
 from stream_svm.errors import BadUsage, Fatal
-from stream_svm.log.connect import CLIENTS, connect
+from stream_svm.log import CLIENTS
+from stream_svm.log.connect import connect
 from stream_svm.log.interface import Outgoing, Partition
 from stream_svm.log.settings import read_settings
 from tests.support.kafka import eventually, read_topic, together

@@ -8,6 +8,7 @@ import pytest
 
 from stream_svm.broker import Broker
 from stream_svm.errors import Fatal, Unavailable
+from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
 from stream_svm.log.memory import MemoryLog, MemoryWriter
 from stream_svm.options import ModelOptions
@@ -75,7 +76,7 @@ def test_a_fenced_daemon_starts_again_and_doubles_nothing(log, name, events, run
     assert audit(log, name, [events])["learned"] == 600
 
 
-@pytest.mark.parametrize("client", ["librdkafka", "kafka-python"])
+@pytest.mark.parametrize("client", CLIENTS)
 def test_an_outage_shows_in_readiness_and_is_waited_out(client, name, tmp_path):
     require_kafka()
     with Broker(tmp_path) as broker, closing(connect(broker.address, client, {})) as log:

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from stream_svm.errors import Fatal
+from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
 from stream_svm.messages import Decoder
 from stream_svm.messages.registry import Registry
@@ -68,7 +69,7 @@ def test_a_produced_csv_scores_alike(broker, log, name, run, tmp_path):
     assert_the_usual_scores(log, name)
 
 
-@pytest.mark.parametrize("client", ["librdkafka", "kafka-python"])
+@pytest.mark.parametrize("client", CLIENTS)
 def test_every_command_works_over_tls_with_only_the_documented_rights(
     client, secure_broker, name, tmp_path
 ):
@@ -113,7 +114,7 @@ def test_a_registry_that_refuses_us_costs_no_record(log, name, events, run):
     assert_the_usual_scores(log, name)
 
 
-@pytest.mark.parametrize("client", ["librdkafka", "kafka-python"])
+@pytest.mark.parametrize("client", CLIENTS)
 def test_topics_made_beforehand_with_a_small_size_limit_work(client, broker, log, name, events):
     for topic in ("predictions", "dead-letters"):
         log.create_topic(f"{name}.{topic}", 1, {"max.message.bytes": "20000"})

@@ -5,12 +5,11 @@ import json
 import pytest
 
 from stream_svm.broker import run_tool
+from stream_svm.log import CLIENTS
 from tests.support import streams
 from tests.support.daemon import cli
 from tests.support.kafka import read_topic
 from tests.support.topics import dead_letters, published, send
-
-CLIENTS = ["librdkafka", "kafka-python"]
 
 
 @pytest.mark.parametrize("client", CLIENTS)
