@@ -38,6 +38,6 @@ def demo(duration: float | None, http: tuple[str, int]) -> None:
     """Watch it learn: a broker, a real data set and the daemon together."""
     stop = stop_on_signals()
     start_logging("warning")
-    from stream_svm.demo import run_demo
+    from stream_svm.demo import show
 
-    run_demo(http, duration, stop)
+    show.run(http, duration, stop)

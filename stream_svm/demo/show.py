@@ -35,6 +35,7 @@ BAR_WIDTH = 50
 
 
 def run(http: tuple[str, int], duration: float | None, stop: threading.Event) -> None:
+    """Returns once `stop` is set, or the stream has run for `duration` seconds."""
     with ExitStack() as stack:
         log, client = _open_log(stack)
         if stop.is_set():

@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from stream_svm.demo import run_demo, show
+from stream_svm.demo import show
 from stream_svm.demo.stream import examples
 from stream_svm.log.interface import Partition
 from stream_svm.log.memory import MemoryLog
@@ -60,7 +60,7 @@ def test_without_java_the_loss_falls_jumps_and_recovers_in_bounded_memory(
     monkeypatch.setattr(show, "MemoryLog", lambda: log)
     monkeypatch.setattr(show, "KEPT_RECORDS", 2000)
     monkeypatch.setattr(show, "_ticks", ticks)
-    run_demo(("127.0.0.1", 0), 20, threading.Event())
+    show.run(("127.0.0.1", 0), 20, threading.Event())
 
     printed = capsys.readouterr().out
     assert len(re.findall("Java", printed)) == 1
