@@ -117,6 +117,7 @@ class LibrdkafkaLog(ClusterLog):
 
     def members(self, group: str) -> int:
         # A client that has asked before would keep asking a coordinator that has since moved.
+        # If the old one is dead, `_ask` renews the client only after this request has failed.
         with closing(LibrdkafkaLog(self._settings)) as fresh:
             found = fresh._ask(
                 f"describe group {group}",
