@@ -12,7 +12,8 @@ from confluent_kafka import Producer
 
 from stream_svm.broker import free_port, run_tool
 from stream_svm.errors import BadUsage, Fatal, Fenced
-from stream_svm.log.connect import CLIENTS, connect
+from stream_svm.log import CLIENTS
+from stream_svm.log.connect import connect
 from stream_svm.log.interface import Outgoing, Partition
 from tests.support.kafka import JAVA_PARTITIONS, eventually, read_topic
 
@@ -129,10 +130,10 @@ def test_every_compression_is_read_and_written(log, broker, client, name, keep):
     written = []
     for codec in ("gzip", "snappy", "lz4", "zstd"):
         values = [f"{codec} {n} ".encode() * 50 for n in range(20)]
-        producer = Producer({"bootstrap.servers": broker.address, "compression.type": codec})
-        for value in values:
-            producer.produce(name, value)
-        assert producer.flush(10) == 0
+        with Producer({"bootstrap.servers": broker.address, "compression.type": codec}) as producer:
+            for value in values:
+                producer.produce(name, value)
+            assert producer.flush(10) == 0
         compressing = keep(connect(broker.address, client, {"compression.type": codec}))
         keep(compressing.writer()).commit([Outgoing(name, values)], {})
         written += values * 2

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
-from confluent_kafka.admin import AdminClient
 
 from stream_svm.errors import Fatal, Fenced, OffsetGone, Unavailable
 from stream_svm.log.interface import EARLIEST, MAX_RECORD_BYTES, Outgoing, Partition, Span
 from stream_svm.log.memory import MemoryLog
-from tests.support.kafka import JAVA_PARTITIONS, drain, eventually, read_topic
+from tests.support.kafka import JAVA_PARTITIONS, delete_topic, drain, eventually, read_topic
 
 
 @pytest.fixture
@@ -92,8 +91,7 @@ class TestTopics:
         if isinstance(log, MemoryLog):
             log.delete_topic(name)
         else:
-            admin = AdminClient({"bootstrap.servers": request.getfixturevalue("broker").address})
-            admin.delete_topics([name])[name].result()
+            delete_topic(request.getfixturevalue("broker").address, name)
         eventually(lambda: log.topic(name) is None)
         log.create_topic(name, 1, {})
         assert log.topic(name).id != before

@@ -13,10 +13,11 @@ SECOND = 1000
 
 
 def write(broker, topic, timed_messages):
-    producer = Producer({"bootstrap.servers": broker.address, "partitioner": "murmur2_random"})
-    for at, message in timed_messages:
-        producer.produce(topic, streams.encode(message), message["id"], timestamp=at)
-    assert producer.flush(30) == 0
+    settings = {"bootstrap.servers": broker.address, "partitioner": "murmur2_random"}
+    with Producer(settings) as producer:
+        for at, message in timed_messages:
+            producer.produce(topic, streams.encode(message), message["id"], timestamp=at)
+        assert producer.flush(30) == 0
 
 
 def test_a_backlog_is_joined_as_it_would_have_been_live(broker, log, name, events, run):

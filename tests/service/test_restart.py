@@ -4,7 +4,6 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient
 
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.log.interface import Partition
@@ -12,7 +11,7 @@ from stream_svm.options import ModelOptions, Patience
 from stream_svm.state.names import Names
 from stream_svm.state.reading import read_state
 from tests.support import streams
-from tests.support.kafka import eventually, read_topic
+from tests.support.kafka import delete_topic, eventually, read_topic
 from tests.support.offline import replayed
 from tests.support.topics import batch, published, send
 
@@ -59,6 +58,7 @@ def test_a_death_in_a_snapshot_leaves_the_last_commit(
         producer.abort_transaction()
 
     run(events).wait_for("examples_total", 500).stop()
+    del producer  # This stops it. `close` would fail to abort, now that it has been fenced.
     unbroken = replayed(STREAM)
     assert scores(published(log, name)) == scores(unbroken.predictions)
     assert read_state(log, Names(name)).model.snapshot() == unbroken.pipeline.model.snapshot()
@@ -107,8 +107,7 @@ def test_a_commit_marker_that_aged_out_is_no_gap(log, name, events, run):
 def test_a_topic_created_again_stops_it_until_the_gap_is_accepted(
     half_done, broker, log, events, run
 ):
-    admin = AdminClient({"bootstrap.servers": broker.address})
-    admin.delete_topics([events])[events].result()
+    delete_topic(broker.address, events)
     eventually(lambda: log.topic(events) is None)
     log.create_topic(events, 1, {})
     send(log, events, STREAM)

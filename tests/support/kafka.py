@@ -4,6 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
+from confluent_kafka.admin import AdminClient
+
 from stream_svm.broker import Broker, Quorum, java
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import EARLIEST, Partition
@@ -47,6 +49,11 @@ def cluster(folder, nodes=3, properties=None):
     finally:
         for broker in brokers:
             broker.kill()
+
+
+def delete_topic(address, topic):
+    with AdminClient({"bootstrap.servers": address}) as admin:
+        admin.delete_topics([topic])[topic].result()
 
 
 def together(calls):

@@ -69,12 +69,11 @@ class SecureBroker:
         }
 
     def add_user(self, user):
-        admin = AdminClient({"bootstrap.servers": self.open_address})
-        for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
-            info = ScramCredentialInfo(mechanism, 4096)
-            change = UserScramCredentialUpsertion(user, info, PASSWORD.encode())
-            admin.alter_user_scram_credentials([change])[user].result()
-        self._await_changes()
+        with self._changing() as admin:
+            for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
+                info = ScramCredentialInfo(mechanism, 4096)
+                change = UserScramCredentialUpsertion(user, info, PASSWORD.encode())
+                admin.alter_user_scram_credentials([change])[user].result()
 
     def allow(self, user, *grants):
         """A grant is like ("TOPIC", "examples", "READ"). A name that ends in * is a prefix."""
@@ -91,15 +90,18 @@ class SecureBroker:
             for kind, name, *operations in grants
             for operation in operations
         ]
-        admin = AdminClient({"bootstrap.servers": self.open_address})
-        for answer in admin.create_acls(bindings).values():
-            answer.result()
-        self._await_changes()
+        with self._changing() as admin:
+            for answer in admin.create_acls(bindings).values():
+                answer.result()
 
-    def _await_changes(self):
-        """The broker applies the controller's changes in order: once it has a later one, done."""
-        with closing(connect(self.open_address, "librdkafka", {})) as log:
-            log.create_topic(f"marker-{uuid.uuid4().hex}", 1, {})
+    @contextmanager
+    def _changing(self):
+        """An admin client, whose changes are in force when the block ends."""
+        with AdminClient({"bootstrap.servers": self.open_address}) as admin:
+            yield admin
+            # The broker applies the controller's changes in order: once it has a later one, done.
+            with closing(connect(self.open_address, "librdkafka", {})) as log:
+                log.create_topic(f"marker-{uuid.uuid4().hex}", 1, {})
 
 
 @contextmanager
