@@ -89,6 +89,8 @@ class Seat:
 
     def _run(self, shard: Shard) -> bool:
         more = shard.work()
+        if self._idle and more:  # A burst has built up in the long nap: let it into this commit.
+            self._idle, self.due = False, max(self.due, self.clock() + _NAP_SECONDS)
         if self._commit and self._commit.done():
             self._settle()
         if self.clock() >= self.due:

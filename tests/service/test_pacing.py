@@ -1,0 +1,53 @@
+"""When a seat sleeps and when it seals, on a clock that only its work and its naps move."""
+
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
+
+from stream_svm.service.seat import Seat
+
+INTERVAL, BATCH, SECONDS_PER_RECORD = 0.1, 1000, 1e-6
+
+
+class World:
+    """A seat whose shard gets `records` all at once, at the time `arrival`."""
+
+    def __init__(self, arrival, records):
+        self.now, self.arrival, self.left, self.unsealed = 0.0, arrival, records, 0
+        self.sealed, self.ticks = [], 0
+        plan = SimpleNamespace(commit_interval=INTERVAL)
+        self.seat = Seat(0, None, plan, Mock(), Mock(), lambda: self.now)
+        self.seat.shard = Mock(work=self.work, seal=self.seal)
+
+    def work(self):
+        taken = min(BATCH, self.left) if self.now >= self.arrival else 0
+        self.left, self.unsealed = self.left - taken, self.unsealed + taken
+        self.now += taken * SECONDS_PER_RECORD
+        return taken == BATCH
+
+    def seal(self):
+        if not self.unsealed:
+            return None
+        self.sealed.append((self.now - self.arrival, self.unsealed))
+        self.unsealed = 0
+        return "transaction", "receipt"
+
+    def run(self, seconds):
+        while self.now < seconds:
+            self.ticks += 1
+            if not self.seat.tick():
+                self.now += self.seat.nap()
+        return self
+
+
+def test_an_idle_seat_wakes_once_for_each_commit_interval():
+    assert World(0, 0).run(100 * INTERVAL).ticks == pytest.approx(100, abs=2)
+
+
+@pytest.mark.parametrize("records", [1, 8 * BATCH])
+@pytest.mark.parametrize("arrival", [0.31, 0.35, 0.39])
+def test_what_comes_during_an_idle_nap_goes_whole_into_the_next_commit(arrival, records):
+    [(waited, sealed)] = World(arrival, records).run(1).sealed
+    assert sealed == records
+    assert waited < 1.3 * INTERVAL
