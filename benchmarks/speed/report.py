@@ -16,6 +16,7 @@ _FIGURES = {
     "per_second": "Messages a second",
     "peak_mb": "Peak memory, MB",
     "messages": "Messages a run",
+    "error_percent": "Error, %",
     "features": "Model features",
     "p50_ms": "p50, ms",
     "p99_ms": "p99, ms",
@@ -24,7 +25,7 @@ _FIGURES = {
     "cpu_seconds": "CPU, s",
     "core_percent": "CPU, % of a core",
 }
-_BACKLOG = ("cpu_us", "per_second", "peak_mb", "messages")
+_BACKLOG = ("cpu_us", "per_second", "peak_mb", "messages", "error_percent")
 _PARTS = {
     **{workload: (workload, _BACKLOG) for workload in WORKLOADS},
     "latency": (

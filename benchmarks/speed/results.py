@@ -60,7 +60,8 @@ class Results(msgspec.Struct):
         self.verdicts = [verdict for target in TARGETS if (verdict := self._judge(target))]
 
     def values(self, part: str, program: str, figure: str) -> list[float]:
-        return [sample[figure] for sample in self.samples.get(part, {}).get(program, [])]
+        samples = self.samples.get(part, {}).get(program, [])
+        return [sample[figure] for sample in samples if figure in sample]
 
     def _judge(self, target: Target) -> Verdict | None:
         """None unless both sides were measured."""

@@ -47,12 +47,13 @@ class Bench:
     def idle(self, workload: Workload, names: list[str]) -> None:
         with self._running({name: (name, workload) for name in names}) as trials:
             time.sleep(1)
-            before = {name: trial.child.cpu_seconds() for name, trial in trials.items()}
             seconds = max(1, _IDLE_SECONDS * self.scale)
-            time.sleep(seconds)
-            for name, trial in trials.items():
-                used = trial.child.cpu_seconds() - before[name]
-                self.results.add("idle", name, {"core_percent": 100 * used / seconds})
+            for _ in range(self.repeats):
+                before = {name: trial.child.cpu_seconds() for name, trial in trials.items()}
+                time.sleep(seconds)
+                for name, trial in trials.items():
+                    used = trial.child.cpu_seconds() - before[name]
+                    self.results.add("idle", name, {"core_percent": 100 * used / seconds})
 
     def more_messages(self, workload: Workload) -> None:
         rows = round(_FEWER_MESSAGES * self.scale)

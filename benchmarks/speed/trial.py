@@ -8,7 +8,7 @@ import msgspec
 from confluent_kafka import Message as Record
 from confluent_kafka import TopicPartition
 
-from benchmarks.children import Child
+from benchmarks.children import Child, Daemon
 from benchmarks.cluster import Cluster
 from benchmarks.figures import Failed
 from benchmarks.speed.results import Sample
@@ -59,8 +59,7 @@ class Trial:
             last = b"%d" % ids[-1]
             child.until(lambda: last in map(Record.key, tail.consume(1000, 0)), "finish", 0.002)
             seconds, cpu = time.monotonic() - began, child.cpu_seconds() - cpu
-        self._verify(ids, self.cluster.records(child.output, start))
-        return {
+        return self._verify(ids, self.cluster.records(child.output, start)) | {
             "messages": messages,
             "cpu_seconds": cpu,
             "cpu_us": 1e6 * cpu / messages,
@@ -93,15 +92,23 @@ class Trial:
         self._sent += rows
         return range(self._sent - rows, self._sent)
 
-    def _verify(self, ids: range, records: Iterable[Record]) -> None:
+    def _verify(self, ids: range, records: Iterable[Record]) -> Sample:
+        """Returns a learner's error, which shows whether it was learning while it was timed."""
         values = list(map(Record.value, records))
-        if not self._copies:
-            check_predictions(self.child.name, ids, values)
-        elif values != [value for _, value in self.workload.messages(ids)]:
-            raise Failed(f"{self.child.name} did not copy its input.")
+        if self._copies:
+            if values != [value for _, value in self.workload.messages(ids)]:
+                raise Failed(f"{self.child.name} did not copy its input.")
+            return {}
+        said = check_predictions(self.child.name, ids, values)
+        if isinstance(self.child, Daemon):
+            self.child.reaches("examples_total", self._sent - self.workload.label_delay)
+        wrong = sum(
+            (one == 1) != self.workload.row(id)[1] for id, one in zip(ids, said, strict=True)
+        )
+        return {"error_percent": 100 * wrong / len(ids)}
 
 
-def check_predictions(name: str, ids: range, values: Sequence[bytes]) -> None:
+def check_predictions(name: str, ids: range, values: Sequence[bytes]) -> list[int]:
     """A program is only timed if it published one real prediction for each id, in order."""
     try:
         predictions = list(map(msgspec.json.Decoder(Prediction).decode, values))
@@ -111,3 +118,4 @@ def check_predictions(name: str, ids: range, values: Sequence[bytes]) -> None:
         raise Failed(f"{name} lost, repeated or reordered predictions.")
     if len({prediction.probability for prediction in predictions}) == 1:
         raise Failed(f"{name} gave every example the same probability.")
+    return [prediction.prediction for prediction in predictions]

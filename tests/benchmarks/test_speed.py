@@ -44,7 +44,7 @@ def test_a_stream_repeats_its_rows_under_fresh_ids_and_labels_trail_across_backl
     ids=["lost", "repeated", "reordered", "constant", "copied"],
 )
 def test_only_real_predictions_count(values):
-    check_predictions("peer", range(3), published(range(3)))
+    assert check_predictions("peer", range(3), published(range(3))) == [1, 1, 1]
     with pytest.raises(Failed):
         check_predictions("peer", range(3), values)
 
