@@ -1,5 +1,5 @@
 """From the bytes of a record to an id, features, a label and a weight, or to a fault."""
 
-from stream_svm.messages.decoder import Decoder, Messages
+from stream_svm.messages.decoder import Decoder
 
-__all__ = ["Decoder", "Messages"]
+__all__ = ["Decoder"]

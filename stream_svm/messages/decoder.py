@@ -36,6 +36,7 @@ class Messages(NamedTuple):
     skipped: int
     """Tombstones and deletions."""
     value_bytes: int
+    """A little over the size of all the values."""
 
 
 class Decoder:
@@ -53,17 +54,16 @@ class Decoder:
         self._splitter = Splitter(fields)
         self._quick = QuickReader(fields) if QuickReader.can_read(fields) else None
 
-    def decode(self, values: Values, keys: Values | None = None) -> Messages:
+    def decode(self, values: Values, keys: Values = ()) -> Messages:
         """Raises nothing for any bytes, but passes on the registry's Unavailable and Fatal."""
-        keys = keys if keys and any(keys) else None
-        _, faults = _measure(keys or (), "key", MAX_KEY_BYTES)
-        size, too_large = _measure(values, "value", MAX_MESSAGE_BYTES)
-        faults |= too_large
+        size = _size(values)
+        faults = _too_large(keys, _size(keys), "key", MAX_KEY_BYTES)
+        faults |= _too_large(values, size, "value", MAX_MESSAGE_BYTES)
         if faults:
             values = [None if i in faults else value for i, value in enumerate(values)]
         columns = self._quick.read(values) if self._quick else Columns.all_doubtful(len(values))
         dropped = self._read_doubtful(values, columns, faults)
-        if keys and not all(columns.ids):
+        if any(keys) and not all(columns.ids):
             dropped |= self._take_ids_from_keys(values, keys, columns.ids, dropped, faults)
         if not dropped:
             return Messages(range(len(values)), *columns[:4], faults, 0, size)
@@ -140,12 +140,15 @@ class Decoder:
         return set(refused)
 
 
-def _measure(column: Values, what: str, limit: int) -> tuple[int, dict[int, Fault]]:
-    """A little over the total size, and a fault for each entry that is too large."""
-    total = len(msgpack.encode(column))  # Several times as fast as adding up their lengths.
-    if total <= limit:
-        return total, {}
-    return total, {
+def _size(column: Values) -> int:
+    """A little over the total. Encoding is twice as fast as adding up the lengths."""
+    return len(msgpack.encode(column))
+
+
+def _too_large(column: Values, total: int, what: str, limit: int) -> dict[int, Fault]:
+    if total <= limit or max(map(length_hint, column)) <= limit:
+        return {}
+    return {
         i: Fault(Reason.TOO_LARGE, f"the {what} has {size:,} bytes; the limit is {limit:,}")
         for i, size in enumerate(map(length_hint, column))
         if size > limit

@@ -1,4 +1,4 @@
-"""Decodes a batch of ordinary JSON messages without running a line of Python for each.
+"""Decodes a batch of ordinary JSON messages with one typed call of msgspec for each.
 
 It judges nothing. Whatever is unusual is marked as doubtful, and read again by the careful path.
 """

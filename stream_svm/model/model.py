@@ -1,6 +1,6 @@
 """The model, as the rest of the program sees it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import msgspec
@@ -13,7 +13,7 @@ from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Ints, Packe
 from stream_svm.model.classes import Classes
 from stream_svm.model.drift import NO_BLOCK, DriftDetector
 from stream_svm.model.exchange import Changes, Exchange
-from stream_svm.model.features.packing import pack
+from stream_svm.model.features.packing import encode_all, pack
 from stream_svm.model.features.walk import rules_for
 from stream_svm.model.image import FORMAT, Image, decode
 from stream_svm.model.report import Report
@@ -80,11 +80,11 @@ class Model:
 
     def pack(self, features: Sequence[object]) -> Packed:
         """Encode and check each example's features: a dict, a list, or None for no features."""
-        return self.pack_pieces([features])
+        return self.pack_encoded(encode_all(features), len(features))
 
-    def pack_pieces(self, pieces: Iterable[Sequence[object]]) -> Packed:
-        """`pack` for a batch that is made a piece at a time, so that it is never held whole."""
-        return pack(pieces, self._rules, this_thread.work.tokens)
+    def pack_encoded(self, data: bytes, count: int) -> Packed:
+        """`pack` for the joined results of `encode_all`, which hold `count` examples."""
+        return pack(data, count, self._rules, this_thread.work.tokens)
 
     def number_labels(self, labels: Sequence[object]) -> tuple[Ints, dict[int, Fault]]:
         """Class numbers for raw labels. None, and any label with a fault, is UNLABELLED.
@@ -103,6 +103,7 @@ class Model:
         return self._run(examples)[0]
 
     def _run(self, examples: Examples) -> tuple[Scores, int]:
+        """Also returns the last example's count of terms, which are still in the work space."""
         n = len(examples.starts)
         recall = examples.recall or _NO_RECALL
         batch = kernel.Batch(

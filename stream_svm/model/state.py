@@ -78,6 +78,7 @@ MOMENTS = np.dtype(
     align=True,
 )
 SHORTCUT = np.dtype([("key", "u8"), ("rows", "i4", 14)], align=True)
+"""One cache line. A number's z-score and its eleven knots need twelve of the rows."""
 SETTINGS = np.dtype(
     [
         ("lam", "f8"),  # 0 for the self-tuning learner

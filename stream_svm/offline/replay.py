@@ -60,7 +60,7 @@ def _batches(whole: Rows, order: list[int]) -> Iterator[Rows]:
 
 def count_labelled(batches: Iterable[Rows], decoder: Decoder, scratch: Model, late: bool) -> int:
     """The N of λ = 1/(C·N): the usable rows that have a label."""
-    checked = (check(take_in(decoder, scratch, rows.values), scratch, late) for rows in batches)
+    checked = (check(take_in(decoder, rows.values), scratch, late) for rows in batches)
     return sum(int((batch.labels[batch.usable] != UNLABELLED).sum()) for batch in checked)
 
 
@@ -73,7 +73,7 @@ class Replay:
     def feed(self, rows: Rows, first_epoch: bool) -> tuple[Predictions, dict[int, Fault]]:
         """The predictions, and any new faults by line. Rows have no time, so none times out."""
         zeros = [0] * len(rows.values)
-        intake = take_in(self._decoder, self._pipeline.model, rows.values)
+        intake = take_in(self._decoder, rows.values)
         predictions, faults = self._pipeline.process(intake, Stamps(zeros, zeros))
         self._pipeline.waiting.forget_changes()
         self.used_a_row |= len(rows.values) > len(faults) + intake.skipped

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_svm.errors import Fault, Reason
 from stream_svm.model import Model
-from stream_svm.model.batches import Floats, Ints
+from stream_svm.model.batches import Floats, Ints, Packed
 from stream_svm.pipeline.intake import Intake
 
 _WAIT_IS_OFF = Fault(
@@ -21,6 +21,7 @@ class Checked(NamedTuple):
     """Columns with one entry for each decoded message."""
 
     intake: Intake
+    packed: Packed
     labels: Ints
     weights: Floats
     """NaN where the message has none."""
@@ -31,7 +32,8 @@ class Checked(NamedTuple):
 
 def check(intake: Intake, model: Model, late_labels: bool) -> Checked:
     count = len(intake.rows)
-    faults = intake.packed.faults | _lone_label_faults(intake, late_labels)
+    packed = model.pack_encoded(intake.features, count)
+    faults = packed.faults | _lone_label_faults(intake, packed, late_labels)
 
     raw_labels = intake.labels
     if faults:  # An unusable message must not add a class.
@@ -43,13 +45,13 @@ def check(intake: Intake, model: Model, late_labels: bool) -> Checked:
     weights = np.full(count, np.nan) if unweighted else np.array(intake.weights, np.float64)
     usable = np.delete(np.arange(count), list(faults)) if faults else np.arange(count)
     by_record = {int(intake.rows[i]): fault for i, fault in faults.items()}
-    return Checked(intake, labels, weights, usable, intake.faults | by_record)
+    return Checked(intake, packed, labels, weights, usable, intake.faults | by_record)
 
 
-def _lone_label_faults(intake: Intake, late_labels: bool) -> dict[int, Fault]:
+def _lone_label_faults(intake: Intake, packed: Packed, late_labels: bool) -> dict[int, Fault]:
     if late_labels and all(intake.ids):
         return {}
-    lone = (~intake.packed.has_features).nonzero()[0].tolist()
+    lone = (~packed.has_features).nonzero()[0].tolist()
     if late_labels:
         return {i: _NO_ID for i in lone if intake.ids[i] is None}
     return dict.fromkeys(lone, _WAIT_IS_OFF)

@@ -1,4 +1,4 @@
-"""Decodes a batch and packs its features. It changes nothing, so it needs no lock."""
+"""Decodes a batch and encodes its features for the kernel. It changes nothing and needs no lock."""
 
 from collections.abc import Iterator
 from operator import length_hint
@@ -10,22 +10,22 @@ from stream_svm.errors import Fault
 from stream_svm.messages import Decoder
 from stream_svm.messages.decoder import Values
 from stream_svm.messages.parts import Id
-from stream_svm.model import Model
-from stream_svm.model.batches import Ints, Packed
+from stream_svm.model.batches import Ints
+from stream_svm.model.features.packing import encode_all
 
 RECORD_OVERHEAD = 64
 """Counted on top of a value's bytes, so that a batch of tiny records is bounded too."""
 _PIECE_BYTES = 50_000
-"""Decoded, this much fits the processor's cache, and is packed and freed while it is there."""
+"""Decoded, this much fits the processor's cache, and is encoded and freed while it is there."""
 _SAMPLE = 8
 
 
 class Intake(NamedTuple):
-    """`Messages` with packed features."""
+    """`Messages`, with the features ready for `Model.pack_encoded`."""
 
     rows: Ints
     ids: list[Id]
-    packed: Packed
+    features: bytes
     labels: list[Any]
     weights: list[float | None]
     faults: dict[int, Fault]
@@ -33,31 +33,24 @@ class Intake(NamedTuple):
     value_bytes: int
 
 
-def take_in(decoder: Decoder, model: Model, values: Values, keys: Values = ()) -> Intake:
+def take_in(decoder: Decoder, values: Values, keys: Values = ()) -> Intake:
     """Passes on the errors of `Decoder.decode`."""
-    ids: list[Id] = []
-    labels: list[Any] = []
-    weights: list[float | None] = []
+    ids, features, labels, weights, value_bytes = [], [], [], [], 0
     faults: dict[int, Fault] = {}
-    kept, value_bytes = np.ones(len(values), np.bool_), 0
-
-    def features_by_piece() -> Iterator[list[Any]]:
-        nonlocal value_bytes
-        for piece in _pieces(values):
-            messages = decoder.decode(values[piece], keys[piece])
-            ids.extend(messages.ids)
-            labels.extend(messages.labels)
-            weights.extend(messages.weights)
-            value_bytes += messages.value_bytes
-            if messages.faults or messages.skipped:
-                faults.update({piece.start + row: fault for row, fault in messages.faults.items()})
-                kept[piece] = False
-                kept[piece][messages.rows] = True
-            yield messages.features
-
-    packed = model.pack_pieces(features_by_piece())
-    rows, skipped = kept.nonzero()[0], len(values) - len(ids) - len(faults)
-    return Intake(rows, ids, packed, labels, weights, faults, skipped, value_bytes)
+    dropped: list[int] = []
+    for piece in _pieces(values):
+        messages = decoder.decode(values[piece], keys[piece])
+        ids += messages.ids
+        features.append(encode_all(messages.features))
+        labels += messages.labels
+        weights += messages.weights
+        value_bytes += messages.value_bytes
+        if messages.faults or messages.skipped:
+            faults |= {piece.start + row: fault for row, fault in messages.faults.items()}
+            kept = {piece.start + row for row in messages.rows}
+            dropped += set(range(len(values))[piece]) - kept
+    rows, skipped = np.delete(np.arange(len(values)), dropped), len(dropped) - len(faults)
+    return Intake(rows, ids, b"".join(features), labels, weights, faults, skipped, value_bytes)
 
 
 def _pieces(values: Values) -> Iterator[slice]:

@@ -47,7 +47,7 @@ class Join:
         is_example, rows = decided.has_features[order], decided.rows[order]
         newcomers = (is_example & (rows != ABSENT)).nonzero()[0]  # The rows from `first` on.
         recall = Recall(np.full(len(order), SCORE_NOW), np.zeros((len(order), model.memo_width)))
-        starts = self.batch.intake.packed.bounds[order]
+        starts = self.batch.packed.bounds[order]
 
         recent = (~is_example & (rows >= first)).nonzero()[0]
         recall.sources[recent] = sources = newcomers[rows[recent] - first]
@@ -74,7 +74,7 @@ class Join:
         batch = rules.Batch(
             keys=keys,
             has_id=has_id,
-            has_features=intake.packed.has_features,
+            has_features=self.batch.packed.has_features,
             times=np.asarray(stamps.times, np.int64)[intake.rows],
             partitions=np.asarray(stamps.partitions, np.int64)[intake.rows],
             labels=self.batch.labels.copy(),
@@ -98,7 +98,7 @@ class Join:
 
     def _recall(self, places: Ints, width: int) -> tuple[bytes, Ints, Floats]:
         """The batch's data plus earlier batches' examples; where those start; and their memos."""
-        table, packed = self.waiting.examples, self.batch.intake.packed.data
+        table, packed = self.waiting.examples, self.batch.packed.data
         payloads = table.payloads[places].tolist()
         sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
         starts = len(packed) + sizes.cumsum() - sizes
@@ -111,7 +111,7 @@ class Join:
         return data, starts + widths * _MEMO.itemsize, memos
 
     def _store(self, places: Ints, messages: Ints, memos: Floats) -> None:
-        data, bounds, _ = self.batch.intake.packed
+        data, bounds, _ = self.batch.packed
         as_bytes = memos.astype(_MEMO).view(f"V{memos.shape[1] * _MEMO.itemsize}").ravel().tolist()
         parts = zip(as_bytes, bounds[messages].tolist(), bounds[messages + 1].tolist(), strict=True)
         payloads = [memo + data[start:end] for memo, start, end in parts]

@@ -42,7 +42,7 @@ class Pipeline:
             join = Join(self.waiting, self.patience, self.counts, batch)
             scored, scores = join.run(self.model, stamps)
         else:
-            scored, packed = batch.usable, intake.packed
+            scored, packed = batch.usable, batch.packed
             weights = np.where(np.isnan(batch.weights), 1.0, batch.weights)[scored]
             examples = Examples(packed.data, packed.bounds[scored], batch.labels[scored], weights)
             scores = self.model.run(examples)
@@ -62,7 +62,8 @@ class Pipeline:
 
 def predict(model: Model, intake: Intake, explain: bool) -> list[dict[str, object] | Fault]:
     """An answer for each value that was taken in. Labels are ignored and nothing changes."""
-    packed, rows = intake.packed, intake.rows.tolist()
+    rows = intake.rows.tolist()
+    packed = model.pack_encoded(intake.features, len(rows))
     scored = np.setdiff1d(packed.has_features.nonzero()[0], list(packed.faults))
     unlabelled, weights = np.full(len(scored), UNLABELLED), np.ones(len(scored))
     scores = model.run(Examples(packed.data, packed.bounds[scored], unlabelled, weights))

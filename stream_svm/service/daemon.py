@@ -185,11 +185,7 @@ class Daemon:
     def predict(
         self, values: Sequence[bytes], explain: bool
     ) -> list[dict[str, object] | Fault] | None:
-        with self._reading() as state:
-            if state is None:
-                return None
-        # Decoding may wait for the schema registry, so it holds no lock.
-        intake = take_in(self.plan.decoder, state.model, values)
+        intake = take_in(self.plan.decoder, values)
         with self._reading() as state:
             return predict(state.model, intake, explain) if state else None
 

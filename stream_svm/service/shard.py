@@ -85,7 +85,7 @@ class Shard:
         values = [record.value() for record in records]
         keys = [record.key() for record in records]
         try:
-            intake = take_in(self.plan.decoder, self.state.model, values, keys)
+            intake = take_in(self.plan.decoder, values, keys)
         except Unavailable as error:  # The schema registry. Nothing has changed, so just wait.
             if not self.problem:
                 logger.warning("Shard %d is waiting: %s", self.state.head.shard, error)

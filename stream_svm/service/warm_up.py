@@ -15,7 +15,7 @@ def warm_up(plan: Plan) -> None:
     model, follower = Model(plan.options), Model(plan.options)
     model.set_shards(plan.shards)
     follower.set_shards(plan.shards)
-    intake = take_in(Decoder(Fields()), model, [b'{"id": "a", "features": {"x": 1}}'])
+    intake = take_in(Decoder(Fields()), [b'{"id": "a", "features": {"x": 1}}'])
     intake.labels[0] = plan.options.classes[0] if plan.options.classes else 1
     pipeline = Pipeline(model, Waiting(), plan.patience)
     pipeline.process(intake, Stamps([0], [0]))

@@ -18,7 +18,7 @@ def encoded(value):
     return value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
 
 
-def outcomes(decoder, values, keys=None):
+def outcomes(decoder, values, keys=()):
     """For each value: (id, features, label, weight), a Fault, or SKIPPED. Never two of them."""
     batch = decoder.decode([encoded(value) for value in values], keys)
     parts = zip(batch.ids, batch.features, batch.labels, batch.weights, strict=True)

@@ -24,7 +24,7 @@ X_IS_1 = (None, {"x": 1}, None, None)
 HUGE_COUNT = b"\xfe" + b"\xff" * 7 + b"\x7f"
 
 
-def read(url, *values, fields=FLAT, keys=None, settings=None):
+def read(url, *values, fields=FLAT, keys=(), settings=None):
     return outcomes(Decoder(fields, Registry(url, settings or {})), values, keys)
 
 

@@ -28,7 +28,7 @@ class Learner:
     def feed(self, messages):
         values = [m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages]
         published, self.faults = self._pipeline.process(
-            take_in(Decoder(Fields()), self.model, values), Stamps([], [])
+            take_in(Decoder(Fields()), values), Stamps([], [])
         )
         self.scores, self.predictions = np.array(published.scores), published.predictions
         self.probabilities = np.array(published.probabilities)

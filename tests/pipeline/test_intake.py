@@ -9,6 +9,7 @@ import pytest
 from stream_svm.limits import MAX_KEY_BYTES
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
+from stream_svm.model.features.packing import encode_all
 from stream_svm.options import Fields, ModelOptions
 from stream_svm.pipeline.intake import take_in
 
@@ -36,19 +37,20 @@ def test_pieces_add_up_to_the_whole_batch(monkeypatch):
     assert whole.faults and whole.skipped and packed.faults
 
     monkeypatch.setattr(decoder, "decode", lambda *piece: pieces.append(piece) or decode(*piece))
-    intake = take_in(decoder, model, values, keys)
+    intake = take_in(decoder, values, keys)
     assert len(pieces) > 10
     assert intake.rows.tolist() == whole.rows
     for column in ("ids", "labels", "weights", "faults", "skipped"):
         assert getattr(intake, column) == getattr(whole, column)
-    assert (intake.packed.data, intake.packed.faults) == (packed.data, packed.faults)
-    assert intake.packed.bounds.tolist() == packed.bounds.tolist()
+    assert intake.features == packed.data
     assert intake.value_bytes == pytest.approx(sum(map(len, filter(None, values))), rel=0.02)
 
 
 @pytest.mark.parametrize("count", [0, 1, 15, 16, 2**16 - 1, 2**16])
 def test_a_piece_of_any_length_packs_to_its_examples_alone(count):
     examples = [[n] for n in range(count)]
-    packed = Model(ModelOptions()).pack_pieces([examples, [None]])
+    packed = Model(ModelOptions()).pack_encoded(
+        encode_all(examples) + encode_all([None]), count + 1
+    )
     assert packed.data == b"".join(map(msgspec.msgpack.encode, [*examples, None]))
     assert packed.has_features.tolist() == [True] * count + [False]

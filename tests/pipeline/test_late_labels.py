@@ -48,7 +48,7 @@ def restored_from(pages):
 
 
 def feed(pipeline, messages, times, partitions):
-    intake = take_in(Decoder(Fields()), pipeline.model, list(map(streams.encode, messages)))
+    intake = take_in(Decoder(Fields()), list(map(streams.encode, messages)))
     return pipeline.process(intake, Stamps(times, partitions)).predictions
 
 

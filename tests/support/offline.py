@@ -30,7 +30,7 @@ def replayed(
     for start in range(0, len(values), batch):
         some = values[start : start + batch]
         stamps = Stamps(times[start : start + batch], [0] * len(some))
-        predictions, faults = pipeline.process(take_in(decoder, pipeline.model, some), stamps)
+        predictions, faults = pipeline.process(take_in(decoder, some), stamps)
         result.predictions.extend(map(json.loads, predictions.as_lines().splitlines()))
         result.faults.update({start + row: fault for row, fault in faults.items()})
     return result

@@ -1,8 +1,8 @@
-"""Python objects to checked MessagePack: one encode for each piece, and one compiled pass."""
+"""Python objects to checked MessagePack: one encode for many examples, and one compiled pass."""
 
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -120,22 +120,19 @@ def _check(data: Bytes, rules: Rules, tokens: Tokens, bounds: Ints, i: int) -> t
     return i, FINE, 0
 
 
-def _encode_all(examples: Sequence[object]) -> bytes | memoryview:
-    """One example after another: a list, without its header."""
+def encode_all(examples: Sequence[object]) -> bytes:
+    """One example after another: a list without its header, whose size MessagePack fixes."""
     header = 1 if len(examples) < 16 else 3 if len(examples) < 2**16 else 5
     try:
-        return memoryview(_encode(list(examples)))[header:]
+        return _encode(examples if isinstance(examples, list) else list(examples))[header:]
     except _UNENCODABLE:
         return b"".join(map(_encode_one, examples))
 
 
-def pack(pieces: Iterable[Sequence[object]], rules: Rules, tokens: Tokens) -> Packed:
-    parts, count = [], 0
-    for examples in pieces:
-        parts.append(_encode_all(examples))
-        count += len(examples)
-    packed = Packed(b"".join(parts), np.zeros(count + 1, np.int64), {})
-    view = np.frombuffer(packed.data, np.uint8)
+def pack(data: bytes, count: int, rules: Rules, tokens: Tokens) -> Packed:
+    """Find the bounds and the faults of `count` encoded examples."""
+    packed = Packed(data, np.zeros(count + 1, np.int64), {})
+    view = np.frombuffer(data, np.uint8)
     i = -1
     while True:
         i, outcome, length = _check(view, rules, tokens, packed.bounds, i + 1)

@@ -139,7 +139,8 @@ def _derived(key: np.uint64, kind: int, part: int) -> np.uint64:
 def _usual_row(state: State, tokens: Tokens, i: int, kind: int, part: int, learning: bool) -> int:
     """The row of a number's z-score or knot. A key never changes its row, so it is noted."""
     token = tokens.items[i]
-    shortcut, at = state.shortcuts[token.row & (SHORTCUTS - 1)], np.uint64(kind - STANDARD + part)
+    shortcut = state.shortcuts[token.row & (SHORTCUTS - 1)]
+    at = np.uint64(0 if kind == STANDARD else 1 + part)  # z is finite and clipped, so this fits.
     if shortcut.key == token.key and shortcut.rows[at]:
         return int(shortcut.rows[at])
     row = _row(state, tokens, i, _derived(token.key, kind, part), kind, learning)
