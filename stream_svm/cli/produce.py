@@ -43,4 +43,4 @@ def produce(**given: Any) -> None:
                 sender.send(rows.values)
     if not sender.sent:
         raise Fatal(f"No row of {given['file']} could be sent.")
-    click.echo(f"Sent {sender.sent:,} rows to {topic}.")
+    click.echo(f"Sent {sender.sent:,} {'row' if sender.sent == 1 else 'rows'} to {topic}.")

@@ -58,7 +58,7 @@ def replay(**given: Any) -> None:
     click.echo(json.dumps(summary) if given["as_json"] else _table(summary), err=path == "-")
     if not job.used_a_row:
         raise Fatal(f"No row of {given['file']} was usable.")
-    if not (summary["examples"] or given["warm_start"]):
+    if given["label_field"] and not (summary["examples"] or given["warm_start"]):
         field = printable(given["label_field"])
         click.echo(f"Nothing was learned: no example has '{field}'. See --label-field.", err=True)
 

@@ -69,6 +69,11 @@ def test_a_mistyped_label_field_is_pointed_out(file):
     assert replay(file).stderr == ""
 
 
+def test_a_table_declared_to_have_no_labels_gets_no_such_hint(tmp_path):
+    (table := tmp_path / "in.csv").write_text("a,b\n1,2\n")
+    assert replay(table, "--label-field", "").stderr == ""
+
+
 def test_standard_input_and_gzip_give_the_same_result(file, tmp_path):
     (tmp_path / "in.jsonl.gz").write_bytes(gzip.compress(file.read_bytes()))
     options = ["--C", 2, "--epochs", 2]
