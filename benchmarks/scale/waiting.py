@@ -13,6 +13,8 @@ from stream_svm.state.frames import Kind
 
 _NAME = "waiting"
 _SMALL_TABLE, _CHANGE = 1000, 100
+_SMALLEST_ROUND = 10_000
+"""Even a small table writes 16 MB of deltas before a snapshot."""
 
 
 class _Run:
@@ -49,7 +51,7 @@ class _Run:
     def overflow_until_snapshot(self, daemon: Daemon) -> int:
         """A snapshot is due once the deltas outgrow the last. Returns its size."""
         for _ in range(20):
-            if size := last_snapshot(self.add(daemon, self.full // 5)):
+            if size := last_snapshot(self.add(daemon, max(self.full // 5, _SMALLEST_ROUND))):
                 return size
         raise Failed("The daemon wrote no snapshot of its full table.")
 
