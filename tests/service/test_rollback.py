@@ -60,7 +60,7 @@ def test_a_stopped_model_rolls_back_at_its_next_start_and_only_once(
     run(events, start_latest=True).wait_for("commit_duration_seconds_count", 1).stop()
     send(log, events, streams.examples(50))
     run(events).wait_for("model_step", 50).stop()
-    assert "next start" in cli("model", "rollback", *cluster, "--to-step", 49).stdout
+    assert "next start" in cli("model", "rollback", *cluster, "--to-step", 0).stdout
     send(log, events, streams.examples(5))
     run(events, commit_interval=2).wait_for("examples_total", 5).stop()
     assert [p["step"] for p in published(log, name)[-5:]] == [0, 1, 2, 3, 4]
