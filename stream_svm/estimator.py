@@ -13,22 +13,14 @@ import numpy as np
 from river import base
 from river.utils import dataframe
 
+from stream_svm.compiled.arrays import Floats, Ints
 from stream_svm.errors import BadUsage, Fatal, Fault
+from stream_svm.features.packing import Packed
 from stream_svm.limits import MAX_WEIGHT
-from stream_svm.model import (
-    SCORE_NOW,
-    UNLABELLED,
-    Examples,
-    Floats,
-    Ints,
-    Model,
-    Packed,
-    Recall,
-    Scores,
-)
-from stream_svm.model import file as model_file
+from stream_svm.model import SCORE_NOW, UNLABELLED, Examples, Model, Recall, Scores
 from stream_svm.model.classes import Classes
 from stream_svm.model.memos import SCORES
+from stream_svm.model.storage import file as model_file
 from stream_svm.options import DEFAULT_MAX_FEATURES, ModelOptions
 
 Label = bool | int | float | str

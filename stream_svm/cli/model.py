@@ -32,7 +32,7 @@ def model() -> None:
 @_json_option
 def show(file: Path | None, as_json: bool, **given: Any) -> None:
     """Describe the model in Kafka, or in FILE."""
-    from stream_svm.model.file import load
+    from stream_svm.model.storage.file import load
     from stream_svm.state.names import Names
     from stream_svm.state.reading import read_state
     from stream_svm.state.shard_state import describe
@@ -64,7 +64,7 @@ def _outline(facts: dict[str, Any], indent: str = "") -> list[str]:
 @click.option("--to", type=click.Path(dir_okay=False, path_type=Path), required=True)
 def export(to: Path, **given: Any) -> None:
     """Save the last committed model as a model file."""
-    from stream_svm.model.file import save
+    from stream_svm.model.storage.file import save
     from stream_svm.state.names import Names
     from stream_svm.state.reading import read_state
 

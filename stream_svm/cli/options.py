@@ -123,7 +123,7 @@ def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
 
 
 def seed_model(given: Given) -> "Model | None":
-    from stream_svm.model.file import load
+    from stream_svm.model.storage.file import load
 
     return load(given["warm_start"]) if given["warm_start"] else None
 

@@ -2,37 +2,12 @@
 
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from stream_svm.errors import Fault
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+from stream_svm.compiled.arrays import Floats, Ints
 
 UNLABELLED = -1
 SCORE_NOW = -1
 NO_CLASS = -1
 """What a `--multiclass` model predicts until it has been taught a class."""
-_NIL = 0xC0
-
-
-class Packed(NamedTuple):
-    """Raw features as MessagePack, which the kernel walks without touching a Python object.
-
-    Example i is `data[bounds[i]:bounds[i + 1]]`. Those bytes stand alone, so they can wait in
-    the state for a late label. An example listed in `faults` must not be run.
-    """
-
-    data: bytes
-    bounds: Ints
-    faults: dict[int, Fault]
-
-    @property
-    def has_features(self) -> Flags:
-        flags: Flags = np.frombuffer(self.data, np.uint8)[self.bounds[:-1]] != _NIL
-        return flags
 
 
 class Recall(NamedTuple):

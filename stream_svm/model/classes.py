@@ -7,9 +7,10 @@ from reprlib import repr as brief
 
 import numpy as np
 
+from stream_svm.compiled.arrays import Floats, Ints
 from stream_svm.errors import BadUsage, Fault, Reason
 from stream_svm.limits import MAX_CLASSES, MAX_WEIGHT
-from stream_svm.model.batches import UNLABELLED, Floats, Ints
+from stream_svm.model.batches import UNLABELLED
 from stream_svm.options import ModelOptions
 
 MAX_CLASS_NAME = 256

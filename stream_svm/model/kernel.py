@@ -2,20 +2,20 @@
 
 from typing import NamedTuple
 
-from stream_svm.model import lanes, pegasos
-from stream_svm.model.batches import NO_CLASS, SCORE_NOW, UNLABELLED, Floats, Ints, Scores
-from stream_svm.model.calibration import calibrate, probability
-from stream_svm.model.compiled import compiled, entry_point
-from stream_svm.model.drift import BLOCK
-from stream_svm.model.features.rows import has_room
-from stream_svm.model.features.terms import TERMS_PER_TOKEN, encode
-from stream_svm.model.features.walk import FINE, Rules, walk
-from stream_svm.model.features.wire import Bytes
+from stream_svm.compiled.arrays import Bytes, Floats, Ints
+from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.features.walk import FINE, Rules, walk
+from stream_svm.model.batches import NO_CLASS, SCORE_NOW, UNLABELLED, Scores
+from stream_svm.model.encoding.rows import has_room
+from stream_svm.model.encoding.terms import TERMS_PER_TOKEN, encode
+from stream_svm.model.learners import lanes, pegasos
+from stream_svm.model.learners.mixture import judge
+from stream_svm.model.learners.weighting import class_weight, tempering
 from stream_svm.model.losses import best_class, contest, count_losses
 from stream_svm.model.memos import read_memo, write_memo
-from stream_svm.model.mixture import judge
-from stream_svm.model.state import NAME_CHUNK, State
-from stream_svm.model.weighting import class_weight, tempering
+from stream_svm.model.reports.calibration import calibrate, probability
+from stream_svm.model.reports.drift import BLOCK
+from stream_svm.model.storage.state import NAME_CHUNK, State
 from stream_svm.model.work import Work
 
 

@@ -7,9 +7,10 @@ Either way a wrong prediction has m ≤ 0, so the hinge loss bounds the 0-1 loss
 
 from typing import Any
 
-from stream_svm.model.batches import NO_CLASS, Floats
-from stream_svm.model.compiled import compiled
-from stream_svm.model.state import State
+from stream_svm.compiled.arrays import Floats
+from stream_svm.compiled.jit import compiled
+from stream_svm.model.batches import NO_CLASS
+from stream_svm.model.storage.state import State
 
 RECENT = 1000
 """The recent means are plain means up to this many examples, and exponential ones after."""

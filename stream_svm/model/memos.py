@@ -4,9 +4,9 @@ A memo holds the predicted class, its lead, each lane's vote (seven to a float, 
 and each output's score.
 """
 
-from stream_svm.model.batches import Floats
-from stream_svm.model.compiled import compiled
-from stream_svm.model.state import LEARNERS
+from stream_svm.compiled.arrays import Floats
+from stream_svm.compiled.jit import compiled
+from stream_svm.model.storage.state import LEARNERS
 
 _VOTES = 2
 _PER_FLOAT = 7

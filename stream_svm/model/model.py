@@ -6,19 +6,21 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from stream_svm.compiled.arrays import Ints
 from stream_svm.errors import Fault
-from stream_svm.model import insight, kernel, memos
-from stream_svm.model.advice import Adviser
-from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Ints, Packed, Recall, Scores
+from stream_svm.features.packing import Packed, encode_all, pack
+from stream_svm.features.walk import rules_for
+from stream_svm.model import kernel, memos
+from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Recall, Scores
 from stream_svm.model.classes import Classes
-from stream_svm.model.drift import NO_BLOCK, DriftDetector
-from stream_svm.model.exchange import Changes, Exchange
-from stream_svm.model.features.packing import encode_all, pack
-from stream_svm.model.features.walk import rules_for
-from stream_svm.model.image import FORMAT, Image, decode
-from stream_svm.model.report import Report
+from stream_svm.model.reports import insight
+from stream_svm.model.reports.advice import Adviser
+from stream_svm.model.reports.drift import NO_BLOCK, DriftDetector
+from stream_svm.model.reports.report import Report
 from stream_svm.model.settings import check_same_model, settings_for
-from stream_svm.model.store import Store
+from stream_svm.model.sharing.exchange import Changes, Exchange
+from stream_svm.model.storage.image import FORMAT, Image, decode
+from stream_svm.model.storage.store import Store
 from stream_svm.model.work import this_thread
 from stream_svm.options import ModelOptions
 

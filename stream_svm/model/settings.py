@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from stream_svm.compiled.arrays import Records
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.model.classes import BALANCED, Classes
-from stream_svm.model.features.tokens import Records
-from stream_svm.model.state import SETTINGS
+from stream_svm.model.storage.state import SETTINGS
 from stream_svm.options import ModelOptions
 
 MOST_FEATURES = 100_000_000

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_svm.compiled.arrays import Floats, Records
+from stream_svm.features.tokens import Tokens, new_tokens
 from stream_svm.limits import MAX_CLASSES
-from stream_svm.model.batches import Floats
-from stream_svm.model.features.terms import new_terms
-from stream_svm.model.features.tokens import Records, Tokens, new_tokens
-from stream_svm.model.state import LANES
+from stream_svm.model.encoding.terms import new_terms
+from stream_svm.model.storage.state import LANES
 
 
 class Work(NamedTuple):

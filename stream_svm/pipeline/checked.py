@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_svm.compiled.arrays import Floats, Ints
 from stream_svm.errors import Fault, Reason
+from stream_svm.features.packing import Packed
 from stream_svm.model import Model
-from stream_svm.model.batches import Floats, Ints, Packed
 from stream_svm.pipeline.intake import Intake
 
 _WAIT_IS_OFF = Fault(

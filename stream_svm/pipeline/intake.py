@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_svm.compiled.arrays import Ints
 from stream_svm.errors import Fault
+from stream_svm.features.packing import encode_all
 from stream_svm.messages import Decoder
 from stream_svm.messages.decoder import Values
 from stream_svm.messages.parts import Id
-from stream_svm.model.batches import Ints
-from stream_svm.model.features.packing import encode_all
 
 RECORD_OVERHEAD = 64
 """Counted on top of a value's bytes, so that a batch of tiny records is bounded too."""

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_svm.compiled.arrays import Floats, Ints
 from stream_svm.model import Model
-from stream_svm.model.batches import SCORE_NOW, Examples, Floats, Ints, Recall, Scores
+from stream_svm.model.batches import SCORE_NOW, Examples, Recall, Scores
 from stream_svm.options import Patience
 from stream_svm.pipeline.checked import Checked
 from stream_svm.pipeline.late import rules

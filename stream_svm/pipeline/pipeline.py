@@ -7,9 +7,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from stream_svm.compiled.arrays import Ints
 from stream_svm.errors import Fault, Reason
 from stream_svm.model import Model
-from stream_svm.model.batches import UNLABELLED, Examples, Ints, Scores
+from stream_svm.model.batches import UNLABELLED, Examples, Scores
 from stream_svm.options import Patience
 from stream_svm.pipeline.checked import check
 from stream_svm.pipeline.intake import Intake

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from stream_svm.model.batches import Ints
+from stream_svm.compiled.arrays import Ints
 
 T = TypeVar("T")
 _encode_lines = msgspec.json.Encoder().encode_lines

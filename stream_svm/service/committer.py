@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stream_svm.errors import Unavailable
 from stream_svm.log.interface import Log, Outgoing, Partition, Writer
-from stream_svm.model.report import Report
+from stream_svm.model.reports.report import Report
 from stream_svm.state.follower import Ledger
 
 logger = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from stream_svm.compiled.arrays import Ints
 from stream_svm.log.interface import Log, Partition, Reader, Record
-from stream_svm.model.batches import Ints
 from stream_svm.state.shard_state import Position
 
 NO_TIMES: Ints = np.zeros(0, np.int64)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from itertools import repeat
 
+from stream_svm.compiled.arrays import Ints
 from stream_svm.errors import Unavailable
 from stream_svm.log.interface import Log, Outgoing, Partition, Record
-from stream_svm.model.batches import Ints
 from stream_svm.pipeline.intake import RECORD_OVERHEAD, Intake, take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline

@@ -15,7 +15,7 @@ import msgspec
 from stream_svm.log.interface import Outgoing
 from stream_svm.log.memory import MemoryLog
 from stream_svm.model import Model
-from stream_svm.model.file import save
+from stream_svm.model.storage.file import save
 from stream_svm.options import ModelOptions, Patience
 from stream_svm.service.rollback import history
 from stream_svm.state.names import Names

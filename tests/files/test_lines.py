@@ -61,7 +61,8 @@ def test_a_file_can_be_read_again_and_keeps_the_field_options(tmp_path):
 def test_standard_input_is_read_once():
     program = """
 from stream_svm.files import ExampleFile
-from stream_svm.options import Fields, ModelOptions
+from stream_svm.options import Fields
+from stream_svm.options import ModelOptions
 file = ExampleFile("-", Fields(), ModelOptions())
 print(next(file.batches()).values[0].decode())
 next(file.batches())

@@ -6,8 +6,9 @@ import sys
 import numpy as np
 from river.drift import ADWIN
 
-from stream_svm.model import Model, drift
-from stream_svm.model.state import DRIFT_BLOCKS
+from stream_svm.model import Model
+from stream_svm.model.reports import drift
+from stream_svm.model.storage.state import DRIFT_BLOCKS
 from tests.support.learning import feed, new_model
 
 

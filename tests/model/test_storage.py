@@ -7,7 +7,7 @@ import pytest
 
 from stream_svm.errors import Fatal
 from stream_svm.model import Model, Totals
-from stream_svm.model.file import load, save
+from stream_svm.model.storage.file import load, save
 from tests.support.learning import feed, mixed_stream, new_model, scores_of
 
 

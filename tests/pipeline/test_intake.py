@@ -6,10 +6,10 @@ import random
 import msgspec
 import pytest
 
+from stream_svm.features.packing import encode_all
 from stream_svm.limits import MAX_KEY_BYTES
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
-from stream_svm.model.features.packing import encode_all
 from stream_svm.options import Fields, ModelOptions
 from stream_svm.pipeline.intake import take_in
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from stream_svm.model import lanes
+from stream_svm.model.learners import lanes
 
 
 def dot(weights, x):

@@ -3,7 +3,7 @@ import pytest
 from prometheus_client import CollectorRegistry, Counter
 
 from stream_svm.errors import Fault, Reason
-from stream_svm.model.report import Report, Totals
+from stream_svm.model.reports.report import Report, Totals
 
 
 class ScriptedService:

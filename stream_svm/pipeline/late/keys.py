@@ -9,10 +9,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_svm.model.batches import Flags
-from stream_svm.model.compiled import compiled
-from stream_svm.model.features.wire import INTEGER, NULL, STRING, Bytes, read_item
-from stream_svm.pipeline.late.cache import entry_point
+from stream_svm.compiled.arrays import Bytes, Flags
+from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.compiled.wire import INTEGER, NULL, STRING, read_item
 
 Keys = NDArray[np.uint64]
 """Two words for each id."""

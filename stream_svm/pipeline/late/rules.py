@@ -6,9 +6,9 @@ A message's fate depends on the messages before it alone, never on where the bat
 from math import isnan
 from typing import NamedTuple
 
-from stream_svm.model.batches import UNLABELLED, Flags, Floats, Ints
-from stream_svm.model.compiled import compiled
-from stream_svm.pipeline.late.cache import entry_point
+from stream_svm.compiled.arrays import Flags, Floats, Ints
+from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.model.batches import UNLABELLED
 from stream_svm.pipeline.late.keys import Key, Keys
 from stream_svm.pipeline.late.store import ABSENT, Store, add, find, peek, take, trim
 

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_svm.model.batches import Flags
-from stream_svm.model.compiled import compiled
-from stream_svm.pipeline.late.cache import entry_point
+from stream_svm.compiled.arrays import Flags
+from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.pipeline.late.keys import Key, Keys
 
 ROW = np.dtype(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_svm.model.batches import Ints
+from stream_svm.compiled.arrays import Ints
 from stream_svm.pipeline.late.keys import Keys
 from stream_svm.pipeline.late.store import Rows, empty_store, expire, load
 

@@ -1,7 +1,7 @@
 """Class weights (`--class-weight`), which multiply an example's own weight."""
 
-from stream_svm.model.compiled import compiled
-from stream_svm.model.state import State
+from stream_svm.compiled.jit import compiled
+from stream_svm.model.storage.state import State
 
 _GENTLEST = 0.02
 """So that one very rare class cannot stall the learning of the others."""

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numba import types
 
-from stream_svm.model.compiled import compiled
-from stream_svm.model.features import wire
-from stream_svm.model.features.tokens import MAX_NAME_BYTES, Name, spell, spell_bytes, spell_digits
-from stream_svm.model.features.wire import Bytes
+from stream_svm.compiled import wire
+from stream_svm.compiled.arrays import Bytes
+from stream_svm.compiled.jit import compiled
+from stream_svm.features.tokens import MAX_NAME_BYTES, Name, spell, spell_bytes, spell_digits
 
 _strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uintp))
 _FALSE_TRUE = np.frombuffer(b"falsetrue", np.uint8)

@@ -14,8 +14,8 @@ from pathlib import Path
 import msgspec
 
 from stream_svm.errors import Fatal
-from stream_svm.model.image import FORMAT, Image, Versioned, check_format
 from stream_svm.model.model import Model
+from stream_svm.model.storage.image import FORMAT, Image, Versioned, check_format
 
 
 class _File(Versioned):

@@ -8,7 +8,7 @@ than the most extreme one before it, so it takes two to set a scale.
 import math
 from typing import Any
 
-from stream_svm.model.compiled import compiled
+from stream_svm.compiled.jit import compiled
 
 LARGEST = 1e100
 """Numbers are clipped to this size, so that their squares and products stay finite."""

@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_svm.compiled.arrays import Bytes, Flags, Floats, Records
 from stream_svm.limits import MAX_CLASSES
-from stream_svm.model.batches import Flags, Floats
-from stream_svm.model.features.tokens import Records
-from stream_svm.model.features.wire import Bytes
 
 BIAS_ROW = 0
 LEARNERS = 8

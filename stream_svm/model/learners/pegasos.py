@@ -15,11 +15,12 @@ What is served and saved is the average of the iterates, with iterate t weighted
 
 import numpy as np
 
-from stream_svm.model.batches import NO_CLASS, Floats, Ints
-from stream_svm.model.compiled import compiled
+from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.compiled.jit import compiled
+from stream_svm.compiled.vectors import store
+from stream_svm.model.batches import NO_CLASS
 from stream_svm.model.losses import contest, hinge_loss
-from stream_svm.model.state import BIAS_ROW, State, U, V
-from stream_svm.model.vectors import store
+from stream_svm.model.storage.state import BIAS_ROW, State, U, V
 from stream_svm.model.work import Work
 
 

@@ -19,11 +19,12 @@ from typing import Any
 
 import numpy as np
 
-from stream_svm.model.compiled import compiled
-from stream_svm.model.features.rows import UNKNOWN, add_row, fetch_row, fetch_slot, find_row
-from stream_svm.model.features.scaling import LARGEST, observe, presence
-from stream_svm.model.features.tokens import FULL, NUMBER, PAIR, Records, Tokens
-from stream_svm.model.state import SHORTCUTS, State
+from stream_svm.compiled.arrays import Records
+from stream_svm.compiled.jit import compiled
+from stream_svm.features.tokens import FULL, NUMBER, PAIR, Tokens
+from stream_svm.model.encoding.rows import UNKNOWN, add_row, fetch_row, fetch_slot, find_row
+from stream_svm.model.encoding.scaling import LARGEST, observe, presence
+from stream_svm.model.storage.state import SHORTCUTS, State
 
 STANDARD, KNOT, MAGNITUDE = range(5, 8)
 """Kinds of term that are derived from a number. The tokens' own kinds come before them."""

@@ -11,7 +11,7 @@ A multiclass model calibrates the winner's lead over the runner-up, against whet
 import math
 from typing import Any
 
-from stream_svm.model.compiled import compiled
+from stream_svm.compiled.jit import compiled
 
 FIRST_CURVE = (0.0, 1.0, 1.5, 1.0)
 """The intercept, and the slopes below, inside and above the margin."""

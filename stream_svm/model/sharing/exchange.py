@@ -20,16 +20,15 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_svm.model import lanes, pegasos, vectors
-from stream_svm.model.batches import Floats, Ints
-from stream_svm.model.compiled import compiled, entry_point
-from stream_svm.model.features.rows import UNKNOWN, add_row, find_row
-from stream_svm.model.features.tokens import Records
-from stream_svm.model.features.wire import Bytes
-from stream_svm.model.image import FORMAT, Versioned
-from stream_svm.model.state import BIAS_ROW, CORE, ENTRY, MOMENTS, NAME_CHUNK, State, U, V
-from stream_svm.model.store import Store, resized
-from stream_svm.model.vectors import Vector, load
+from stream_svm.compiled import vectors
+from stream_svm.compiled.arrays import Bytes, Floats, Ints, Records
+from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.compiled.vectors import Vector, load
+from stream_svm.model.encoding.rows import UNKNOWN, add_row, find_row
+from stream_svm.model.learners import lanes, pegasos
+from stream_svm.model.storage.image import FORMAT, Versioned
+from stream_svm.model.storage.state import BIAS_ROW, CORE, ENTRY, MOMENTS, NAME_CHUNK, State, U, V
+from stream_svm.model.storage.store import Store, resized
 
 SATURATION = 0.3
 OWN_SHARE = 0.01

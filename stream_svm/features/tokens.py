@@ -5,17 +5,16 @@ Names are spelled piece by piece into `Tokens.path` and hashed on the way (FNV-1
 the first MAX_NAME_BYTES of its spelling are kept.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_svm.compiled.arrays import Bytes, Records
+from stream_svm.compiled.jit import compiled
+from stream_svm.compiled.vectors import BLOCK_BYTES, copy_block
 from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
-from stream_svm.model.compiled import compiled
-from stream_svm.model.features.wire import Bytes
-from stream_svm.model.vectors import BLOCK_BYTES, copy_block
 
-Records = NDArray[Any]
 Name = tuple[np.uint64, int]
 """The hash of the bytes spelled so far, and how many of them `Tokens.path` holds."""
 

@@ -4,28 +4,21 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from stream_svm.compiled.arrays import Bytes, Flags, Ints, Records
+from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.compiled.wire import LIST, MAP, NULL, OPAQUE, STRING, read_item, skip_item
 from stream_svm.errors import Fault, Reason
+from stream_svm.features import walk as outcomes
+from stream_svm.features.tokens import Tokens
+from stream_svm.features.walk import FINE, Rules, walk
 from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
-from stream_svm.model.batches import Ints, Packed
-from stream_svm.model.compiled import compiled, entry_point
-from stream_svm.model.features import walk as outcomes
-from stream_svm.model.features.tokens import Records, Tokens
-from stream_svm.model.features.walk import FINE, Rules, walk
-from stream_svm.model.features.wire import (
-    LIST,
-    MAP,
-    NULL,
-    OPAQUE,
-    STRING,
-    Bytes,
-    read_item,
-    skip_item,
-)
 
+_NIL = 0xC0
 _TOKENS_PER_BYTE = 3
 """At most: a digit of text is a word, a pair and a length."""
 _FAULTS = {
@@ -42,6 +35,23 @@ _FAULTS = {
     ),
     outcomes.NOT_A_NUMBER: (Reason.BAD_FEATURE, "{} is not a number, but --numeric names it"),
 }
+
+
+class Packed(NamedTuple):
+    """Raw features as MessagePack, which the kernel walks without touching a Python object.
+
+    Example i is `data[bounds[i]:bounds[i + 1]]`. Those bytes stand alone, so they can wait in
+    the state for a late label. An example listed in `faults` must not be run.
+    """
+
+    data: bytes
+    bounds: Ints
+    faults: dict[int, Fault]
+
+    @property
+    def has_features(self) -> Flags:
+        flags: Flags = np.frombuffer(self.data, np.uint8)[self.bounds[:-1]] != _NIL
+        return flags
 
 
 def _stand_in(value: object) -> object:

@@ -11,8 +11,8 @@ import numpy as np
 # The compiled core of river.drift.ADWIN. That module imports SciPy, which takes over a second.
 from river._river_rust.drift import AdaptiveWindowing
 
-from stream_svm.model.features.wire import Bytes
-from stream_svm.model.state import DRIFT_BLOCKS, State
+from stream_svm.compiled.arrays import Bytes
+from stream_svm.model.storage.state import DRIFT_BLOCKS, State
 
 BLOCK = 32
 NO_BLOCK = 255

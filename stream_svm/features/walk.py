@@ -17,13 +17,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_svm.compiled import wire
+from stream_svm.compiled.arrays import Bytes, Ints
+from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.errors import BadUsage
-from stream_svm.limits import MAX_NESTING
-from stream_svm.model.batches import Ints
-from stream_svm.model.compiled import compiled, entry_point
-from stream_svm.model.features import wire
-from stream_svm.model.features.text import alphabet, emit_text
-from stream_svm.model.features.tokens import (
+from stream_svm.features.text import alphabet, emit_text
+from stream_svm.features.tokens import (
     CATEGORY,
     EMPTY_HASH,
     FULL,
@@ -36,8 +35,8 @@ from stream_svm.model.features.tokens import (
     spell_bytes,
     spell_digits,
 )
-from stream_svm.model.features.values import parse_number, spell_scalar
-from stream_svm.model.features.wire import Bytes
+from stream_svm.features.values import parse_number, spell_scalar
+from stream_svm.limits import MAX_NESTING
 from stream_svm.options import ModelOptions
 
 BY_TYPE, NUMERIC, CATEGORICAL, TEXT, IGNORE = range(5)

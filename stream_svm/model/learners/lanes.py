@@ -6,7 +6,7 @@ takes a subgradient step on the hinge loss:
 
     w_j ← w_j + η·y·x_j·(FIXED / mean‖x‖² + ADAPTIVE / √(1 + G_j)),    b ← b + η·y·BIAS
 
-DETAILED stands in for FIXED on knots, magnitudes and word pairs (see features/terms.py).
+DETAILED stands in for FIXED on knots, magnitudes and word pairs (see encoding/terms.py).
 G_j is AdaGrad's sum of x_j², counted by the share of learners that stepped. η is the example's
 weight times 1/(1 + DECAY·t), and with DECAY the weights also shrink as in Pegasos, with
 λ = DECAY·mean‖x‖²/FIXED. The bias never shrinks. A step is cut short where it would move the
@@ -21,11 +21,9 @@ import math
 
 import numpy as np
 
-from stream_svm.model.batches import NO_CLASS, Floats, Ints
-from stream_svm.model.compiled import compiled
-from stream_svm.model.losses import is_known
-from stream_svm.model.state import BIAS_ROW, LATEST, MEAN, State, U, V
-from stream_svm.model.vectors import (
+from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.compiled.jit import compiled
+from stream_svm.compiled.vectors import (
     Vector,
     above,
     equal,
@@ -36,6 +34,9 @@ from stream_svm.model.vectors import (
     store,
     total,
 )
+from stream_svm.model.batches import NO_CLASS
+from stream_svm.model.losses import is_known
+from stream_svm.model.storage.state import BIAS_ROW, LATEST, MEAN, State, U, V
 from stream_svm.model.work import Work
 
 SCHEDULES = np.array(

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from stream_svm.model import lanes, pegasos
-from stream_svm.model.batches import Floats, Ints
-from stream_svm.model.features.terms import STANDARD
-from stream_svm.model.report import Report, Totals
-from stream_svm.model.state import BIAS_ROW, State
-from stream_svm.model.store import Store, readable_name
+from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.model.encoding.terms import STANDARD
+from stream_svm.model.learners import lanes, pegasos
+from stream_svm.model.reports.report import Report, Totals
+from stream_svm.model.storage.state import BIAS_ROW, State
+from stream_svm.model.storage.store import Store, readable_name
 from stream_svm.model.work import Work
 
 _EXACT_ROWS = 4096

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_svm.model.features.tokens import CATEGORY
-from stream_svm.model.store import Store
+from stream_svm.features.tokens import CATEGORY
+from stream_svm.model.storage.store import Store
 from stream_svm.options import ModelOptions
 
 _SAMPLE = 256

@@ -1,11 +1,9 @@
 """Reading MessagePack in compiled code. The bytes are msgspec's own, so they are well formed."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_svm.model.compiled import compiled
-
-Bytes = NDArray[np.uint8]
+from stream_svm.compiled.arrays import Bytes
+from stream_svm.compiled.jit import compiled
 
 NULL, BOOLEAN, INTEGER, UNSIGNED, FLOAT, STRING, LIST, MAP, OPAQUE = range(9)
 

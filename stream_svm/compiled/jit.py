@@ -1,4 +1,4 @@
-"""The decorators that turn this package's functions into machine code.
+"""The decorators that turn functions into machine code.
 
 No compiled function allocates: all of them work in arrays that Python made. That lets numba's
 reference counting be switched off, which would otherwise cost more than the arithmetic.
@@ -7,6 +7,7 @@ There is no fast-math, so a result depends on its inputs alone.
 
 import hashlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -17,9 +18,15 @@ from numba.core.types.misc import unliteral
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_HERE = Path(__file__).parent
-_SOURCES = [*sorted(_HERE.rglob("*.py")), _HERE.parent / "limits.py"]
-_STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).digest()
+_ROOT = Path(__file__).parents[1]
+_CALLEES = ("limits.py", "compiled/*.py", "features/*.py", "model/**/*.py")
+
+
+@cache
+def _stamp(package: str) -> bytes:
+    """A hash of all the source that a package's compiled functions can depend on."""
+    paths = {path for pattern in (*_CALLEES, f"{package}/**/*.py") for path in _ROOT.glob(pattern)}
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).digest()
 
 
 def compiled(function: F) -> F:
@@ -34,14 +41,14 @@ def compiled(function: F) -> F:
 class _Cache(FunctionCache):  # type: ignore[misc]
     """numba's cache of machine code, with two changes.
 
-    It is stamped with the whole package's source, where numba's own watches only the function's
+    It is stamped with its callees' source too, where numba's own watches only the function's
     file and would serve stale code after a change to a callee. And loading does not first import
     the whole compiler, which takes longer than all the rest of a start.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _STAMP
+        self._cache_file._source_stamp = _stamp(function.__module__.split(".")[1])
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         return self._load_overload(signature, context)

@@ -6,11 +6,11 @@ ones are hashed into a fixed set of shared rows, so memory is bounded and they s
 
 import numpy as np
 
-from stream_svm.model.compiled import compiled, entry_point
-from stream_svm.model.features.tokens import scatter
-from stream_svm.model.features.wire import Bytes
-from stream_svm.model.state import NAME_CHUNK, State
-from stream_svm.model.vectors import prefetch
+from stream_svm.compiled.arrays import Bytes
+from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.compiled.vectors import prefetch
+from stream_svm.features.tokens import scatter
+from stream_svm.model.storage.state import NAME_CHUNK, State
 
 UNKNOWN = -1
 

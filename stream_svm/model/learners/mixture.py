@@ -10,10 +10,10 @@ so a lane that only wins by seeing the previous label gets no credit for it.
 
 from typing import Any
 
-from stream_svm.model.batches import Floats
-from stream_svm.model.compiled import compiled
-from stream_svm.model.state import LATEST, MEAN
-from stream_svm.model.vectors import Vector, equal, least, load, minimum, store, total
+from stream_svm.compiled.arrays import Floats
+from stream_svm.compiled.jit import compiled
+from stream_svm.compiled.vectors import Vector, equal, least, load, minimum, store, total
+from stream_svm.model.storage.state import LATEST, MEAN
 
 SHARPNESS = 0.3
 FADING = 0.0005

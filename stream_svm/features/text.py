@@ -10,9 +10,9 @@ from functools import cache
 
 import numpy as np
 
-from stream_svm.model.batches import Ints
-from stream_svm.model.compiled import compiled
-from stream_svm.model.features.tokens import (
+from stream_svm.compiled.arrays import Bytes, Ints
+from stream_svm.compiled.jit import compiled
+from stream_svm.features.tokens import (
     DIGITS,
     PAIR,
     WORD,
@@ -22,7 +22,6 @@ from stream_svm.model.features.tokens import (
     spell,
     spell_digits,
 )
-from stream_svm.model.features.wire import Bytes
 
 SPACE, LETTER, ALONE = range(3)
 

@@ -5,10 +5,11 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from stream_svm.model.calibration import FIRST_CURVE
-from stream_svm.model.features.rows import index_rows
-from stream_svm.model.features.tokens import MAX_NAME_BYTES, Records
-from stream_svm.model.state import (
+from stream_svm.compiled.arrays import Records
+from stream_svm.features.tokens import MAX_NAME_BYTES
+from stream_svm.model.encoding.rows import index_rows
+from stream_svm.model.reports.calibration import FIRST_CURVE
+from stream_svm.model.storage.state import (
     CORE,
     DRIFT_BLOCKS,
     ENTRY,

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from stream_svm.errors import Fatal
-from stream_svm.model.store import Arrays
+from stream_svm.model.storage.store import Arrays
 from stream_svm.options import ModelOptions
 
 FORMAT = 1

@@ -1,0 +1,1 @@
+"""The rules that change w and b."""

@@ -1,0 +1,1 @@
+"""What a model tells of itself. Nothing here changes a weight."""

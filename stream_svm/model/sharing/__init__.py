@@ -1,0 +1,1 @@
+"""How shards learn one model."""

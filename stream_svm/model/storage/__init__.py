@@ -1,0 +1,1 @@
+"""The model's arrays, and their stored forms. See docs/formats.md."""
