@@ -1,7 +1,7 @@
 """Compiles the kernel into NUMBA_CACHE_DIR while the image is built."""
 
 from stream_svm.options import Patience
-from stream_svm.service.plan import Plan
+from stream_svm.service.config import Plan
 from stream_svm.service.warm_up import warm_up
 from stream_svm.state.names import Names
 

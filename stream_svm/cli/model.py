@@ -79,7 +79,7 @@ def export(to: Path, **given: Any) -> None:
 @_json_option
 def history(as_json: bool, **given: Any) -> None:
     """List the models that can be rolled back to, with their recent losses."""
-    from stream_svm.service import rollback
+    from stream_svm.admin import rollback
     from stream_svm.state.names import Names
 
     with closing(options.connect(given)) as log:
@@ -105,7 +105,7 @@ def history(as_json: bool, **given: Any) -> None:
 @click.option("--to-step", type=click.IntRange(min=0), required=True, metavar="N")
 def rollback(to_step: int, **given: Any) -> None:
     """Go back to the last model kept at or before step N. The input does not go back."""
-    from stream_svm.service.rollback import await_rollback, choose, history, request_rollback
+    from stream_svm.admin.rollback import await_rollback, choose, history, request_rollback
     from stream_svm.state.names import Names
 
     names = Names(given["name"])
@@ -126,7 +126,7 @@ def rollback(to_step: int, **given: Any) -> None:
 @click.option("--shards", type=kinds.SHARDS, required=True, help="The new number of shards.")
 def reshard(shards: int, **given: Any) -> None:
     """Move a stopped model to another number of shards, keeping its place in the input."""
-    from stream_svm.service.reshard import reshard
+    from stream_svm.admin.reshard import reshard
     from stream_svm.state.names import Names
 
     with closing(options.connect(given)) as log:

@@ -14,7 +14,7 @@ from stream_svm.errors import BadUsage, StreamSVMError
 
 if TYPE_CHECKING:
     from stream_svm.messages.registry import Registry
-    from stream_svm.service.plan import Plan
+    from stream_svm.service.config import Plan
 
 logger = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ def _serve(given: options.Given) -> None:
 
 def _plan(given: options.Given) -> "Plan":
     from stream_svm.messages import Decoder
-    from stream_svm.service.plan import Plan
+    from stream_svm.service.config import Plan
     from stream_svm.state.names import Names
 
     names, seed = Names(given["name"]), options.seed_model(given)

@@ -20,9 +20,9 @@ from stream_svm.log.connect import connect
 from stream_svm.log.interface import Log, Outgoing, Partition
 from stream_svm.log.memory import MemoryLog
 from stream_svm.model.reports.report import Report
+from stream_svm.service.config import Plan
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
-from stream_svm.service.plan import Plan
 from stream_svm.state.names import Names
 from stream_svm.web.server import serving, url
 

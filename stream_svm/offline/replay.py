@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_svm.errors import Fault
 from stream_svm.files import ExampleFile, Rows
+from stream_svm.join.waiting import Waiting
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED
@@ -16,7 +17,6 @@ from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.pipeline.predictions import Predictions
-from stream_svm.pipeline.waiting import Waiting
 
 _BATCH_ROWS = 2000
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.join import rules
+from stream_svm.join.keys import keys_of
+from stream_svm.join.store import ABSENT
+from stream_svm.join.waiting import BOUNDLESS, Waiting
 from stream_svm.model import Model
 from stream_svm.model.batches import SCORE_NOW, Examples, Recall, Scores
 from stream_svm.options import Patience
 from stream_svm.pipeline.checked import Checked
-from stream_svm.pipeline.late import rules
-from stream_svm.pipeline.late.keys import keys_of
-from stream_svm.pipeline.late.store import ABSENT
-from stream_svm.pipeline.waiting import BOUNDLESS, Waiting
 
 _MEMO = np.dtype("<f8")
 """A waiting example's payload is its memo in these, and then its packed features."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Ints
 from stream_svm.errors import Fault, Reason
+from stream_svm.join.waiting import Waiting
 from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED, Examples, Scores
 from stream_svm.options import Patience
@@ -16,7 +17,6 @@ from stream_svm.pipeline.checked import check
 from stream_svm.pipeline.intake import Intake
 from stream_svm.pipeline.join import Join, Stamps
 from stream_svm.pipeline.predictions import Predictions, pick
-from stream_svm.pipeline.waiting import Waiting
 
 logger = logging.getLogger(__name__)
 

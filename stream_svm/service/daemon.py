@@ -12,11 +12,11 @@ from stream_svm.errors import Fault, Fenced, Unavailable
 from stream_svm.log.interface import Log, Membership, Partition
 from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.pipeline import predict
+from stream_svm.service.config import Plan
 from stream_svm.service.metrics import Metrics
-from stream_svm.service.plan import Plan
-from stream_svm.service.seat import IDLE_NAP_SECONDS, Seat
-from stream_svm.service.survey import Survey
-from stream_svm.service.tail import Tail
+from stream_svm.service.recovery.state_reader import Tail
+from stream_svm.service.shard.runner import IDLE_NAP_SECONDS, Seat
+from stream_svm.service.topic_watcher import Survey
 from stream_svm.service.topics import prepare_topics
 from stream_svm.service.warm_up import warm_up
 from stream_svm.state.reading import state_topic

@@ -11,7 +11,7 @@ from prometheus_client.metrics import disable_created_metrics
 from stream_svm import __version__
 from stream_svm.errors import Reason
 from stream_svm.model.reports.report import Report
-from stream_svm.service.committer import Receipt
+from stream_svm.service.shard.committer import Receipt
 from stream_svm.state.shard_state import ShardState
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)

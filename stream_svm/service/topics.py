@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Topic
-from stream_svm.service.plan import Plan
+from stream_svm.service.config import Plan
 from stream_svm.state.frames import CHUNK_BYTES
 from stream_svm.state.names import Names
 

@@ -1,13 +1,13 @@
 """Compiles, or loads from the cache, every kernel that a shard will call."""
 
+from stream_svm.join.waiting import Waiting
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.options import Fields
 from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline, predict
-from stream_svm.pipeline.waiting import Waiting
-from stream_svm.service.plan import Plan
+from stream_svm.service.config import Plan
 
 
 def warm_up(plan: Plan) -> None:

@@ -6,8 +6,8 @@ from itertools import chain
 
 import msgspec
 
+from stream_svm.join.waiting import Waiting
 from stream_svm.model import Model
-from stream_svm.pipeline.waiting import Waiting
 from stream_svm.state.frames import Kind, encode_frame
 
 _STRONGEST_FEATURES = 20

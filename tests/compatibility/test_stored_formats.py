@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from stream_svm.admin.rollback import history
 from stream_svm.model.storage.file import load
 from stream_svm.model.storage.image import FORMAT as MODEL_FORMAT
-from stream_svm.service.rollback import history
 from stream_svm.state.frames import FORMAT as STATE_FORMAT
 from stream_svm.state.names import Names
 from tests.compatibility.stored import NAME, PLAN, STREAM, load_log, probe

@@ -7,7 +7,7 @@ import time
 from unittest.mock import patch
 
 from stream_svm.cli import main
-from stream_svm.service.committer import Committer
+from stream_svm.service.shard.committer import Committer
 
 _commit = Committer.commit
 

@@ -11,13 +11,13 @@ from contextlib import ExitStack, suppress
 from random import Random
 from unittest.mock import patch
 
+from stream_svm.admin import rollback
 from stream_svm.errors import Unavailable
 from stream_svm.log.memory import MemoryLog, MemoryWriter
 from stream_svm.options import ModelOptions, Patience
-from stream_svm.service import rollback
+from stream_svm.service.config import Plan
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
-from stream_svm.service.plan import Plan
 from stream_svm.service.topics import prepare_topics
 from stream_svm.state.names import Names
 from tests.faults.audit import Violation, audit, shard_states
@@ -206,8 +206,8 @@ def simulate(seed):
             "stream_svm.service.daemon.warm_up": lambda plan: None,
             # Small enough that a short run cuts frames into chunks, and snapshots and trims.
             "stream_svm.state.frames.CHUNK_BYTES": 8000,
-            "stream_svm.service.committer.SMALLEST_SNAPSHOT_GAP": 0,
-            "stream_svm.service.committer._TRIM_SECONDS": 0.5,
+            "stream_svm.service.shard.committer.SMALLEST_SNAPSHOT_GAP": 0,
+            "stream_svm.service.shard.committer._TRIM_SECONDS": 0.5,
         }.items():
             stack.enter_context(patch(name, value))
         logging.disable(logging.WARNING)

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from stream_svm.errors import Reason
+from stream_svm.join.waiting import Waiting
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.options import Fields, ModelOptions
 from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
-from stream_svm.pipeline.waiting import Waiting
 
 BOTH_LEARNERS = pytest.mark.parametrize("lam", [None, 1e-3], ids=["default", "plain"])
 

@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_svm.errors import Reason
+from stream_svm.join.keys import keys_of
+from stream_svm.join.waiting import Waiting, deal
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.options import Fields, ModelOptions, Patience
 from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
-from stream_svm.pipeline.late.keys import keys_of
 from stream_svm.pipeline.pipeline import Pipeline
-from stream_svm.pipeline.waiting import Waiting, deal
 from tests.support import streams
 from tests.support.offline import replayed
 from tests.support.slow_join import SlowJoin
@@ -168,7 +168,7 @@ def random_message(rng, ids, classes):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_the_join_equals_the_slow_one_and_a_follower_equals_both(seed, monkeypatch):
-    monkeypatch.setattr("stream_svm.pipeline.late.table._SPARE_ROWS", 0)
+    monkeypatch.setattr("stream_svm.join.table._SPARE_ROWS", 0)
     rng, options = random.Random(seed), ModelOptions(multiclass=seed % 2 == 1)
     patience = Patience(wait_ms=rng.choice([5, 40, 10**30]), max_pending=rng.choice([2, 9, 10**30]))
     slow, pipeline = (

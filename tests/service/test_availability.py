@@ -12,8 +12,8 @@ from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
 from stream_svm.log.memory import MemoryLog, MemoryWriter
 from stream_svm.options import ModelOptions
-from stream_svm.service import takeover
 from stream_svm.service.daemon import STUCK_SECONDS
+from stream_svm.service.recovery import takeover
 from tests.faults.audit import audit
 from tests.support import streams
 from tests.support.kafka import eventually, require_kafka

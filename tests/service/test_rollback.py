@@ -5,8 +5,8 @@ from itertools import chain
 
 import pytest
 
+from stream_svm.admin.rollback import choose, history
 from stream_svm.errors import Fatal
-from stream_svm.service.rollback import choose, history
 from stream_svm.state.archive import Archive
 from stream_svm.state.names import Names
 from tests.faults.audit import audit

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
+from stream_svm.admin.reshard import reshard
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Partition
 from stream_svm.log.memory import MemoryLog
 from stream_svm.options import ModelOptions, Patience
-from stream_svm.service import committer
-from stream_svm.service.reshard import reshard
+from stream_svm.service.shard import committer
 from stream_svm.state.names import Names
 from tests.faults.audit import audit, shard_states
 from tests.support import streams

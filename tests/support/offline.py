@@ -3,13 +3,13 @@
 import json
 from typing import NamedTuple
 
+from stream_svm.join.waiting import Waiting
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.options import Fields, ModelOptions
 from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
-from stream_svm.pipeline.waiting import Waiting
 from tests.support.streams import encode
 
 

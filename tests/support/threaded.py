@@ -2,9 +2,9 @@
 
 import threading
 
+from stream_svm.service.config import Plan
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
-from stream_svm.service.plan import Plan
 from stream_svm.state.names import Names
 from tests.support.kafka import eventually
 

@@ -10,9 +10,9 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from stream_svm.pipeline.late.keys import Keys
-from stream_svm.pipeline.late.store import ROW, Rows
-from stream_svm.pipeline.late.table import Excerpt, Payloads
+from stream_svm.join.keys import Keys
+from stream_svm.join.store import ROW, Rows
+from stream_svm.join.table import Excerpt, Payloads
 
 _PAGE_BYTES = 400_000
 _KEYS_PER_PAGE = _PAGE_BYTES // 16

@@ -6,12 +6,12 @@ from contextlib import ExitStack, closing
 import msgspec
 
 from stream_svm.errors import Fatal
+from stream_svm.join.waiting import deal
 from stream_svm.log.interface import Log, Partition, Writer
 from stream_svm.model import Model
-from stream_svm.pipeline.waiting import deal
-from stream_svm.service.exchange import Exchange
-from stream_svm.service.tail import Tail
-from stream_svm.service.takeover import read_to_barrier, write_shards
+from stream_svm.service.recovery.state_reader import Tail
+from stream_svm.service.recovery.takeover import read_to_barrier, write_shards
+from stream_svm.service.shard.exchange import Exchange
 from stream_svm.service.topics import prepare_state_topics
 from stream_svm.state.names import Names
 from stream_svm.state.reading import read_state, read_to_end, state_topic

@@ -7,11 +7,11 @@ from concurrent.futures import Executor, Future
 
 from stream_svm.errors import Fenced, OffsetGone, Unavailable
 from stream_svm.log.interface import Log, Partition
+from stream_svm.service.config import Plan
 from stream_svm.service.metrics import Metrics
-from stream_svm.service.plan import Plan
-from stream_svm.service.shard import Shard
-from stream_svm.service.tail import Tail
-from stream_svm.service.takeover import NotFounded, take_over
+from stream_svm.service.recovery.state_reader import Tail
+from stream_svm.service.recovery.takeover import NotFounded, take_over
+from stream_svm.service.shard.shard import Shard
 
 logger = logging.getLogger(__name__)
 

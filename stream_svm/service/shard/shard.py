@@ -15,12 +15,12 @@ from stream_svm.pipeline.intake import RECORD_OVERHEAD, Intake, take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.pipeline.predictions import pick
-from stream_svm.service.committer import Committer, Receipt, Transaction
-from stream_svm.service.exchange import Exchange
-from stream_svm.service.history import History
-from stream_svm.service.inputs import NO_TIMES, Inputs, record_times, total_lag
-from stream_svm.service.outbox import Outbox
-from stream_svm.service.plan import Plan
+from stream_svm.service.config import Plan
+from stream_svm.service.shard.committer import Committer, Receipt, Transaction
+from stream_svm.service.shard.exchange import Exchange
+from stream_svm.service.shard.history import History
+from stream_svm.service.shard.inputs import NO_TIMES, Inputs, record_times, total_lag
+from stream_svm.service.shard.outbox import Outbox
 from stream_svm.service.topics import record_limit
 from stream_svm.state.shard_state import ShardState
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from stream_svm.log.interface import Log, Outgoing, Record
 from stream_svm.model import Model
-from stream_svm.service.plan import Plan
+from stream_svm.service.config import Plan
 from stream_svm.state.archive import Archive, read_archives
 from stream_svm.state.frames import Assembler
 from stream_svm.state.reading import RECORDS_PER_POLL, read_to_end

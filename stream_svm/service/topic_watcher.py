@@ -5,7 +5,7 @@ from concurrent.futures import Executor, Future
 
 from stream_svm.errors import Unavailable
 from stream_svm.log.interface import Log, Topic
-from stream_svm.service.plan import Plan
+from stream_svm.service.config import Plan
 from stream_svm.service.topics import describe_inputs, join_problem
 
 logger = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Log, Partition, Span, Topic
-from stream_svm.service.plan import Plan
+from stream_svm.service.config import Plan
 from stream_svm.state.shard_state import Head, Position
 
 logger = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Log, Partition
-from stream_svm.service.tail import Tail
+from stream_svm.service.recovery.state_reader import Tail
 from stream_svm.state.archive import Archive, read_archives
 from stream_svm.state.frames import Assembler
 from stream_svm.state.names import Names

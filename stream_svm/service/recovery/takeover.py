@@ -9,11 +9,11 @@ from contextlib import ExitStack
 
 from stream_svm.errors import Unavailable
 from stream_svm.log.interface import Log, Outgoing, Partition, Topic, Writer
-from stream_svm.service.committer import Committer
-from stream_svm.service.plan import Plan
-from stream_svm.service.positions import update_positions
-from stream_svm.service.shard import Shard
-from stream_svm.service.tail import Tail
+from stream_svm.service.config import Plan
+from stream_svm.service.recovery.positions import update_positions
+from stream_svm.service.recovery.state_reader import Tail
+from stream_svm.service.shard.committer import Committer
+from stream_svm.service.shard.shard import Shard
 from stream_svm.service.topics import batch_limit, describe_inputs, join_problem
 from stream_svm.state.frames import Kind, encode_frame
 from stream_svm.state.names import Names

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stream_svm.pipeline.late.pages import decode_page, encode_pages
-from stream_svm.pipeline.late.table import NO_KEYS, Table
+from stream_svm.join.pages import decode_page, encode_pages
+from stream_svm.join.table import NO_KEYS, Table
 
 BOUNDLESS = 2**62
 """A longer wait or a larger table means the same as this, which compiled code can hold."""

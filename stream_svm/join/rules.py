@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from stream_svm.compiled.arrays import Flags, Floats, Ints
 from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.join.keys import Key, Keys
+from stream_svm.join.store import ABSENT, Store, add, find, peek, take, trim
 from stream_svm.model.batches import UNLABELLED
-from stream_svm.pipeline.late.keys import Key, Keys
-from stream_svm.pipeline.late.store import ABSENT, Store, add, find, peek, take, trim
 
 OUTCOMES = ("joined", "repeated", "unmatched", "timeout", "overflow", "replaced")
 _JOINED, _REPEATED, _UNMATCHED, _TIMEOUT, _OVERFLOW, _REPLACED = range(len(OUTCOMES))

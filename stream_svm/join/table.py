@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_svm.compiled.arrays import Ints
-from stream_svm.pipeline.late.keys import Keys
-from stream_svm.pipeline.late.store import Rows, empty_store, expire, load
+from stream_svm.join.keys import Keys
+from stream_svm.join.store import Rows, empty_store, expire, load
 
 Payloads = NDArray[np.object_]
 """A bytes object for each row: an example's memo and packed features, otherwise empty.

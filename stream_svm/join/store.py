@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from stream_svm.compiled.arrays import Flags
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.pipeline.late.keys import Key, Keys
+from stream_svm.join.keys import Key, Keys
 
 ROW = np.dtype(
     [

@@ -1,0 +1,1 @@
+"""Commands that change a stored model from outside the daemon."""

@@ -1,0 +1,1 @@
+"""Late labels: who waits for whom, and for how long. Start with rules.py."""

@@ -1,1 +1,0 @@
-"""The compiled side of the late-label join. Start with rules.py."""

@@ -1,0 +1,1 @@
+"""How a process comes to own a shard. Start with takeover.py."""

@@ -1,0 +1,1 @@
+"""One running shard, from fetch to commit. Start with shard.py."""
