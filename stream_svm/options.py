@@ -30,7 +30,7 @@ class Fields(Struct, frozen=True, kw_only=True):
     features: str = "features"
 
 
-class Patience(Struct, frozen=True, kw_only=True):
+class LabelWait(Struct, frozen=True, kw_only=True):
     """How long, in record time, and how many examples may wait for a late label."""
 
     wait_ms: int

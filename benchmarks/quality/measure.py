@@ -15,7 +15,7 @@ from stream_svm.files import Rows
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.offline.replay import Replay
-from stream_svm.options import Fields, ModelOptions, Patience
+from stream_svm.options import Fields, LabelWait, ModelOptions
 
 _BATCH_ROWS = 2000
 _BINS = 10
@@ -68,7 +68,7 @@ def calibration_error(probabilities: Sequence[float], happened: Sequence[object]
 
 def _stream_svm(stream: Stream, delay: int) -> tuple[Guesses, list[float]]:
     model = Model(ModelOptions(text=(TEXT_FIELD,), multiclass=stream.multiclass))
-    replay = Replay(model, Decoder(Fields()), Patience(wait_ms=1) if delay else None)
+    replay = Replay(model, Decoder(Fields()), LabelWait(wait_ms=1) if delay else None)
     values = list(map(msgspec.json.encode, _messages(stream, delay)))
     guesses, probabilities = [], []
     for start in range(0, len(values), _BATCH_ROWS):

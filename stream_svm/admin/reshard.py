@@ -9,7 +9,7 @@ from stream_svm.errors import Fatal
 from stream_svm.join.waiting import deal
 from stream_svm.log.interface import Log, Partition, Writer
 from stream_svm.model import Model
-from stream_svm.service.recovery.state_reader import Tail
+from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.recovery.takeover import read_to_barrier, write_shards
 from stream_svm.service.shard.exchange import Exchange
 from stream_svm.service.topics import prepare_state_topics
@@ -53,9 +53,9 @@ def _require_one_epoch(states: list[ShardState]) -> None:
 
 
 def _restore(log: Log, names: Names, writer: Writer, shard: int) -> ShardState:
-    with closing(Tail(log, Partition(names.state, shard))) as tail:
-        read_to_barrier(writer, tail, threading.Event())
-        return tail.follower.restored(names.state)
+    with closing(StateReader(log, Partition(names.state, shard))) as state_reader:
+        read_to_barrier(writer, state_reader, threading.Event())
+        return state_reader.follower.restored(names.state)
 
 
 def _merge_the_rest(log: Log, names: Names, state: ShardState) -> None:

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Log, Partition
-from stream_svm.service.recovery.state_reader import Tail
+from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.state.archive import Archive, read_archives
 from stream_svm.state.frames import Assembler
 from stream_svm.state.names import Names
@@ -48,11 +48,11 @@ def await_rollback(log: Log, names: Names, offset: int, seconds: float) -> bool:
     """Whether every shard committed the rollback in time."""
     deadline, shard, shards = time.monotonic() + seconds, 0, 1
     while shard < shards:
-        with closing(Tail(log, Partition(names.state, shard))) as tail:
-            while not ((state := tail.follower.state) and state.head.epoch > offset):
+        with closing(StateReader(log, Partition(names.state, shard))) as state_reader:
+            while not ((state := state_reader.follower.state) and state.head.epoch > offset):
                 if time.monotonic() > deadline:
                     return False
-                if not tail.follow():
+                if not state_reader.follow():
                     time.sleep(0.02)
         shard, shards = shard + 1, state.head.shards
     return True

@@ -12,7 +12,7 @@ from stream_svm.log import CLIENTS
 if TYPE_CHECKING:
     from stream_svm.log.interface import Log
     from stream_svm.model import Model
-    from stream_svm.options import Fields, ModelOptions, Patience
+    from stream_svm.options import Fields, LabelWait, ModelOptions
 
 Given = dict[str, Any]
 """A command's options, by name."""
@@ -128,10 +128,10 @@ def seed_model(given: Given) -> "Model | None":
     return load(given["warm_start"]) if given["warm_start"] else None
 
 
-def patience(given: Given) -> "Patience | None":
-    from stream_svm.options import DEFAULT_MAX_PENDING, Patience
+def label_wait(given: Given) -> "LabelWait | None":
+    from stream_svm.options import DEFAULT_MAX_PENDING, LabelWait
 
     if not given["label_wait"]:
         return None
     wait_ms = round(given["label_wait"] * 1000)
-    return Patience(wait_ms=wait_ms, max_pending=given["max_pending"] or DEFAULT_MAX_PENDING)
+    return LabelWait(wait_ms=wait_ms, max_pending=given["max_pending"] or DEFAULT_MAX_PENDING)

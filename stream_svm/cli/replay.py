@@ -82,7 +82,7 @@ def _prepare(given: options.Given) -> tuple["Passes", "Model", "Replay"]:
     from stream_svm.model import Model
     from stream_svm.offline.replay import Passes, Replay, count_labelled
 
-    seed, patience = options.seed_model(given), options.patience(given)
+    seed, label_wait = options.seed_model(given), options.label_wait(given)
     chosen = options.model_options(given, seed)
     file = ExampleFile(
         given["file"], options.fields(given), chosen, given["format"], needs_label=not seed
@@ -91,13 +91,13 @@ def _prepare(given: options.Given) -> tuple["Passes", "Model", "Replay"]:
     read_again = bool(given["c"]) or given["epochs"] > 1
     passes = Passes(file, read_again and not os.path.isfile(given["file"]), given["shuffle"])
     if given["c"]:
-        count = count_labelled(passes.in_order(), decoder, Model(chosen), bool(patience))
+        count = count_labelled(passes.in_order(), decoder, Model(chosen), bool(label_wait))
         chosen = replace(chosen, lam=1 / (given["c"] * max(count, 1)))
 
     model = seed or Model(chosen)
     model.configure(chosen)
     model.clear_totals()
-    return passes, model, Replay(model, decoder, patience)
+    return passes, model, Replay(model, decoder, label_wait)
 
 
 def _table(summary: dict[str, float]) -> str:

@@ -14,7 +14,7 @@ from stream_svm.errors import BadUsage, StreamSVMError
 
 if TYPE_CHECKING:
     from stream_svm.messages.registry import Registry
-    from stream_svm.service.config import Plan
+    from stream_svm.service.config import Config
 
 logger = logging.getLogger(__name__)
 
@@ -80,30 +80,30 @@ def _serve(given: options.Given) -> None:
     from stream_svm.service.metrics import Metrics
     from stream_svm.web.server import serving, url
 
-    plan = _plan(given)
+    config = _config(given)
     with closing(options.connect(given)) as log:
-        metrics = Metrics(plan.names.model, given["client"])
-        daemon = Daemon(log, plan, metrics)
+        metrics = Metrics(config.names.model, given["client"])
+        daemon = Daemon(log, config, metrics)
         with serving(daemon, metrics.registry, given["http"], given["http_token"]) as address:
             logger.info("Serving on %s", url(address))
             daemon.run(stop_on_signals())
     logger.info("Stopped.")
 
 
-def _plan(given: options.Given) -> "Plan":
+def _config(given: options.Given) -> "Config":
     from stream_svm.messages import Decoder
-    from stream_svm.service.config import Plan
+    from stream_svm.service.config import Config
     from stream_svm.state.names import Names
 
     names, seed = Names(given["name"]), options.seed_model(given)
     chosen = options.model_options(given, seed)
-    plan = Plan(
+    config = Config(
         names=names,
         inputs=tuple(dict.fromkeys(given["input"])),
         output=given["output"] or names.predictions,
         options=chosen,
         decoder=Decoder(options.fields(given), _registry(given), chosen),
-        patience=options.patience(given),
+        label_wait=options.label_wait(given),
         shards=given["shards"],
         seed=seed.snapshot() if seed else None,
         start_latest=given["start"] == "latest",
@@ -112,8 +112,8 @@ def _plan(given: options.Given) -> "Plan":
         history_interval=given["history_interval"],
         history_keep=given["history_keep"],
     )
-    plan.new_model()  # Refuses senseless options before any topic is made.
-    return plan
+    config.new_model()  # Refuses senseless options before any topic is made.
+    return config
 
 
 def _registry(given: options.Given) -> "Registry | None":

@@ -20,7 +20,7 @@ from stream_svm.log.connect import connect
 from stream_svm.log.interface import Log, Outgoing, Partition
 from stream_svm.log.memory import MemoryLog
 from stream_svm.model.reports.report import Report
-from stream_svm.service.config import Plan
+from stream_svm.service.config import Config
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
 from stream_svm.state.names import Names
@@ -42,7 +42,9 @@ def run(http: tuple[str, int], duration: float | None, stop: threading.Event) ->
             return
         log.create_topic(TOPIC, 1, {})
         metrics = Metrics(NAMES.model, client)
-        daemon = Daemon(log, Plan(names=NAMES, inputs=(TOPIC,), output=NAMES.predictions), metrics)
+        daemon = Daemon(
+            log, Config(names=NAMES, inputs=(TOPIC,), output=NAMES.predictions), metrics
+        )
         address = url(stack.enter_context(serving(daemon, metrics.registry, http, None)))
         click.echo("Starting the daemon. Its very first start compiles the kernel.")
         stack.enter_context(_running(daemon, stop))

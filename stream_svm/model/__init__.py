@@ -4,8 +4,6 @@ Start with losses.py (the hinge loss), learners/pegasos.py (the step) and kernel
 The default learner is learners/lanes.py and mixture.py, on the terms of encoding/terms.py.
 """
 
-from stream_svm.compiled.arrays import Floats, Ints
-from stream_svm.features.packing import Packed
 from stream_svm.model.batches import NO_CLASS, SCORE_NOW, UNLABELLED, Examples, Recall, Scores
 from stream_svm.model.model import Model
 from stream_svm.model.reports.report import Report, Totals

@@ -11,7 +11,7 @@ from stream_svm.join.waiting import Waiting
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED
-from stream_svm.options import Patience
+from stream_svm.options import LabelWait
 from stream_svm.pipeline.checked import check
 from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
@@ -65,8 +65,8 @@ def count_labelled(batches: Iterable[Rows], decoder: Decoder, scratch: Model, la
 
 
 class Replay:
-    def __init__(self, model: Model, decoder: Decoder, patience: Patience | None) -> None:
-        self._decoder, self._pipeline = decoder, Pipeline(model, Waiting(), patience)
+    def __init__(self, model: Model, decoder: Decoder, label_wait: LabelWait | None) -> None:
+        self._decoder, self._pipeline = decoder, Pipeline(model, Waiting(), label_wait)
         self._rejected = 0
         self.used_a_row = False
 
@@ -97,7 +97,7 @@ class Replay:
             "majority_error": totals.mean("majority_errors"),
             **sums,
         }
-        if self._pipeline.patience:
+        if self._pipeline.label_wait:
             waiting = self._pipeline.waiting
             summary |= {
                 "pending": waiting.pending,

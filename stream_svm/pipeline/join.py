@@ -13,7 +13,7 @@ from stream_svm.join.store import ABSENT
 from stream_svm.join.waiting import BOUNDLESS, Waiting
 from stream_svm.model import Model
 from stream_svm.model.batches import SCORE_NOW, Examples, Recall, Scores
-from stream_svm.options import Patience
+from stream_svm.options import LabelWait
 from stream_svm.pipeline.checked import Checked
 
 _MEMO = np.dtype("<f8")
@@ -31,9 +31,9 @@ class Join:
     """The join of one batch: it applies the rules, runs the model, and stores who must wait."""
 
     def __init__(
-        self, waiting: Waiting, patience: Patience, counts: Counter[str], batch: Checked
+        self, waiting: Waiting, label_wait: LabelWait, counts: Counter[str], batch: Checked
     ) -> None:
-        self.waiting, self.patience, self.counts, self.batch = waiting, patience, counts, batch
+        self.waiting, self.label_wait, self.counts, self.batch = waiting, label_wait, counts, batch
 
     def run(self, model: Model, stamps: Stamps) -> tuple[Ints, Scores]:
         """Returns the messages that were scored, and their scores."""
@@ -70,7 +70,7 @@ class Join:
         return order[scored], Scores._make(column[scored] for column in scores)
 
     def _decide(self, stamps: Stamps, memo_width: int) -> rules.Batch:
-        intake, waiting, patience = self.batch.intake, self.waiting, self.patience
+        intake, waiting, label_wait = self.batch.intake, self.waiting, self.label_wait
         keys, has_id = keys_of(intake.ids)
         batch = rules.Batch(
             keys=keys,
@@ -86,8 +86,8 @@ class Join:
             examples=waiting.examples.store,
             labels=waiting.labels.store,
             answered=waiting.answered.store,
-            wait_ms=min(patience.wait_ms, BOUNDLESS),
-            max_pending=min(patience.max_pending, BOUNDLESS),
+            wait_ms=min(label_wait.wait_ms, BOUNDLESS),
+            max_pending=min(label_wait.max_pending, BOUNDLESS),
             memo_width=memo_width,
             counts=np.zeros(len(rules.OUTCOMES), np.int64),
         )

@@ -12,7 +12,7 @@ from stream_svm.errors import Fault, Reason
 from stream_svm.join.waiting import Waiting
 from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED, Examples, Scores
-from stream_svm.options import Patience
+from stream_svm.options import LabelWait
 from stream_svm.pipeline.checked import check
 from stream_svm.pipeline.intake import Intake
 from stream_svm.pipeline.join import Join, Stamps
@@ -31,16 +31,16 @@ class Outcome(NamedTuple):
 class Pipeline:
     """Turns decoded messages into predictions and faults, and teaches the model as it goes."""
 
-    def __init__(self, model: Model, waiting: Waiting, patience: Patience | None) -> None:
-        self.model, self.waiting, self.patience = model, waiting, patience
+    def __init__(self, model: Model, waiting: Waiting, label_wait: LabelWait | None) -> None:
+        self.model, self.waiting, self.label_wait = model, waiting, label_wait
         self.counts: Counter[str] = Counter()
         """Predictions, skips, faults by reason, and what became of late labels."""
 
     def process(self, intake: Intake, stamps: Stamps) -> Outcome:
         """`stamps` are read only if examples wait for their labels."""
-        batch = check(intake, self.model, late_labels=self.patience is not None)
-        if self.patience:
-            join = Join(self.waiting, self.patience, self.counts, batch)
+        batch = check(intake, self.model, late_labels=self.label_wait is not None)
+        if self.label_wait:
+            join = Join(self.waiting, self.label_wait, self.counts, batch)
             scored, scores = join.run(self.model, stamps)
         else:
             scored, packed = batch.usable, batch.packed
@@ -56,8 +56,8 @@ class Pipeline:
 
     def expire(self, clock: int) -> None:
         """Gives up on the rows that had waited too long by the record time `clock`."""
-        if self.patience:
-            examples, labels = self.waiting.expire(clock - self.patience.wait_ms)
+        if self.label_wait:
+            examples, labels = self.waiting.expire(clock - self.label_wait.wait_ms)
             self.counts.update(timeout=examples, unmatched=labels)
 
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 from stream_svm.errors import Fatal
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
-from stream_svm.options import Fields, ModelOptions, Patience
+from stream_svm.options import Fields, LabelWait, ModelOptions
 from stream_svm.state.names import Names
 from stream_svm.state.shard_state import ShardState
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class Config:
     names: Names
     inputs: tuple[str, ...]
     output: str
     options: ModelOptions = field(default_factory=ModelOptions)
     decoder: Decoder = field(default_factory=lambda: Decoder(Fields()))
-    patience: Patience | None = None
+    label_wait: LabelWait | None = None
     shards: int = 1
     seed: bytes | None = None
     """The snapshot of a `--warm-start` model."""
@@ -34,14 +34,14 @@ class Plan:
         return model
 
     def check_layout(self, state: ShardState) -> None:
-        """Refuses a stored state that this plan would split wrongly or partly throw away."""
+        """Refuses a stored state that this config would split wrongly or partly throw away."""
         if state.head.shards != self.shards:
             raise Fatal(
                 f"--shards is {self.shards}, but {self.names.model!r} is stored with "
                 f"{state.head.shards}. Pass --shards {state.head.shards}, or stop every process "
                 f"and run `stream-svm model reshard --shards {self.shards}`."
             )
-        if len(state.waiting) and not self.patience:
+        if len(state.waiting) and not self.label_wait:
             raise Fatal(
                 f"--label-wait is off, but {len(state.waiting):,} stored rows are waiting. Pass "
                 "--label-wait; to give up on them, run once with --label-wait 1ms."

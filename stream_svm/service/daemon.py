@@ -12,11 +12,11 @@ from stream_svm.errors import Fault, Fenced, Unavailable
 from stream_svm.log.interface import Log, Membership, Partition
 from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.pipeline import predict
-from stream_svm.service.config import Plan
+from stream_svm.service.config import Config
 from stream_svm.service.metrics import Metrics
-from stream_svm.service.recovery.state_reader import Tail
-from stream_svm.service.shard.runner import IDLE_NAP_SECONDS, Seat
-from stream_svm.service.topic_watcher import Survey
+from stream_svm.service.recovery.state_reader import StateReader
+from stream_svm.service.shard.runner import IDLE_NAP_SECONDS, ShardRunner
+from stream_svm.service.topic_watcher import TopicWatcher
 from stream_svm.service.topics import prepare_topics
 from stream_svm.service.warm_up import warm_up
 from stream_svm.state.reading import state_topic
@@ -35,21 +35,21 @@ class Daemon:
     def __init__(
         self,
         log: Log,
-        plan: Plan,
+        config: Config,
         metrics: Metrics,
         executor: Executor | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.log, self.plan, self.metrics, self.clock = log, plan, metrics, clock
-        self.executor = executor or ThreadPoolExecutor(4 * plan.shards + 2, "commit")
-        self.seats: dict[int, Seat] = {}
-        self.tails: dict[int, Tail] = {}
+        self.log, self.config, self.metrics, self.clock = log, config, metrics, clock
+        self.executor = executor or ThreadPoolExecutor(4 * config.shards + 2, "commit")
+        self.runners: dict[int, ShardRunner] = {}
+        self.state_readers: dict[int, StateReader] = {}
         self._membership: Membership | None = None
-        self._survey: Survey | None = None
-        self._state_partitions = plan.shards
+        self._watcher: TopicWatcher | None = None
+        self._state_partitions = config.shards
         self._ticked: float | None = None
         self._collected = clock()
-        metrics.watch(lambda: self.not_ready() is None, plan.shards)
+        metrics.watch(lambda: self.not_ready() is None, config.shards)
 
     def run(self, stop: threading.Event) -> None:
         """Returns, with everything committed, once `stop` is set."""
@@ -64,70 +64,76 @@ class Daemon:
             self.close()
 
     def start(self) -> None:
-        self._survey = Survey(self.log, self.plan, prepare_topics(self.log, self.plan))
-        self._state_partitions = state_topic(self.log, self.plan.names).partitions
-        warm_up(self.plan)  # Before joining, so that no takeover waits for the compiler.
+        self._watcher = TopicWatcher(self.log, self.config, prepare_topics(self.log, self.config))
+        self._state_partitions = state_topic(self.log, self.config.names).partitions
+        warm_up(self.config)  # Before joining, so that no takeover waits for the compiler.
         self._rejoin()
 
     def tick(self) -> bool:
         """One turn of the loop. Returns whether there is more to do right away."""
-        assert self._survey is not None
+        assert self._watcher is not None
         self._ticked = self.clock()
-        if self._survey.inputs_changed(self.executor, self._ticked):
-            self._release(set(self.seats))
+        if self._watcher.inputs_changed(self.executor, self._ticked):
+            self._release(set(self.runners))
         self._follow_group()
         try:
-            busy = [seat.tick() for seat in self.seats.values()]
+            busy = [runner.tick() for runner in self.runners.values()]
         except Fenced:
             # Taking the shard straight back could fence its rightful owner, turn about, for ever.
-            self._release(set(self.seats))
+            self._release(set(self.runners))
             self._rejoin()
             return False
-        return any(busy + [self._follow(tail) for tail in self.tails.values()])
+        return any(
+            busy + [self._follow(state_reader) for state_reader in self.state_readers.values()]
+        )
 
     def _rejoin(self) -> None:
         if self._membership:
             self._membership.close()
-        self._membership = self.log.join(self.plan.names.group, self.plan.names.state)
+        self._membership = self.log.join(self.config.names.group, self.config.names.state)
 
     def _follow_group(self) -> None:
         assert self._membership is not None
-        partitions, shards = self._membership.owned(), range(self.plan.shards)
+        partitions, shards = self._membership.owned(), range(self.config.shards)
         # After a reshard there may be more partitions than shards. This spreads them evenly.
         ours = {
             n for n in shards if n * self._state_partitions // len(shards) in (partitions or ())
         }
-        self._release(self.seats.keys() - ours)
-        for number in sorted(ours - self.seats.keys()):
-            seat = Seat(number, self.log, self.plan, self.metrics, self.executor, self.clock)
-            self.seats[number] = seat
-            seat.start(self._hand_over(number))
+        self._release(self.runners.keys() - ours)
+        for number in sorted(ours - self.runners.keys()):
+            runner = ShardRunner(
+                number, self.log, self.config, self.metrics, self.executor, self.clock
+            )
+            self.runners[number] = runner
+            runner.start(self._hand_over(number))
         if ours:
-            self._close_tails()
-        elif partitions is not None and not self.tails:
+            self._close_state_readers()
+        elif partitions is not None and not self.state_readers:
             logger.info("Standing by.")
-            self.tails = {n: Tail(self.log, Partition(self.plan.names.state, n)) for n in shards}
+            self.state_readers = {
+                n: StateReader(self.log, Partition(self.config.names.state, n)) for n in shards
+            }
 
-    def _hand_over(self, number: int) -> Tail | None:
-        tail = self.tails.get(number)
-        if tail:
-            with tail.lock:  # Waits out a read that is under way.
-                del self.tails[number]
-        return tail
+    def _hand_over(self, number: int) -> StateReader | None:
+        state_reader = self.state_readers.get(number)
+        if state_reader:
+            with state_reader.lock:  # Waits out a read that is under way.
+                del self.state_readers[number]
+        return state_reader
 
-    def _follow(self, tail: Tail) -> bool:
-        was_caught_up = tail.caught_up
+    def _follow(self, state_reader: StateReader) -> bool:
+        was_caught_up = state_reader.caught_up
         try:
-            more = tail.follow()
+            more = state_reader.follow()
         except Unavailable as error:
             logger.debug("The standby cannot read the state: %s", error)
             return False
-        if not tail.follower.state:
-            tail.caught_up = False
-        elif tail.caught_up and not was_caught_up:
+        if not state_reader.follower.state:
+            state_reader.caught_up = False
+        elif state_reader.caught_up and not was_caught_up:
             # A standby that could not take over should say so now, not when it is needed.
-            self.plan.check_layout(tail.follower.state)
-            self.plan.check_options(tail.follower.state)
+            self.config.check_layout(state_reader.follower.state)
+            self.config.check_options(state_reader.follower.state)
         return more
 
     def _collect_garbage(self) -> None:
@@ -138,22 +144,22 @@ class Daemon:
             gc.collect()
 
     def _nap(self) -> float:
-        return min((seat.nap() for seat in self.seats.values()), default=IDLE_NAP_SECONDS)
+        return min((runner.nap() for runner in self.runners.values()), default=IDLE_NAP_SECONDS)
 
     def _release(self, numbers: set[int]) -> None:
         deadline = self.clock() + _LAST_COMMIT_SECONDS
         for number in sorted(numbers):
-            self.seats.pop(number).release(deadline)
+            self.runners.pop(number).release(deadline)
 
-    def _close_tails(self) -> None:
-        while self.tails:
-            self.tails.popitem()[1].close()
+    def _close_state_readers(self) -> None:
+        while self.state_readers:
+            self.state_readers.popitem()[1].close()
 
     def close(self) -> None:
         try:
-            self._release(set(self.seats))
+            self._release(set(self.runners))
         finally:
-            self._close_tails()
+            self._close_state_readers()
             if self._membership:
                 self._membership.close()  # Last, so that the next owner finds all committed.
             self.executor.shutdown(wait=False)
@@ -162,43 +168,47 @@ class Daemon:
         return self._ticked is None or self.clock() - self._ticked < STUCK_SECONDS
 
     def not_ready(self) -> str | None:
-        if self._survey and self._survey.problem:
-            return self._survey.problem
-        seats, tails = list(self.seats.values()), list(self.tails.values())
-        for seat in seats:
-            if problem := seat.problem():
+        if self._watcher and self._watcher.problem:
+            return self._watcher.problem
+        runners, state_readers = list(self.runners.values()), list(self.state_readers.values())
+        for runner in runners:
+            if problem := runner.problem():
                 return problem
-        if not all(tail.caught_up for tail in tails):
+        if not all(state_reader.caught_up for state_reader in state_readers):
             return "Reading the state, as a standby."
-        return None if seats or tails else "Joining the consumer group."
+        return None if runners or state_readers else "Joining the consumer group."
 
     def describe(self) -> dict[str, object] | None:
         with self._reading() as state:
             if state is None:
                 return None
             return {
-                "name": self.plan.names.model,
-                "role": "active" if self.seats else "standby",
+                "name": self.config.names.model,
+                "role": "active" if self.runners else "standby",
                 **state.describe(),
             }
 
     def predict(
         self, values: Sequence[bytes], explain: bool
     ) -> list[dict[str, object] | Fault] | None:
-        intake = take_in(self.plan.decoder, values)
+        intake = take_in(self.config.decoder, values)
         with self._reading() as state:
             return predict(state.model, intake, explain) if state else None
 
     @contextmanager
     def _reading(self) -> Iterator[ShardState | None]:
         """The first state that this process holds, kept still while the caller reads it."""
-        for _, seat in sorted(self.seats.copy().items()):
-            if shard := seat.shard:
+        for _, runner in sorted(self.runners.copy().items()):
+            if shard := runner.shard:
                 with shard.lock:
                     yield shard.state
                 return
-        if tail := self.tails.get(0):
-            with tail.lock:
-                yield tail.follower.state if tail.caught_up and 0 in self.tails else None
+        if state_reader := self.state_readers.get(0):
+            with state_reader.lock:
+                yield (
+                    state_reader.follower.state
+                    if state_reader.caught_up and 0 in self.state_readers
+                    else None
+                )
             return
         yield None

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Topic
-from stream_svm.service.config import Plan
+from stream_svm.service.config import Config
 from stream_svm.state.frames import CHUNK_BYTES
 from stream_svm.state.names import Names
 
@@ -14,9 +14,9 @@ _SMALL_SEGMENTS = {"segment.bytes": str(64 * 1024 * 1024)}  # A trim frees whole
 _SMALLEST_RECORD_LIMIT = 2 * CHUNK_BYTES
 
 
-def describe_inputs(log: Log, plan: Plan) -> dict[str, Topic]:
+def describe_inputs(log: Log, config: Config) -> dict[str, Topic]:
     topics = {}
-    for name in plan.inputs:
+    for name in config.inputs:
         topic = log.topic(name)
         if topic is None:
             raise Fatal(f"The input topic {name!r} does not exist. Create it, or fix --input.")
@@ -24,9 +24,13 @@ def describe_inputs(log: Log, plan: Plan) -> dict[str, Topic]:
     return topics
 
 
-def join_problem(topics: Mapping[str, Topic], plan: Plan) -> str | None:
+def join_problem(topics: Mapping[str, Topic], config: Config) -> str | None:
     """Why an example and its label, keyed alike, might not reach the same shard."""
-    if not plan.patience or plan.shards == 1 or len({t.partitions for t in topics.values()}) == 1:
+    if (
+        not config.label_wait
+        or config.shards == 1
+        or len({t.partitions for t in topics.values()}) == 1
+    ):
         return None
     counts = ", ".join(f"{name} has {topic.partitions}" for name, topic in topics.items())
     return (
@@ -40,34 +44,34 @@ def record_limit(log: Log, topic: str) -> int:
     return min(int(log.topic_config(topic)["max.message.bytes"]), MAX_RECORD_BYTES)
 
 
-def batch_limit(log: Log, plan: Plan) -> int:
-    limits = [record_limit(log, plan.names.dead_letters)]
+def batch_limit(log: Log, config: Config) -> int:
+    limits = [record_limit(log, config.names.dead_letters)]
     with suppress(Fatal):  # An --output of one's own may grant no more than the right to write.
-        limits.append(record_limit(log, plan.output))
+        limits.append(record_limit(log, config.output))
     return min(limits)
 
 
-def prepare_topics(log: Log, plan: Plan) -> dict[str, Topic]:
+def prepare_topics(log: Log, config: Config) -> dict[str, Topic]:
     """Makes sure that the model's own topics are there and fit, and describes the inputs."""
-    names = plan.names
-    own = [plan.output, names.dead_letters, names.state, names.history, names.exchange]
+    names = config.names
+    own = [config.output, names.dead_letters, names.state, names.history, names.exchange]
     for name in own:
-        if name in plan.inputs or own.count(name) > 1:
+        if name in config.inputs or own.count(name) > 1:
             raise BadUsage(f"{name!r} is given two roles. Change --input, --output or --name.")
-    inputs = describe_inputs(log, plan)
-    if problem := join_problem(inputs, plan):
+    inputs = describe_inputs(log, config)
+    if problem := join_problem(inputs, config):
         raise Fatal(problem)
 
     state = log.topic(names.state)
-    if state and state.partitions < plan.shards:
+    if state and state.partitions < config.shards:
         raise Fatal(
-            f"--shards is {plan.shards}, but {names.state} has {state.partitions} partition(s). "
-            f"Stop every process and run `stream-svm model reshard --shards {plan.shards}`; "
+            f"--shards is {config.shards}, but {names.state} has {state.partitions} partition(s). "
+            f"Stop every process and run `stream-svm model reshard --shards {config.shards}`; "
             "or, if there is no model yet, add the partitions."
         )
-    log.create_topic(plan.output, max(topic.partitions for topic in inputs.values()), {})
+    log.create_topic(config.output, max(topic.partitions for topic in inputs.values()), {})
     log.create_topic(names.dead_letters, 1, {"max.message.bytes": str(MAX_RECORD_BYTES)})
-    prepare_state_topics(log, names, plan.shards)
+    prepare_state_topics(log, names, config.shards)
     return inputs
 
 

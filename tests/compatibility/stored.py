@@ -17,7 +17,7 @@ from stream_svm.log.interface import Outgoing
 from stream_svm.log.memory import MemoryLog
 from stream_svm.model import Model
 from stream_svm.model.storage.file import save
-from stream_svm.options import ModelOptions, Patience
+from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.state.names import Names
 from tests.faults.audit import shard_states
 from tests.support import streams
@@ -29,9 +29,9 @@ from tests.support.topics import send
 NAME = "kept"
 TOPICS = ["events", *(f"{NAME}.{topic}" for topic in ("state", "history", "exchange"))]
 CLASSES = ("low", "mid", "high")
-PLAN = {
+CONFIG = {
     "options": ModelOptions(multiclass=True, text=("note",)),
-    "patience": Patience(wait_ms=10**13),
+    "label_wait": LabelWait(wait_ms=10**13),
     "shards": 2,
 }
 STREAM = list(streams.examples(120, classes=CLASSES))
@@ -73,7 +73,7 @@ def write(folder):
     for name in TOPICS:  # In the order that `load_log` makes them, which gives the same ids.
         log.create_topic(name, 2, {"retention.ms": "-1"})
     send(log, "events", list(streams.delayed(STREAM, 20))[:-20])
-    daemon = Threaded(log, NAME, ["events"], history_interval=0.1, **PLAN)
+    daemon = Threaded(log, NAME, ["events"], history_interval=0.1, **CONFIG)
     daemon.wait_for("model_step", 200)
     daemon.until(lambda: any(archive.step == 100 for archive in history(log, Names(NAME))))
     daemon.stop()

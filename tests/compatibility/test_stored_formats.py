@@ -10,7 +10,7 @@ from stream_svm.model.storage.file import load
 from stream_svm.model.storage.image import FORMAT as MODEL_FORMAT
 from stream_svm.state.frames import FORMAT as STATE_FORMAT
 from stream_svm.state.names import Names
-from tests.compatibility.stored import NAME, PLAN, STREAM, load_log, probe
+from tests.compatibility.stored import CONFIG, NAME, STREAM, load_log, probe
 from tests.faults.audit import shard_states
 from tests.support import streams
 from tests.support.offline import replayed
@@ -42,7 +42,7 @@ def test_a_state_log(folder):
     assert list(history(log, Names(NAME)))[-1].step == 100
 
     send(log, "events", map(streams.label_of, STREAM[99:]))
-    daemon = Threaded(log, NAME, ["events"], **PLAN).wait_for("model_step", 2 * 120)
+    daemon = Threaded(log, NAME, ["events"], **CONFIG).wait_for("model_step", 2 * 120)
     assert daemon.metric("late_labels_total", outcome="joined") == 20
     assert daemon.metric("late_labels_total", outcome="repeated") == 1
     daemon.stop()

@@ -14,8 +14,8 @@ from unittest.mock import patch
 from stream_svm.admin import rollback
 from stream_svm.errors import Unavailable
 from stream_svm.log.memory import MemoryLog, MemoryWriter
-from stream_svm.options import ModelOptions, Patience
-from stream_svm.service.config import Plan
+from stream_svm.options import LabelWait, ModelOptions
+from stream_svm.service.config import Config
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
 from stream_svm.service.topics import prepare_topics
@@ -41,7 +41,7 @@ class Process:
         self.member, self.busy, self.started = None, False, False
         self.executor = SteppedExecutor()
         log, metrics = FaultyLog(world.log, self), Metrics("sim", "memory")
-        self.daemon = Daemon(log, world.plan, metrics, self.executor, lambda: world.now)
+        self.daemon = Daemon(log, world.config, metrics, self.executor, lambda: world.now)
         self.daemon.start()
         self.started = True
 
@@ -86,20 +86,20 @@ class World:
         self.size, self.rolled_back = random.randint(1, 3), False
 
         late, shards = random.random() < 0.5, random.choice([1, 1, 2, 3])
-        self.plan = Plan(
+        self.config = Config(
             names=NAMES,
             inputs=("events", "labels") if late and random.random() < 0.6 else ("events",),
             output=NAMES.predictions,
             options=ModelOptions(text=("note",), lam=random.choice([None, None, 0.01])),
-            patience=Patience(wait_ms=10**9) if late else None,
+            label_wait=LabelWait(wait_ms=10**9) if late else None,
             shards=shards,
             history_interval=1.0,
             history_keep=3,
         )
         self.partitions = shards + random.choice([0, 0, 1])
-        for topic in self.plan.inputs:
+        for topic in self.config.inputs:
             self.log.create_topic(topic, self.partitions, {})
-        prepare_topics(self.log, self.plan)
+        prepare_topics(self.log, self.config)
         self.messages = self._messages(seed, late)
         self.unsent = self.messages.copy()
         self.rollbacks_left = random.choice([0, 0, 2])
@@ -140,7 +140,7 @@ class World:
             process.expel()
         elif luck < 0.02:
             self.injected["timeout", "loop"] += 1
-            self.log.fence(NAMES.transactional_id(self.random.randrange(self.plan.shards)))
+            self.log.fence(NAMES.transactional_id(self.random.randrange(self.config.shards)))
         elif luck < 0.03 and self.rollbacks_left:
             self._roll_back()
         else:
@@ -157,7 +157,7 @@ class World:
     def _send(self, count):
         for message in self.unsent[:count]:
             lone_label = isinstance(message, dict) and "features" not in message
-            send(self.log, self.plan.inputs[-1 if lone_label else 0], [message])
+            send(self.log, self.config.inputs[-1 if lone_label else 0], [message])
         del self.unsent[:count]
 
     def bury(self, process):
@@ -170,10 +170,10 @@ class World:
             self.step()
         self.fault_rate = 0.0
         self._settle()
-        audit(self.log, NAMES.model, self.plan.inputs, self.rolled_back)
+        audit(self.log, NAMES.model, self.config.inputs, self.rolled_back)
         if len({state.model.step for state in shard_states(self.log, NAMES.model)}) > 1:
             raise Violation("the shards hold different models")
-        if self.partitions == len(self.plan.inputs) == 1 and not self.rolled_back:
+        if self.partitions == len(self.config.inputs) == 1 and not self.rolled_back:
             self._compare_with_replay()
 
     def _settle(self):
@@ -190,7 +190,7 @@ class World:
         raise Violation("the daemons never came to rest")
 
     def _compare_with_replay(self):
-        expected = replayed(self.messages, self.plan.options, self.plan.patience).predictions
+        expected = replayed(self.messages, self.config.options, self.config.label_wait).predictions
         found = [{key: p[key] for key in expected[0]} for p in published(self.log, NAMES.model)]
         if found != expected:
             raise Violation("the predictions differ from an unbroken run's")
@@ -203,7 +203,7 @@ def simulate(seed):
         for name, value in {
             "time.time": lambda: world.now,
             "time.monotonic": lambda: world.now,
-            "stream_svm.service.daemon.warm_up": lambda plan: None,
+            "stream_svm.service.daemon.warm_up": lambda config: None,
             # Small enough that a short run cuts frames into chunks, and snapshots and trims.
             "stream_svm.state.frames.CHUNK_BYTES": 8000,
             "stream_svm.service.shard.committer.SMALLEST_SNAPSHOT_GAP": 0,

@@ -13,7 +13,7 @@ from stream_svm.join.keys import keys_of
 from stream_svm.join.waiting import Waiting, deal
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
-from stream_svm.options import Fields, ModelOptions, Patience
+from stream_svm.options import Fields, LabelWait, ModelOptions
 from stream_svm.pipeline.intake import take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
@@ -22,7 +22,7 @@ from tests.support.offline import replayed
 from tests.support.slow_join import SlowJoin
 from tests.support.streams import label_of, unlabelled
 
-PATIENCE = Patience(wait_ms=1000, max_pending=100)
+WAIT = LabelWait(wait_ms=1000, max_pending=100)
 A, B, C = streams.examples(3)
 batch_sizes = pytest.mark.parametrize("batch", [1, 1000])
 
@@ -71,14 +71,14 @@ def feed(pipeline, messages, times, partitions):
     ],
 )
 def test_each_prediction_takes_at_most_one_label(messages, expected, batch):
-    assert outcome(replayed(messages, patience=PATIENCE, batch=batch)) == expected
+    assert outcome(replayed(messages, label_wait=WAIT, batch=batch)) == expected
 
 
 @batch_sizes
 @pytest.mark.parametrize("options", [ModelOptions(), ModelOptions(lam=0.01)])
 def test_losses_are_those_of_the_published_scores(options, batch):
     stream = list(streams.examples(300))
-    run = replayed(streams.delayed(stream, 50), options, PATIENCE, batch)
+    run = replayed(streams.delayed(stream, 50), options, WAIT, batch)
     hinge, errors = streams.losses(run.predictions, {e["id"]: e["label"] for e in stream})
     totals = run.pipeline.model.report().totals
     assert (totals.examples, totals.zero_one_loss) == (300, errors)
@@ -91,21 +91,21 @@ def test_a_label_right_behind_its_example_teaches_what_a_labelled_example_does(b
     on_example = [m for e in stream for m in (unlabelled(e) | {"weight": e["weight"]}, label_of(e))]
     on_label = [m for e in stream for m in (unlabelled(e), label_of(e) | {"weight": e["weight"]})]
     for messages in (on_example, on_label):
-        run = replayed(messages, patience=PATIENCE, batch=batch)
+        run = replayed(messages, label_wait=WAIT, batch=batch)
         assert run.predictions == replayed(stream).predictions
 
 
 @batch_sizes
 def test_a_label_past_the_wait_is_not_learned(batch):
     messages = [unlabelled(A), unlabelled(B), label_of(A), label_of(B)]
-    run = replayed(messages, patience=PATIENCE, batch=batch, times=[0, 0, 1000, 1001])
+    run = replayed(messages, label_wait=WAIT, batch=batch, times=[0, 0, 1000, 1001])
     run.pipeline.expire(2002)
     assert outcome(run) == (2, 1, {"joined": 1, "timeout": 1, "unmatched": 1})
     assert not any(len(table) for table in run.pipeline.waiting.tables)
 
 
 def test_rows_expire_by_record_time():
-    run = replayed(map(unlabelled, [A, B, C]), patience=PATIENCE, times=[0, 500, 900])
+    run = replayed(map(unlabelled, [A, B, C]), label_wait=WAIT, times=[0, 500, 900])
     run.pipeline.expire(1500)
     assert listed(run.pipeline.waiting.examples) == [key(B["id"]), key(C["id"])]
     assert run.pipeline.counts["timeout"] == 1
@@ -114,16 +114,16 @@ def test_rows_expire_by_record_time():
 def test_every_table_is_bounded_by_max_pending():
     stream = list(streams.examples(900))
     messages = [*map(unlabelled, stream[:300]), *map(label_of, stream[300:600]), *stream[600:]]
-    run = replayed(messages, patience=PATIENCE)
+    run = replayed(messages, label_wait=WAIT)
     assert [len(table) for table in run.pipeline.waiting.tables] == [100, 100, 100]
     assert outcome(run) == (600, 300, {"overflow": 200, "unmatched": 200})
 
 
 def test_the_size_of_a_commit_follows_the_change_and_not_the_table():
     def change_size(waiting_rows):
-        patience = Patience(wait_ms=1000)
+        label_wait = LabelWait(wait_ms=1000)
         pipeline = replayed(
-            map(unlabelled, streams.examples(waiting_rows)), None, patience
+            map(unlabelled, streams.examples(waiting_rows)), None, label_wait
         ).pipeline
         pipeline.waiting.forget_changes()
         replayed([label_of(A), unlabelled(B) | {"id": "new"}], pipeline=pipeline)
@@ -141,13 +141,13 @@ jumbles = st.lists(
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(jumbles, st.integers(1, 7))
 def test_neither_batches_nor_restarts_change_the_join(messages, batch):
-    options, patience = ModelOptions(multiclass=True), Patience(wait_ms=1, max_pending=3)
-    whole = replayed(messages, options, patience)
+    options, label_wait = ModelOptions(multiclass=True), LabelWait(wait_ms=1, max_pending=3)
+    whole = replayed(messages, options, label_wait)
 
     model, stored, predictions = Model(options), Waiting(), []
     for start in range(0, len(messages), batch):
         restored = restored_from(stored.snapshot())
-        pipeline = Pipeline(model, restored, patience)
+        pipeline = Pipeline(model, restored, label_wait)
         predictions += replayed(messages[start : start + batch], pipeline=pipeline).predictions
         for page in restored.take_changes():
             stored.apply(page)
@@ -170,10 +170,12 @@ def random_message(rng, ids, classes):
 def test_the_join_equals_the_slow_one_and_a_follower_equals_both(seed, monkeypatch):
     monkeypatch.setattr("stream_svm.join.table._SPARE_ROWS", 0)
     rng, options = random.Random(seed), ModelOptions(multiclass=seed % 2 == 1)
-    patience = Patience(wait_ms=rng.choice([5, 40, 10**30]), max_pending=rng.choice([2, 9, 10**30]))
+    label_wait = LabelWait(
+        wait_ms=rng.choice([5, 40, 10**30]), max_pending=rng.choice([2, 9, 10**30])
+    )
     slow, pipeline = (
-        SlowJoin(Model(options), patience),
-        Pipeline(Model(options), Waiting(), patience),
+        SlowJoin(Model(options), label_wait),
+        Pipeline(Model(options), Waiting(), label_wait),
     )
     follower, scores, ids = Waiting(), [], rng.choice([4, 40])
 
@@ -224,7 +226,7 @@ def test_keys_are_siphash_of_the_id_as_text():
 
 
 def test_the_stored_pages_keep_their_form():
-    pipeline = Pipeline(Model(ModelOptions()), Waiting(), PATIENCE)
+    pipeline = Pipeline(Model(ModelOptions()), Waiting(), WAIT)
     example = {"id": "a", "features": {"x": 1}, "weight": 2}
     feed(pipeline, [example, {"id": "b", "label": 1, "weight": 3}], [10, 11], [4, 5])
     width = pipeline.model.memo_width
@@ -241,8 +243,8 @@ def test_the_stored_pages_keep_their_form():
 
 
 def test_pages_drawn_late_show_the_table_as_it_was():
-    patience, stream = Patience(wait_ms=1000, max_pending=5000), list(streams.examples(15_000))
-    pipeline = replayed(map(unlabelled, stream[:5000]), patience=patience).pipeline
+    label_wait, stream = LabelWait(wait_ms=1000, max_pending=5000), list(streams.examples(15_000))
+    pipeline = replayed(map(unlabelled, stream[:5000]), label_wait=label_wait).pipeline
     waiting = pipeline.waiting
     expected, snapshot, delta = list(waiting.snapshot()), waiting.snapshot(), waiting.take_changes()
     first = next(snapshot)
@@ -253,7 +255,7 @@ def test_pages_drawn_late_show_the_table_as_it_was():
 
 
 def test_memory_levels_off_with_ever_new_ids():
-    pipeline = Pipeline(Model(ModelOptions()), Waiting(), PATIENCE)
+    pipeline = Pipeline(Model(ModelOptions()), Waiting(), WAIT)
 
     def held_after(start, end):
         stream = [{"id": n, "features": {"x": 1}, "label": 1} for n in range(start, end)]
@@ -273,7 +275,7 @@ def test_memory_levels_off_with_ever_new_ids():
 
 
 def test_dealt_rows_follow_their_partition_in_order_of_time():
-    old = [Pipeline(Model(ModelOptions()), Waiting(), PATIENCE) for _ in range(2)]
+    old = [Pipeline(Model(ModelOptions()), Waiting(), WAIT) for _ in range(2)]
     feed(old[0], [unlabelled(A), label_of(C)], [20, 21], [0, 2])
     feed(old[1], [unlabelled(B)], [10], [3])
     new = [Waiting() for _ in range(3)]
@@ -283,5 +285,5 @@ def test_dealt_rows_follow_their_partition_in_order_of_time():
         [[], [], []],
         [[], [key(C["id"])], []],
     ]
-    run = replayed([label_of(A)], pipeline=Pipeline(old[0].model, new[0], PATIENCE))
+    run = replayed([label_of(A)], pipeline=Pipeline(old[0].model, new[0], WAIT))
     assert outcome(run) == (0, 1, {"joined": 1})

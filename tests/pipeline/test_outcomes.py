@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_svm.errors import Reason
-from stream_svm.options import ModelOptions, Patience
+from stream_svm.options import LabelWait, ModelOptions
 from tests.support import streams
 from tests.support.offline import replayed
 
@@ -29,8 +29,8 @@ mutated = st.builds(
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(st.lists(st.none() | st.binary(max_size=20) | messages | mutated, max_size=8), st.booleans())
 def test_any_bytes_end_as_exactly_one_outcome(records, late):
-    patience = Patience(wait_ms=1000) if late else None
-    pipeline, predictions, faults = replayed([], patience=patience).pipeline, [], {}
+    label_wait = LabelWait(wait_ms=1000) if late else None
+    pipeline, predictions, faults = replayed([], label_wait=label_wait).pipeline, [], {}
 
     def labels_taken():
         counts = pipeline.counts
@@ -45,7 +45,7 @@ def test_any_bytes_end_as_exactly_one_outcome(records, late):
         if run.faults:
             faults[position] = run.faults[0].reason
 
-    together = replayed(records, patience=patience)
+    together = replayed(records, label_wait=label_wait)
     assert together.predictions == predictions
     assert {position: fault.reason for position, fault in together.faults.items()} == faults
     assert all(isinstance(p["score"], float) and 0 <= p["probability"] <= 1 for p in predictions)

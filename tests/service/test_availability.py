@@ -32,12 +32,12 @@ def test_a_standby_serves_reads_and_takes_over_without_a_full_restore(log, name,
     assert standby.service.describe()["role"] == "standby"
     assert standby.metric("role", role="standby") == active.metric("role", role="active") == 1
     assert standby.service.predict(PROBE, True) == active.service.predict(PROBE, True)
-    tailed = standby.service.tails[0].follower.state
+    tailed = standby.service.state_readers[0].follower.state
 
     active.stop()
     send(log, events, STREAM[300:])
     standby.wait_for("examples_total", 300)
-    assert standby.service.seats[0].shard.state is tailed
+    assert standby.service.runners[0].shard.state is tailed
     assert audit(log, name, [events])["learned"] == 600
 
 
@@ -97,7 +97,7 @@ def test_a_stuck_loop_is_not_alive(name):
     log = MemoryLog()
     log.create_topic("events", 1, {})
     daemon = Threaded(log, name, ["events"]).ready()
-    with daemon.service.seats[0].shard.lock:  # The loop blocks on it at its next commit.
+    with daemon.service.runners[0].shard.lock:  # The loop blocks on it at its next commit.
         assert daemon.service.alive()
         time.sleep(0.3)
         daemon.service.clock = lambda: time.monotonic() + STUCK_SECONDS

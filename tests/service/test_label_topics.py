@@ -4,7 +4,7 @@ import time
 
 from confluent_kafka import Producer
 
-from stream_svm.options import Patience
+from stream_svm.options import LabelWait
 from tests.support import streams
 from tests.support.offline import replayed
 from tests.support.topics import published
@@ -29,10 +29,10 @@ def test_a_backlog_is_joined_as_it_would_have_been_live(broker, log, name, event
     late = [time + 50 * SECOND + 1 for time in at]
     write(broker, f"{name}-labels", zip(late, map(streams.label_of, stream), strict=True))
 
-    patience = Patience(wait_ms=60 * SECOND, max_pending=120)
-    daemon = run(events, f"{name}-labels", patience=patience).wait_for("examples_total", 6000)
+    label_wait = LabelWait(wait_ms=60 * SECOND, max_pending=120)
+    daemon = run(events, f"{name}-labels", label_wait=label_wait).wait_for("examples_total", 6000)
     assert daemon.metric("expired_examples_total") == 0
-    live = replayed(streams.delayed(stream, 50), patience=patience).predictions
+    live = replayed(streams.delayed(stream, 50), label_wait=label_wait).predictions
     assert [p["score"] for p in published(log, name)] == [p["score"] for p in live]
 
 
@@ -41,6 +41,6 @@ def test_a_silent_label_topic_does_not_keep_examples_for_ever(broker, log, name,
     start = int(time.time() - 86_400) * SECOND
     stream = map(streams.unlabelled, streams.examples(100))
     write(broker, events, ((start + n * SECOND, message) for n, message in enumerate(stream)))
-    daemon = run(events, f"{name}-labels", patience=Patience(wait_ms=10 * SECOND))
+    daemon = run(events, f"{name}-labels", label_wait=LabelWait(wait_ms=10 * SECOND))
     daemon.wait_for("expired_examples_total", 89, cause="timeout")
     assert daemon.metric("pending_labels") == 11

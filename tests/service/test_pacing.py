@@ -1,24 +1,24 @@
-"""When a seat sleeps and when it seals, on a clock that only its work and its naps move."""
+"""When a runner sleeps and when it seals, on a clock that only its work and its naps move."""
 
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 
-from stream_svm.service.shard.runner import Seat
+from stream_svm.service.shard.runner import ShardRunner
 
 INTERVAL, BATCH, SECONDS_PER_RECORD = 0.1, 1000, 1e-6
 
 
 class World:
-    """A seat whose shard gets `records` all at once, at the time `arrival`."""
+    """A runner whose shard gets `records` all at once, at the time `arrival`."""
 
     def __init__(self, arrival, records):
         self.now, self.arrival, self.left, self.unsealed = 0.0, arrival, records, 0
         self.sealed, self.ticks = [], 0
-        plan = SimpleNamespace(commit_interval=INTERVAL)
-        self.seat = Seat(0, None, plan, Mock(), Mock(), lambda: self.now)
-        self.seat.shard = Mock(work=self.work, seal=self.seal)
+        config = SimpleNamespace(commit_interval=INTERVAL)
+        self.runner = ShardRunner(0, None, config, Mock(), Mock(), lambda: self.now)
+        self.runner.shard = Mock(work=self.work, seal=self.seal)
 
     def work(self):
         taken = min(BATCH, self.left) if self.now >= self.arrival else 0
@@ -36,12 +36,12 @@ class World:
     def run(self, seconds):
         while self.now < seconds:
             self.ticks += 1
-            if not self.seat.tick():
-                self.now += self.seat.nap()
+            if not self.runner.tick():
+                self.now += self.runner.nap()
         return self
 
 
-def test_an_idle_seat_wakes_once_for_each_commit_interval():
+def test_an_idle_runner_wakes_once_for_each_commit_interval():
     assert World(0, 0).run(100 * INTERVAL).ticks == pytest.approx(100, abs=2)
 
 

@@ -7,7 +7,7 @@ from confluent_kafka import Producer
 
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.log.interface import Partition
-from stream_svm.options import ModelOptions, Patience
+from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.state.names import Names
 from stream_svm.state.reading import read_state
 from tests.support import streams
@@ -16,7 +16,7 @@ from tests.support.offline import replayed
 from tests.support.topics import batch, published, send
 
 STREAM = list(streams.examples(1000))
-WAIT = Patience(wait_ms=3_600_000)
+WAIT = LabelWait(wait_ms=3_600_000)
 
 
 def scores(predictions):
@@ -66,24 +66,24 @@ def test_a_death_in_a_snapshot_leaves_the_last_commit(
 
 def test_options_that_contradict_the_model_are_refused(half_done, log, name, events, run):
     log.grow_topic(f"{name}.state", 2)
-    for plan, option in [
+    for config, option in [
         ({"options": ModelOptions(lam=0.1)}, "--lambda"),
         ({"options": ModelOptions(text=("note",))}, "--text"),
         ({"shards": 2}, "stored with 1.*model reshard --shards 2"),
         ({"shards": 3}, "model reshard --shards 3"),
     ]:
         with pytest.raises(Fatal, match=option):
-            run(events, **plan).wait_for("examples_total", 1)
+            run(events, **config).wait_for("examples_total", 1)
     assert run(events).ready().metric("model_step") == 500
 
 
 def test_waiting_examples_outlive_a_restart_and_are_not_dropped_unasked(log, events, run):
     send(log, events, map(streams.unlabelled, STREAM[:10]))
-    run(events, patience=WAIT).wait_for("pending_labels", 10).stop()
+    run(events, label_wait=WAIT).wait_for("pending_labels", 10).stop()
     with pytest.raises(Fatal, match="--label-wait is off, but 10"):
         run(events).ready()
     send(log, events, map(streams.label_of, STREAM[:4]))
-    assert run(events, patience=WAIT).wait_for("examples_total", 4).metric("pending_labels") == 6
+    assert run(events, label_wait=WAIT).wait_for("examples_total", 4).metric("pending_labels") == 6
 
 
 def test_an_offset_that_aged_out_stops_it_until_the_gap_is_accepted(half_done, log, events, run):

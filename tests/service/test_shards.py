@@ -8,7 +8,7 @@ from stream_svm.admin.reshard import reshard
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Partition
 from stream_svm.log.memory import MemoryLog
-from stream_svm.options import ModelOptions, Patience
+from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.service.shard import committer
 from stream_svm.state.names import Names
 from tests.faults.audit import audit, shard_states
@@ -18,7 +18,7 @@ from tests.support.feeder import Feeder
 from tests.support.threaded import Threaded
 from tests.support.topics import published, send
 
-WAIT = Patience(wait_ms=3_600_000)
+WAIT = LabelWait(wait_ms=3_600_000)
 
 
 @pytest.fixture
@@ -39,8 +39,8 @@ def at_step(daemons, shards, step):
 
 
 def test_shards_spread_over_processes_and_share_what_only_one_has_seen(log, name, inputs, run):
-    plan = {"shards": 2, "options": ModelOptions(multiclass=True)}
-    daemons = [run(inputs[0], **plan).ready(), run(inputs[0], **plan)]
+    config = {"shards": 2, "options": ModelOptions(multiclass=True)}
+    daemons = [run(inputs[0], **config).ready(), run(inputs[0], **config)]
     daemons[0].until(lambda: [d.metric("owned_shards") for d in daemons] == [1, 1])
     send(log, inputs[0], streams.examples(400, classes=["low", "mid", "high"]))
     at_step(daemons, 2, 400)
@@ -56,11 +56,11 @@ def test_shards_spread_over_processes_and_share_what_only_one_has_seen(log, name
 
 
 def test_inputs_that_cannot_be_joined_are_refused_at_start_and_waited_out_later(log, inputs, run):
-    daemon = run(*inputs, shards=2, patience=WAIT).ready()
+    daemon = run(*inputs, shards=2, label_wait=WAIT).ready()
     log.grow_topic(inputs[0], 5)
     daemon.until(lambda: "events has 5" in (daemon.service.not_ready() or ""))
     with pytest.raises(Fatal, match=r"events has 5, .*labels has 4"):
-        run(*inputs, shards=2, patience=WAIT).ready()
+        run(*inputs, shards=2, label_wait=WAIT).ready()
     log.grow_topic(inputs[1], 5)
     send(log, inputs[0], streams.examples(100))
     daemon.wait_for("examples_total", 100).ready()
@@ -100,7 +100,7 @@ def test_resharding_keeps_the_model_its_place_and_the_waiting_examples(
         send(log, inputs[0], map(streams.unlabelled, stream[300 * stage : 300 * (stage + 1)]))
         answered, learned = max(0, 300 * stage - 100), 300 * stage + 200
         send(log, inputs[1], map(streams.label_of, stream[answered:learned]))
-        daemon = run(*inputs, shards=shards, patience=WAIT)
+        daemon = run(*inputs, shards=shards, label_wait=WAIT)
         daemon.wait_for("examples_total", learned - answered).wait_for("pending_labels", 100)
         assert daemon.metric("late_labels_total", outcome="joined") == learned - answered
         with pytest.raises(Fatal, match="still run"):
@@ -114,7 +114,7 @@ def test_resharding_keeps_the_model_its_place_and_the_waiting_examples(
     last = [p for p in predictions if int(p["id"][1:]) >= 600]
     assert streams.losses(last, {e["id"]: e["label"] for e in stream})[1] < 60
     with pytest.raises(Fatal, match="stored with 1"):
-        run(*inputs, shards=4, patience=WAIT).ready()
+        run(*inputs, shards=4, label_wait=WAIT).ready()
 
 
 def test_the_state_exchange_and_history_topics_are_trimmed(log, name, inputs, run, monkeypatch):

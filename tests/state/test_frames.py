@@ -6,7 +6,7 @@ from stream_svm.errors import Fatal
 from stream_svm.log.interface import Partition
 from stream_svm.log.memory_store import MemoryRecord
 from stream_svm.model import Model
-from stream_svm.options import ModelOptions, Patience
+from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.state import frames
 from stream_svm.state.follower import Follower
@@ -20,7 +20,7 @@ def written(monkeypatch):
     """A state, and the frames of its snapshot and of three commits, each in several chunks."""
     monkeypatch.setattr(frames, "CHUNK_BYTES", 300)
     state = ShardState(Head(0, 1), Model(ModelOptions()))
-    pipeline = Pipeline(state.model, state.waiting, Patience(wait_ms=1))
+    pipeline = Pipeline(state.model, state.waiting, LabelWait(wait_ms=1))
     messages = list(streams.delayed(streams.examples(60), 10))
     log = [list(state.snapshot())]
     for start in (0, 30, 60):

@@ -38,11 +38,11 @@ def start(cluster):
 
 @pytest.fixture
 def run(log, name):
-    """Starts a daemon on a thread: `run(*inputs, **plan)`."""
+    """Starts a daemon on a thread: `run(*inputs, **config)`."""
     with ExitStack() as stack:
 
-        def run(*inputs, **plan):
-            daemon = Threaded(log, name, inputs, **plan)
+        def run(*inputs, **config):
+            daemon = Threaded(log, name, inputs, **config)
             stack.callback(daemon.stop)
             return daemon
 

@@ -20,12 +20,14 @@ class Replayed(NamedTuple):
 
 
 def replayed(
-    messages, options=None, patience=None, batch=1000, times=None, pipeline=None, model=None
+    messages, options=None, label_wait=None, batch=1000, times=None, pipeline=None, model=None
 ):
     """Runs the messages in batches. Faults are by position among all the messages."""
     values = [encode(message) for message in messages]
     times = times or [0] * len(values)
-    pipeline = pipeline or Pipeline(model or Model(options or ModelOptions()), Waiting(), patience)
+    pipeline = pipeline or Pipeline(
+        model or Model(options or ModelOptions()), Waiting(), label_wait
+    )
     result, decoder = Replayed([], {}, pipeline), Decoder(Fields())
     for start in range(0, len(values), batch):
         some = values[start : start + batch]

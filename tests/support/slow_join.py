@@ -18,8 +18,8 @@ class Row(NamedTuple):
 
 
 class SlowJoin:
-    def __init__(self, model, patience):
-        self.model, self.patience = model, patience
+    def __init__(self, model, label_wait):
+        self.model, self.label_wait = model, label_wait
         self.examples, self.labels, self.answered = self.tables = {}, {}, {}
         self.counts = Counter()
         self.scores = []
@@ -36,7 +36,7 @@ class SlowJoin:
 
     def expire(self, clock):
         for table, outcome in zip(self.tables, ["timeout", "unmatched", None], strict=True):
-            while table and next(iter(table.values())).time < clock - self.patience.wait_ms:
+            while table and next(iter(table.values())).time < clock - self.label_wait.wait_ms:
                 self._drop_oldest(table, outcome)
 
     def _on_example(self, id, example):
@@ -44,7 +44,7 @@ class SlowJoin:
             self.counts["replaced"] += 1
         self.answered.pop(id, None)
         if early := self.labels.pop(id, None):
-            if example.time - early.time > self.patience.wait_ms:
+            if example.time - early.time > self.label_wait.wait_ms:
                 self.counts["unmatched"] += 1
             elif example.label != UNLABELLED:
                 self.counts["repeated"] += 1
@@ -58,7 +58,7 @@ class SlowJoin:
 
     def _on_label(self, id, label):
         if example := self.examples.pop(id, None):
-            if label.time - example.time <= self.patience.wait_ms:
+            if label.time - example.time <= self.label_wait.wait_ms:
                 self._run(self._joined(example, label))
                 self._add(self.answered, id, label, None)
                 return
@@ -75,7 +75,7 @@ class SlowJoin:
 
     def _add(self, table, id, row, overflow):
         table[id] = row
-        while len(table) > self.patience.max_pending:
+        while len(table) > self.label_wait.max_pending:
             self._drop_oldest(table, overflow)
 
     def _drop_oldest(self, table, outcome):

@@ -2,7 +2,7 @@
 
 import threading
 
-from stream_svm.service.config import Plan
+from stream_svm.service.config import Config
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
 from stream_svm.state.names import Names
@@ -12,11 +12,11 @@ from tests.support.kafka import eventually
 class Threaded(threading.Thread):
     """Its methods raise whatever ended the daemon."""
 
-    def __init__(self, log, name, inputs, **plan):
+    def __init__(self, log, name, inputs, **config):
         super().__init__(daemon=True)
         names = Names(name)
-        self.plan = Plan(names=names, inputs=tuple(inputs), output=names.predictions, **plan)
-        self.service = Daemon(log, self.plan, Metrics(name, "test"))
+        self.config = Config(names=names, inputs=tuple(inputs), output=names.predictions, **config)
+        self.service = Daemon(log, self.config, Metrics(name, "test"))
         self.stopping, self.error = threading.Event(), None
         self.start()
 

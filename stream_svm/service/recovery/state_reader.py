@@ -8,7 +8,7 @@ from stream_svm.state.follower import Follower
 from stream_svm.state.reading import RECORDS_PER_POLL
 
 
-class Tail:
+class StateReader:
     """A standby keeps one up to date, and hands it to the takeover in place of a full restore."""
 
     def __init__(self, log: Log, partition: Partition) -> None:

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 
 from stream_svm.errors import Unavailable
 from stream_svm.log.interface import Log, Outgoing, Partition, Topic, Writer
-from stream_svm.service.config import Plan
+from stream_svm.service.config import Config
 from stream_svm.service.recovery.positions import update_positions
-from stream_svm.service.recovery.state_reader import Tail
+from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.shard.committer import Committer
 from stream_svm.service.shard.shard import Shard
 from stream_svm.service.topics import batch_limit, describe_inputs, join_problem
@@ -27,75 +27,82 @@ class NotFounded(Unavailable):
     """Shard 0 has yet to create the model."""
 
 
-def take_over(log: Log, plan: Plan, tail: Tail, cancelled: threading.Event) -> tuple[Shard, bytes]:
-    """Makes this process the one writer of the tail's shard, at its last committed state.
+def take_over(
+    log: Log, config: Config, state_reader: StateReader, cancelled: threading.Event
+) -> tuple[Shard, bytes]:
+    """Makes this process the one writer of the state reader's shard, at its last committed state.
 
     Also returns the nonce of the writer that made that commit.
     """
-    started, names, shard = time.monotonic(), plan.names, tail.partition.number
+    started, names, shard = time.monotonic(), config.names, state_reader.partition.number
     with ExitStack() as on_failure:
-        on_failure.callback(tail.close)
+        on_failure.callback(state_reader.close)
         # 1. Fence the last writer. Its open transaction is aborted; it can commit no other.
-        writer = log.writer(names.transactional_id(shard), names.group, batch_limit(log, plan))
+        writer = log.writer(names.transactional_id(shard), names.group, batch_limit(log, config))
         on_failure.callback(writer.close)
         # Asked after the barrier, this could tell of a trim by a successor that has fenced us.
-        never_trimmed = log.span(tail.partition).start == 0
+        never_trimmed = log.span(state_reader.partition).start == 0
         # 2 and 3. Commit a barrier, and read the state up to it.
-        nonce = read_to_barrier(writer, tail, cancelled)
-        topics = describe_inputs(log, plan)
-        if problem := join_problem(topics, plan):
+        nonce = read_to_barrier(writer, state_reader, cancelled)
+        topics = describe_inputs(log, config)
+        if problem := join_problem(topics, config):
             raise Unavailable(problem)
         # Only a partition that never held a state is new. A lost state is an error.
-        if tail.follower.blank and never_trimmed:
-            _found(log, plan, writer, shard, topics)
-            nonce = read_to_barrier(writer, tail, cancelled)
-        state = tail.follower.restored(names.state)
-        tail.close()
+        if state_reader.follower.blank and never_trimmed:
+            _found(log, config, writer, shard, topics)
+            nonce = read_to_barrier(writer, state_reader, cancelled)
+        state = state_reader.follower.restored(names.state)
+        state_reader.close()
 
         # 4. Check the state against the options and the input topics.
-        plan.check_layout(state)
-        state.model.configure(plan.options)
-        state.model.set_shards(plan.shards)
-        update_positions(log, plan, state.head, topics)
+        config.check_layout(state)
+        state.model.configure(config.options)
+        state.model.set_shards(config.shards)
+        update_positions(log, config, state.head, topics)
         # 5. Read the inputs from the offsets in the state.
         last_writer, state.head.writer = state.head.writer, nonce
-        committer = Committer(log, writer, tail.partition, tail.follower.ledger)
-        running = Shard(log, plan, state_topic(log, names).id, state, committer)
+        committer = Committer(log, writer, state_reader.partition, state_reader.follower.ledger)
+        running = Shard(log, config, state_topic(log, names).id, state, committer)
         on_failure.pop_all()
     seconds = time.monotonic() - started
     logger.info("Shard %d is active at step %d (%.1f s).", shard, state.model.step, seconds)
     return running, last_writer
 
 
-def read_to_barrier(writer: Writer, tail: Tail, cancelled: threading.Event) -> bytes:
+def read_to_barrier(writer: Writer, state_reader: StateReader, cancelled: threading.Event) -> bytes:
     """Reading to a record of our own proves that we have read every commit before it.
 
     No watermark does: the last offsets may be commit markers or an aborted transaction.
     """
-    nonce, (topic, shard) = secrets.token_bytes(16), tail.partition
+    nonce, (topic, shard) = secrets.token_bytes(16), state_reader.partition
     writer.commit([Outgoing(topic, encode_frame(Kind.BARRIER, 0, [nonce]), partition=shard)], {})
-    for records in polls(tail.reader(), topic):
-        tail.follower.feed(records)
+    for records in polls(state_reader.reader(), topic):
+        state_reader.follower.feed(records)
         # The poll may have run on into a frame of the founder, or of a writer that has fenced us.
-        more_of_frame = tail.follower.mid_frame and tail.reader().lag()[tail.partition] != 0
-        if nonce in tail.follower.barriers and not more_of_frame:
+        more_of_frame = (
+            state_reader.follower.mid_frame
+            and state_reader.reader().lag()[state_reader.partition] != 0
+        )
+        if nonce in state_reader.follower.barriers and not more_of_frame:
             break
         if cancelled.is_set():
             raise Unavailable("The restore was called off.")
     return nonce
 
 
-def _found(log: Log, plan: Plan, writer: Writer, shard: int, topics: Mapping[str, Topic]) -> None:
+def _found(
+    log: Log, config: Config, writer: Writer, shard: int, topics: Mapping[str, Topic]
+) -> None:
     """Shard 0 creates all the shards in one transaction, so no two can disagree on the start."""
     if shard != 0:
-        if founder := peek_state(log, plan.names):
-            plan.check_layout(founder)
+        if founder := peek_state(log, config.names):
+            config.check_layout(founder)
         raise NotFounded(f"Shard {shard} is waiting for shard 0 to create the model.")
-    model = plan.new_model()
-    heads = [Head(number, plan.shards) for number in range(plan.shards)]
+    model = config.new_model()
+    heads = [Head(number, config.shards) for number in range(config.shards)]
     for head in heads:
-        update_positions(log, plan, head, topics)
-    write_shards(log, plan.names, writer, [ShardState(head, model) for head in heads])
+        update_positions(log, config, head, topics)
+    write_shards(log, config.names, writer, [ShardState(head, model) for head in heads])
 
 
 def write_shards(log: Log, names: Names, writer: Writer, states: Iterable[ShardState]) -> None:

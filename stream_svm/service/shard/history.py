@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from stream_svm.log.interface import Log, Outgoing, Record
 from stream_svm.model import Model
-from stream_svm.service.config import Plan
+from stream_svm.service.config import Config
 from stream_svm.state.archive import Archive, read_archives
 from stream_svm.state.frames import Assembler
 from stream_svm.state.reading import RECORDS_PER_POLL, read_to_end
@@ -18,11 +18,11 @@ _FIRST_GAP_SECONDS = 2.0
 
 
 class History:
-    def __init__(self, log: Log, plan: Plan, lineage: str, state: ShardState) -> None:
-        self._log, self._plan, self._lineage, self._state = log, plan, lineage, state
+    def __init__(self, log: Log, config: Config, lineage: str, state: ShardState) -> None:
+        self._log, self._config, self._lineage, self._state = log, config, lineage, state
         self._assembler = Assembler()
         self._requested: tuple[Archive, int] | None = None
-        rollbacks = plan.names.rollbacks
+        rollbacks = config.names.rollbacks
         span = log.span(rollbacks)
         start = max(state.head.epoch, span.start)  # A new request trims those it makes moot.
         if start + 1 < span.end:  # There is more than a commit marker.
@@ -50,15 +50,17 @@ class History:
         return True
 
     def archive_if_due(self, now: float) -> list[Outgoing]:
-        head, model, plan = self._state.head, self._state.model, self._plan
-        early = now < head.archived_at + min(head.archive_gap, plan.history_interval)
+        head, model, config = self._state.head, self._state.model, self._config
+        early = now < head.archived_at + min(head.archive_gap, config.history_interval)
         if head.shard != 0 or early or model.step == head.archived_step:
             return []
-        start = self._log.span(plan.names.archives).end
-        head.archives = [*head.archives, start][-plan.history_keep :]
+        start = self._log.span(config.names.archives).end
+        head.archives = [*head.archives, start][-config.history_keep :]
         head.archived_step, head.archived_at = model.step, now
-        head.archive_gap = min(max(2 * head.archive_gap, _FIRST_GAP_SECONDS), plan.history_interval)
-        return [Archive.of(model, self._lineage, now).addressed_to(plan.names.archives)]
+        head.archive_gap = min(
+            max(2 * head.archive_gap, _FIRST_GAP_SECONDS), config.history_interval
+        )
+        return [Archive.of(model, self._lineage, now).addressed_to(config.names.archives)]
 
     def close(self) -> None:
         self._reader.close()

@@ -7,9 +7,9 @@ from concurrent.futures import Executor, Future
 
 from stream_svm.errors import Fenced, OffsetGone, Unavailable
 from stream_svm.log.interface import Log, Partition
-from stream_svm.service.config import Plan
+from stream_svm.service.config import Config
 from stream_svm.service.metrics import Metrics
-from stream_svm.service.recovery.state_reader import Tail
+from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.recovery.takeover import NotFounded, take_over
 from stream_svm.service.shard.shard import Shard
 
@@ -20,7 +20,7 @@ IDLE_NAP_SECONDS, _NAP_SECONDS, _COMMIT_NAP_SECONDS = 0.1, 0.025, 0.004
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.1, 5.0
 
 
-class Seat:
+class ShardRunner:
     """Takeovers and commits run on the executor, so the next batch overlaps the last commit.
 
     That is safe because a batch's results go nowhere but into the next transaction, which starts
@@ -31,12 +31,12 @@ class Seat:
         self,
         number: int,
         log: Log,
-        plan: Plan,
+        config: Config,
         metrics: Metrics,
         executor: Executor,
         clock: Callable[[], float],
     ) -> None:
-        self.number, self.log, self.plan, self.metrics = number, log, plan, metrics
+        self.number, self.log, self.config, self.metrics = number, log, config, metrics
         self.executor, self.clock = executor, clock
         self.shard: Shard | None = None
         self.due = 0.0
@@ -59,9 +59,13 @@ class Seat:
             return f"A commit of shard {self.number} has taken over {OVERDUE_SECONDS:g} s."
         return self._failure or shard.problem
 
-    def start(self, tail: Tail | None = None) -> None:
-        tail = tail or Tail(self.log, Partition(self.plan.names.state, self.number))
-        self._takeover = self.executor.submit(take_over, self.log, self.plan, tail, self._cancelled)
+    def start(self, state_reader: StateReader | None = None) -> None:
+        state_reader = state_reader or StateReader(
+            self.log, Partition(self.config.names.state, self.number)
+        )
+        self._takeover = self.executor.submit(
+            take_over, self.log, self.config, state_reader, self._cancelled
+        )
 
     def tick(self) -> bool:
         """Does the next piece of work. Returns whether there is more right away."""
@@ -96,7 +100,7 @@ class Seat:
         if self.clock() >= self.due:
             self.metrics.note_lag(self.number, shard.inputs.lag(), shard.exchange_lag())
             if self._commit is None:
-                self.due = self.clock() + self.plan.commit_interval
+                self.due = self.clock() + self.config.commit_interval
                 self._begin_commit(shard)
         return more
 

@@ -15,7 +15,7 @@ from stream_svm.pipeline.intake import RECORD_OVERHEAD, Intake, take_in
 from stream_svm.pipeline.join import Stamps
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.pipeline.predictions import pick
-from stream_svm.service.config import Plan
+from stream_svm.service.config import Config
 from stream_svm.service.shard.committer import Committer, Receipt, Transaction
 from stream_svm.service.shard.exchange import Exchange
 from stream_svm.service.shard.history import History
@@ -36,28 +36,28 @@ class Shard:
     """Its state runs ahead of what is committed, so after any error it must be thrown away."""
 
     def __init__(
-        self, log: Log, plan: Plan, lineage: str, state: ShardState, committer: Committer
+        self, log: Log, config: Config, lineage: str, state: ShardState, committer: Committer
     ) -> None:
-        self.plan, self.state, self.committer = plan, state, committer
+        self.config, self.state, self.committer = config, state, committer
         self.lock = threading.Lock()
         """Held while the model changes, so that HTTP reads see it between batches."""
         self.report = state.model.report()
         """As of the last transaction sealed."""
-        self._pipeline = Pipeline(state.model, state.waiting, plan.patience)
-        self._outbox = Outbox(record_limit(log, plan.names.dead_letters))
+        self._pipeline = Pipeline(state.model, state.waiting, config.label_wait)
+        self._outbox = Outbox(record_limit(log, config.names.dead_letters))
         self._batch_size = _SMALLEST_BATCH
         self.problem: str | None = None
         self._held: tuple[Sequence[Record], Ints] | None = None
         self._retry_at = 0.0
         self._dirty = True  # The first commit stores the positions that the takeover chose.
 
-        positions = {topic: state.head.inputs[topic] for topic in plan.inputs}
+        positions = {topic: state.head.inputs[topic] for topic in config.inputs}
         with ExitStack() as stack:
             self.inputs = stack.enter_context(closing(Inputs(log, positions)))
-            self._history = stack.enter_context(closing(History(log, plan, lineage, state)))
-            self._exchange = Exchange(plan.names, lineage, state)
+            self._history = stack.enter_context(closing(History(log, config, lineage, state)))
+            self._exchange = Exchange(config.names, lineage, state)
             self._peers = None
-            if plan.shards > 1:
+            if config.shards > 1:
                 self._peers = stack.enter_context(closing(log.reader(self._exchange.positions())))
             self._obey_rollback()  # One asked for while nobody ran comes before any input.
             stack.callback(committer.close)
@@ -85,7 +85,7 @@ class Shard:
         values = [record.value() for record in records]
         keys = [record.key() for record in records]
         try:
-            intake = take_in(self.plan.decoder, values, keys)
+            intake = take_in(self.config.decoder, values, keys)
         except Unavailable as error:  # The schema registry. Nothing has changed, so just wait.
             if not self.problem:
                 logger.warning("Shard %d is waiting: %s", self.state.head.shard, error)
@@ -98,7 +98,7 @@ class Shard:
         return more
 
     def _poll(self) -> tuple[Sequence[Record], Ints]:
-        if self.plan.patience:
+        if self.config.label_wait:
             return self.inputs.poll_by_time(self._batch_size)
         return self.inputs.poll(self._batch_size), NO_TIMES
 
@@ -114,7 +114,7 @@ class Shard:
             predictions, faults = self._pipeline.process(intake, Stamps(times, partitions))
 
         scored = pick(records, predictions.rows)
-        topic, *others = self.plan.inputs
+        topic, *others = self.config.inputs
         lines = predictions.as_placed_lines(
             [record.topic() for record in scored] if others else repeat(topic),
             pick(partitions, predictions.rows),
@@ -132,7 +132,7 @@ class Shard:
 
     def seal(self) -> tuple[Transaction, Receipt] | None:
         """Everything since the last call, to be committed all or nothing. None if idle."""
-        state, outbox, names = self.state, self._outbox, self.plan.names
+        state, outbox, names = self.state, self._outbox, self.config.names
         with self.lock:
             self._advance_offsets()
             if not self._held:
@@ -144,7 +144,7 @@ class Shard:
             snapshot = state.snapshot() if self.committer.snapshot_due else None
             before, self.report = self.report, state.model.report()
 
-        records = outbox.addressed_to(self.plan.output, names.dead_letters) + shared
+        records = outbox.addressed_to(self.config.output, names.dead_letters) + shared
         counts, self._pipeline.counts = self._pipeline.counts, Counter()
         self._outbox, self._dirty = Outbox(outbox.dead_letter_limit), False
         head, pending = state.head, state.waiting.pending
@@ -189,12 +189,12 @@ class Shard:
         """For lag tools only. Recovery trusts the offsets in the state."""
         return {
             Partition(topic, number): offset
-            for topic in self.plan.inputs
+            for topic in self.config.inputs
             for number, offset in self.state.head.inputs[topic].offsets.items()
         }
 
     def _trims(self) -> dict[Partition, int]:
-        names, head = self.plan.names, self.state.head
+        names, head = self.config.names, self.state.head
         trims = {names.archives: head.archives[0]} if head.archives else {}
         if self._peers:
             trims[Partition(names.exchange, head.shard)] = self._exchange.read_by_all
