@@ -15,6 +15,7 @@ class Reason(StrEnum):
     BAD_FEATURE = "bad_feature"
     BAD_ID = "bad_id"
     BAD_WEIGHT = "bad_weight"
+    BAD_TIME = "bad_time"
     BAD_SCHEMA = "bad_schema"
     LABEL_NOT_IN_CLASSES = "label_not_in_classes"
     NEEDS_LABEL_WAIT = "needs_label_wait"

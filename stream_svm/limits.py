@@ -8,3 +8,7 @@ MAX_NESTING = 32
 MAX_FEATURES_PER_EXAMPLE = 100_000
 MAX_CLASSES = 100
 MAX_WEIGHT = 1e9
+MAX_KEPT_BYTES = 64 * 1024
+
+NO_TIME = -(2**62)
+"""In a column of times, a record that has none. It is before every real time."""

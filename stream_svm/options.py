@@ -22,12 +22,22 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
 
 
 class Fields(Struct, frozen=True, kw_only=True):
-    """Dotted paths to the parts of a message. A `features` of "." is the record itself."""
+    """Dotted paths to the parts of a message.
+
+    A `features` of "." is the record itself, and one of "" means that messages hold only labels.
+    """
 
     id: str = "id"
     label: str = "label"
     weight: str = "weight"
     features: str = "features"
+    time: str = ""
+    timezone: str = "UTC"
+    """For times that are written without one."""
+    keep: tuple[str, ...] = ()
+    """Paths whose values are copied to the prediction."""
+    label_value: str | None = None
+    """The label of every message, in place of the one at `label`."""
 
 
 class LabelWait(Struct, frozen=True, kw_only=True):

@@ -67,6 +67,12 @@ reading_options = together(
         default="features",
         help="Where the features are; '.' for every other field of a flat record.",
     ),
+    setting(
+        "--time-field",
+        metavar="PATH",
+        help="Where the time is, in place of the record's timestamp.",
+    ),
+    setting("--timezone", metavar="NAME", default="UTC", help="The zone of times that have none."),
 )
 learning_options = together(
     setting(
@@ -106,7 +112,13 @@ def connect(given: Given) -> "Log":
 def fields(given: Given) -> "Fields":
     from stream_svm.options import Fields
 
-    return Fields(**{part: given[f"{part}_field"] for part in Fields.__struct_fields__})
+    paths = {part: given[f"{part}_field"] for part in ("id", "label", "weight", "features")}
+    return Fields(
+        **paths,
+        time=given["time_field"] or "",
+        timezone=given["timezone"],
+        keep=tuple(given.get("keep", ())),
+    )
 
 
 def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":

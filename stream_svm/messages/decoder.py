@@ -1,14 +1,15 @@
 """The decoder: a quick pass over the batch, then a careful one over whatever that left."""
 
 from collections.abc import Sequence
-from itertools import compress
 from operator import length_hint
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import msgpack
+from numpy.typing import NDArray
 
 from stream_svm.errors import Fault, Reason
-from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES
+from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES, NO_TIME
 from stream_svm.messages import decimals
 from stream_svm.messages.envelopes import Envelope
 from stream_svm.messages.faults import Unusable, kind_of
@@ -16,25 +17,29 @@ from stream_svm.messages.keys import key_id, plain_ids
 from stream_svm.messages.parsing import Schemas, is_framed, parse_envelope, parse_json
 from stream_svm.messages.parts import Id, Parts, Splitter
 from stream_svm.messages.quick import Columns, QuickReader, absent
+from stream_svm.messages.times import parse_time, time_zone
 from stream_svm.options import Fields, ModelOptions
 
 Values = Sequence[bytes | None]
 
 
 class Messages(NamedTuple):
-    """A decoded batch. Each value is exactly one of: in `rows`, in `faults`, or skipped."""
+    """A decoded batch. Each column has one entry for each value.
 
-    rows: Sequence[int]
-    """The position among the values of each usable message. The lists below follow it."""
+    A value that is faulty, or skipped as tombstones and deletions are, has None in every list.
+    """
+
     ids: list[Id]
     features: list[Any]
     """A dict or a list, unchecked inside. None for a message that has only a label."""
     labels: list[Any]
     weights: list[float | None]
+    times: NDArray[np.int64] | None
+    """Milliseconds since 1970, or NO_TIME. None without a time field."""
+    kept: list[dict[str, Any] | None] | None
+    """The value at each path to keep. None without such paths."""
     faults: dict[int, Fault]
-    """By position among the values."""
-    skipped: int
-    """Tombstones and deletions."""
+    """By position."""
     value_bytes: int
     """A little over the size of all the values."""
 
@@ -52,7 +57,10 @@ class Decoder:
         self._registry = registry
         self._declared = {*options.text, *options.categorical, *options.ignore} if options else ()
         self._splitter = Splitter(fields)
-        self._quick = QuickReader(fields) if QuickReader.can_read(fields) else None
+        self._quick = (
+            QuickReader(fields) if QuickReader.can_read(fields) and not fields.time else None
+        )
+        self._time, self._zone = fields.time, time_zone(fields.timezone)
 
     def decode(self, values: Values, keys: Values = ()) -> Messages:
         """Raises nothing for any bytes, but passes on the registry's Unavailable and Fatal."""
@@ -65,16 +73,22 @@ class Decoder:
         dropped = self._read_doubtful(values, columns, faults)
         if any(keys) and not all(columns.ids):
             dropped |= self._take_ids_from_keys(values, keys, columns.ids, dropped, faults)
-        if not dropped:
-            return Messages(range(len(values)), *columns[:4], faults, 0, size)
-        kept = [True] * len(values)
+        times = self._times(values, dropped, faults) if self._time else None
         for i in dropped:
-            kept[i] = False
-        rows, ids, features, labels, weights = (
-            list[Any](compress(column, kept)) for column in (range(len(values)), *columns[:4])
-        )
-        skipped = len(dropped) - len(faults)
-        return Messages(rows, ids, features, labels, weights, faults, skipped, size)
+            for column in columns[:4]:
+                column[i] = None
+        return Messages(*columns[:4], times, None, faults, size)
+
+    def _times(self, values: Any, dropped: set[int], faults: dict[int, Fault]) -> Any:
+        times = np.full(len(values), NO_TIME)
+        for i in {*range(len(values))} - dropped:
+            parts: Any = self._read(values[i])
+            if (time := parse_time(parts.time, self._zone)) is not None:
+                times[i] = time
+            elif parts.time is not None or parts.features is not None:
+                faults[i] = Fault(Reason.BAD_TIME, "the time is missing or unreadable")
+                dropped.add(i)
+        return times
 
     def _read_doubtful(
         self, values: Values, columns: Columns, faults: dict[int, Fault]
@@ -85,7 +99,7 @@ class Decoder:
         for i in sorted(columns.doubtful):
             try:
                 if (value := values[i]) is not None and (parts := self._read(value)):
-                    ids[i], features[i], labels[i], weights[i] = parts
+                    ids[i], features[i], labels[i], weights[i] = parts[:4]
                     continue
             except Unusable as unusable:
                 faults[i] = unusable.fault

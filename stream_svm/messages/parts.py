@@ -21,6 +21,7 @@ class Parts(NamedTuple):
     features: Any
     label: object
     weight: float | None
+    time: object
 
 
 def locate(record: object, path: str) -> tuple[Record, str] | None:
@@ -57,7 +58,7 @@ class Splitter:
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
         self._id_subject = f"the id in {quote(fields.id)}"
-        scalars = (fields.id, fields.label, fields.weight)
+        scalars = (fields.id, fields.label, fields.weight, *filter(None, [fields.time]))
         self._among = [path for path in scalars if is_among(path, fields.features)]
 
     def split(self, record: Record) -> Parts | None:
@@ -65,6 +66,7 @@ class Splitter:
         fields = self._fields
         id_, label = lookup(record, fields.id), lookup(record, fields.label)
         weight, features = lookup(record, fields.weight), lookup(record, fields.features)
+        time = lookup(record, fields.time)
         if features is None and label is None and _is_deletion(record):
             return None
         if self._among and type(features) is dict:
@@ -79,6 +81,7 @@ class Splitter:
             features,
             self._checked_label(label),
             self._checked_weight(weight),
+            time,
         )
 
     def _remove(self, record: Record, path: str) -> None:

@@ -32,11 +32,7 @@ class Sender:
             self.sent += len(values[chosen])
 
     def _keys(self, values: Sequence[bytes]) -> list[bytes | None]:
-        messages = self._ids.decode(values)
-        ids = dict(zip(messages.rows, messages.ids, strict=True))
-        return [
-            None if (id := ids.get(i)) is None else str(id).encode() for i in range(len(values))
-        ]
+        return [None if id is None else str(id).encode() for id in self._ids.decode(values).ids]
 
     def _keep_pace(self) -> None:
         if self._rate:

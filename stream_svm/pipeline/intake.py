@@ -1,6 +1,7 @@
 """Decodes a batch and encodes its features for the kernel. It changes nothing and needs no lock."""
 
 from collections.abc import Iterator
+from itertools import compress
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -35,20 +36,23 @@ class Intake(NamedTuple):
 
 def take_in(decoder: Decoder, values: Values, keys: Values = ()) -> Intake:
     """Passes on the errors of `Decoder.decode`."""
-    ids, features, labels, weights, value_bytes = [], [], [], [], 0
+    ids: list[Id] = []
+    labels: list[Any] = []
+    weights: list[float | None] = []
+    features, value_bytes = [], 0
     faults: dict[int, Fault] = {}
     dropped: list[int] = []
     for piece in _pieces(values):
         messages = decoder.decode(values[piece], keys[piece])
-        ids += messages.ids
-        features.append(encode_all(messages.features))
-        labels += messages.labels
-        weights += messages.weights
+        pairs = zip(messages.features, messages.labels, strict=True)
+        usable = [item is not None or label is not None for item, label in pairs]
+        ids += compress(messages.ids, usable)
+        features.append(encode_all(list(compress(messages.features, usable))))
+        labels += compress(messages.labels, usable)
+        weights += compress(messages.weights, usable)
         value_bytes += messages.value_bytes
-        if messages.faults or messages.skipped:
-            faults |= {piece.start + row: fault for row, fault in messages.faults.items()}
-            kept = {piece.start + row for row in messages.rows}
-            dropped += set(range(len(values))[piece]) - kept
+        faults |= {piece.start + row: fault for row, fault in messages.faults.items()}
+        dropped += [row for row, used in enumerate(usable, piece.start) if not used]
     rows, skipped = np.delete(np.arange(len(values)), dropped), len(dropped) - len(faults)
     return Intake(rows, ids, b"".join(features), labels, weights, faults, skipped, value_bytes)
 

@@ -22,13 +22,10 @@ def outcomes(decoder, values, keys=()):
     """For each value: (id, features, label, weight), a Fault, or SKIPPED. Never two of them."""
     batch = decoder.decode([encoded(value) for value in values], keys)
     parts = zip(batch.ids, batch.features, batch.labels, batch.weights, strict=True)
-    usable = dict(zip(batch.rows, parts, strict=True))
-    assert list(batch.rows) == sorted(usable)
-    assert not usable.keys() & batch.faults.keys()
-    results = [usable.get(i) or batch.faults.get(i, SKIPPED) for i in range(len(values))]
-    assert results.count(SKIPPED) == batch.skipped
-    assert len(usable) + len(batch.faults) + batch.skipped == len(values)
-    return results
+    results = [SKIPPED if found == (None,) * 4 else found for found in parts]
+    assert len(results) == len(values)
+    assert all(results[i] == SKIPPED for i in batch.faults)
+    return [batch.faults.get(i, result) for i, result in enumerate(results)]
 
 
 def outcome(value, fields=None, key=None, **arguments):
