@@ -11,7 +11,7 @@ from stream_svm.model.encoding.terms import TERMS_PER_TOKEN, encode
 from stream_svm.model.learners import lanes, pegasos
 from stream_svm.model.learners.mixture import judge
 from stream_svm.model.learners.weighting import class_weight, tempering
-from stream_svm.model.losses import best_class, contest, count_losses
+from stream_svm.model.losses import best_class, count_losses, margin_and_rival
 from stream_svm.model.memos import read_memo, write_memo
 from stream_svm.model.reports.calibration import calibrate, probability
 from stream_svm.model.reports.drift import BLOCK
@@ -106,7 +106,9 @@ def _predict(state: State, scores: Floats) -> tuple[int, float]:
     if not state.settings[0].multiclass:
         return (1 if scores[0] > 0 else 0), scores[0]
     predicted = best_class(state, scores, NO_CLASS)
-    return predicted, (0.0 if predicted == NO_CLASS else contest(state, scores, predicted)[0])
+    return predicted, (
+        0.0 if predicted == NO_CLASS else margin_and_rival(state, scores, predicted)[0]
+    )
 
 
 @compiled

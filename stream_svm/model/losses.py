@@ -49,7 +49,7 @@ def best_class(state: State, scores: Floats, but: int) -> int:
 
 
 @compiled
-def contest(state: State, scores: Floats, label: int) -> tuple[float, int, int]:
+def margin_and_rival(state: State, scores: Floats, label: int) -> tuple[float, int, int]:
     """Return the margin, the output whose score raises it, and the one whose score lowers it.
 
     Either may be NO_CLASS, which scores zero: a binary model's one output has no rival.

@@ -18,7 +18,7 @@ from stream_svm.model.reports.advice import Adviser
 from stream_svm.model.reports.drift import NO_BLOCK, DriftDetector
 from stream_svm.model.reports.report import Report
 from stream_svm.model.settings import check_same_model, settings_for
-from stream_svm.model.sharing.exchange import Changes, Exchange
+from stream_svm.model.sharing.exchange import Baseline, Update
 from stream_svm.model.storage.image import FORMAT, Image, decode
 from stream_svm.model.storage.store import Store
 from stream_svm.model.work import this_thread
@@ -39,7 +39,7 @@ class Model:
         self._reset(options)
         self._whole_delta = False
         self._shards = 1
-        self._exchange: Exchange | None = None
+        self._exchange: Baseline | None = None
 
     def _reset(self, options: ModelOptions) -> None:
         self.options = options
@@ -240,9 +240,9 @@ class Model:
         """Say how many shards learn this model together. Call it before learning anything."""
         self._shards = n
 
-    def _sharing(self) -> Exchange:
+    def _sharing(self) -> Baseline:
         """The exchange starts at the first change, so a follower's deltas cost it nothing."""
-        self._exchange = self._exchange or Exchange(self._store.state)
+        self._exchange = self._exchange or Baseline(self._store.state)
         return self._exchange
 
     def take_changes(self) -> bytes | None:
@@ -251,6 +251,6 @@ class Model:
 
     def merge(self, changes: bytes) -> None:
         """Take in another shard's changes, which are not published again."""
-        theirs = decode(changes, Changes, "another shard's message")
+        theirs = decode(changes, Update, "another shard's message")
         numbers, _ = self.number_labels(theirs.classes)
         self._sharing().merge(self._store, theirs, numbers, self._shards)

@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 
 from stream_svm.model.storage.file import save
 from tests.support.learning import feed, mixed_stream, new_model
-from tests.support.reference import Pegasos, SelfTuning, contest, predict
+from tests.support.reference import Pegasos, SelfTuning, margin_and_rival, predict
 
 
 def one_hot(example):
@@ -32,7 +32,7 @@ def test_the_kernel_matches_the_reference(lam, classes):
         x = one_hot(example) if lam else example
         scores = reference.scores(x)
         expected.append((predict(scores), max(scores)))
-        margins.append(contest(scores, label)[0])
+        margins.append(margin_and_rival(scores, label)[0])
         reference.learn(x, label, weight)
 
     model = new_model(lam=lam, classes=classes)

@@ -16,7 +16,7 @@ def dot(weights, x):
     return sum(weights.get(name, 0.0) * value for name, value in x.items())
 
 
-def contest(scores, label):
+def margin_and_rival(scores, label):
     """The margin, and the sign with which each output's score enters it."""
     if len(scores) == 1:
         y = 1 if label else -1
@@ -60,7 +60,7 @@ class Pegasos:
     def learn(self, x, label, weight):
         self.t += 1
         eta = 1 / (self.lam * (self.t + 1 / self.lam))
-        margin, signs = contest(self.latest.scores(x), label)
+        margin, signs = margin_and_rival(self.latest.scores(x), label)
         self.latest.shrink(1 - eta * self.lam)
         if margin < 1:
             size = weight * min(eta, min(1 - margin, 1) / (dot(x, x) + 1))
@@ -126,13 +126,13 @@ class Learner:
     def lanes(self, x):
         return self.latest.scores(x), [s / (self.mass or 1) for s in self.total.scores(x)]
 
-    def step(self, x, label, weight, t, effort, mean_square):
-        margin, signs = contest(self.latest.scores(x), label)
+    def step(self, x, label, weight, t, squared_gradients, mean_square):
+        margin, signs = margin_and_rival(self.latest.scores(x), label)
         eta = 1 / (1 + self.decay * t)
         self.latest.shrink(1 - eta * self.decay)
         rates = {
             name: (self.detailed if "detail" in name else self.fixed) / mean_square
-            + self.adaptive / math.sqrt(1 + effort[name])
+            + self.adaptive / math.sqrt(1 + squared_gradients[name])
             for name in x
         }
         reach = len(signs) * (sum(rates[name] * x[name] ** 2 for name in x) + self.bias)
@@ -151,7 +151,7 @@ class SelfTuning:
 
     def __init__(self, outputs):
         self.learners = [Learner(schedule, outputs) for schedule in lanes.SCHEDULES]
-        self.numbers, self.effort = defaultdict(Number), defaultdict(float)
+        self.numbers, self.squared_gradients = defaultdict(Number), defaultdict(float)
         self.squares, self.weights = [], []
         self.mistakes = np.zeros(2 * len(self.learners))
 
@@ -175,15 +175,19 @@ class SelfTuning:
     def learn(self, features, label, weight):
         x = self.encode(features)
         self.judge([predict(scores) != label for scores in self.lane_scores(x)], weight)
-        stepping = np.mean([contest(one.latest.scores(x), label)[0] < 1 for one in self.learners])
+        stepping = np.mean(
+            [margin_and_rival(one.latest.scores(x), label)[0] < 1 for one in self.learners]
+        )
         for name, value in x.items():
-            self.effort[name] += stepping * value**2
+            self.squared_gradients[name] += stepping * value**2
         for name, value in features.items():
             if not isinstance(value, str):
                 self.numbers[name].observe(value, len(self.squares))
         self.squares.append(1 + dot(x, x))
         for learner in self.learners:
-            learner.step(x, label, weight, len(self.squares), self.effort, np.mean(self.squares))
+            learner.step(
+                x, label, weight, len(self.squares), self.squared_gradients, np.mean(self.squares)
+            )
 
     def judge(self, wrong, weight):
         self.weights.insert(0, weight)

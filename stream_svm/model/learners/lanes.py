@@ -61,7 +61,7 @@ _SQUARE_MEMORY = 1000.0
 def step(state: State, work: Work, size: int, label: int, weight: float) -> None:
     """One step of every learner, on the example that `score` has just seen."""
     t = state.core[0].clock
-    margin, rival = _contest(state, work, label)
+    margin, rival = _margin_and_rival(state, work, label)
     hinge = maximum(0.0, 1.0 - margin)
     stepping = total(above(hinge, 0.0)) / len(SCHEDULES)
     square, detailed_square, adapted_square = _measure(state, work, size, stepping)
@@ -116,10 +116,10 @@ def _measure(state: State, work: Work, size: int, stepping: float) -> tuple[floa
         square += 0.0 if term.is_detail else squared
         detailed += squared if term.is_detail else 0.0
         if stepping:
-            effort = np.float32(state.effort[term.row] + stepping * squared)
-            state.effort[term.row] = effort
+            squared_gradients = np.float32(state.squared_gradients[term.row] + stepping * squared)
+            state.squared_gradients[term.row] = squared_gradients
             state.hits[term.row] += np.float32(1)
-            term.rate = np.float32(1) / np.sqrt(np.float32(1) + effort)
+            term.rate = np.float32(1) / np.sqrt(np.float32(1) + squared_gradients)
             adapted += squared * term.rate
     core = state.core[0]
     share = 1 / min(core.clock + 1, _SQUARE_MEMORY)
@@ -140,7 +140,7 @@ def _leader(state: State, work: Work, half: int, but: int) -> tuple[Vector, Vect
 
 
 @compiled
-def _contest(state: State, work: Work, label: int) -> tuple[Vector, Vector]:
+def _margin_and_rival(state: State, work: Work, label: int) -> tuple[Vector, Vector]:
     """Each learner's margin, and the class that it has to beat."""
     if not state.settings[0].multiclass:
         return load(work.lane_scores[0, LATEST]) * (2 * label - 1), repeat(NO_CLASS)

@@ -19,7 +19,7 @@ from stream_svm.compiled.arrays import Floats, Ints
 from stream_svm.compiled.jit import compiled
 from stream_svm.compiled.vectors import store
 from stream_svm.model.batches import NO_CLASS
-from stream_svm.model.losses import contest, hinge_loss
+from stream_svm.model.losses import hinge_loss, margin_and_rival
 from stream_svm.model.storage.state import BIAS_ROW, State, U, V
 from stream_svm.model.work import Work
 
@@ -29,7 +29,7 @@ def step(state: State, work: Work, size: int, label: int, weight: float) -> None
     """One Pegasos step, on the example that `score` has just seen."""
     lam, before = state.settings[0].lam, state.core[0].clock
     eta = 1 / (lam * (before + 1) + 1)
-    margin, up, down = contest(state, work.latest_scores, label)
+    margin, up, down = margin_and_rival(state, work.latest_scores, label)
     if hinge_loss(margin) == 0:
         return
     square = 1.0

@@ -39,6 +39,8 @@ def calibrate(core: Any, score: float, surprise: float) -> None:
     """`surprise` is the outcome, 0 or 1, less the probability that `score` now stands for."""
     for i, piece in enumerate(_pieces(score)):
         gradient = surprise * piece
-        core.curve_effort[i] = _MEMORY * core.curve_effort[i] + gradient * gradient
-        moved = core.curve[i] + _RATE * gradient / math.sqrt(1 + core.curve_effort[i])
+        core.curve_squared_gradients[i] = (
+            _MEMORY * core.curve_squared_gradients[i] + gradient * gradient
+        )
+        moved = core.curve[i] + _RATE * gradient / math.sqrt(1 + core.curve_squared_gradients[i])
         core.curve[i] = max(moved, _FLATTEST) if i else moved

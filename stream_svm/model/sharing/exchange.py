@@ -35,14 +35,14 @@ OWN_SHARE = 0.01
 """About how much of a step's effect on the margin is due to any one feature."""
 
 _ADDED = ("step", "clock")
-_BLENDED = ("mean_square", "mistakes", "mixture", "curve", "curve_effort")
+_BLENDED = ("mean_square", "mistakes", "mixture", "curve", "curve_squared_gradients")
 
 
-class Changes(Versioned):
+class Update(Versioned, kw_only=True):
     """One shard's learning since its last message. The bytes are arrays.
 
     Its rows are the bias, then those in `entries`, then those in `shared`. `core`, the counts
-    and `effort` hold differences where they add up, and values where they are blended.
+    and `squared_gradients` hold differences where they add up, and values where they are blended.
     """
 
     classes: list[str]
@@ -52,7 +52,7 @@ class Changes(Versioned):
     names: bytes
     shared: bytes
     hits: bytes
-    effort: bytes
+    squared_gradients: bytes = msgspec.field(name="effort")
     pace: bytes
     values: bytes
     steps: bytes
@@ -67,7 +67,7 @@ class _Base(NamedTuple):
     core: Records
     class_counts: Floats
     counts: Floats
-    effort: Records
+    squared_gradients: Records
     values: Records
 
 
@@ -76,7 +76,7 @@ def _table(state: State) -> Records:
     return state.sums[..., None] if state.settings["lam"][0] else state.weights
 
 
-class Exchange:
+class Baseline:
     """Make it when the model holds nothing unpublished, and anew if that model is overwritten."""
 
     def __init__(self, state: State) -> None:
@@ -84,7 +84,7 @@ class Exchange:
             core=state.core.copy(),
             class_counts=state.class_counts.copy(),
             counts=state.moments["count"].copy(),
-            effort=state.effort.copy(),
+            squared_gradients=state.squared_gradients.copy(),
             values=_table(state)[:, :, V].copy(),
         )
         self._evidence = 0.0
@@ -97,7 +97,7 @@ class Exchange:
             self._base = base._replace(
                 class_counts=resized(base.class_counts, len(state.class_counts)),
                 counts=resized(base.counts, shape[0]),
-                effort=resized(base.effort, shape[0]),
+                squared_gradients=resized(base.squared_gradients, shape[0]),
                 values=resized(base.values, *shape),
             )
         return self._base
@@ -121,7 +121,7 @@ class Exchange:
         moments = state.moments.take(rows[measured])
         base.counts[rows[measured]], moments["count"] = moments["count"], counts[measured]
         values = _table(state).take(rows, axis=0)[:, :, V]
-        changes = Changes(
+        changes = Update(
             format=FORMAT,
             classes=classes,
             class_counts=(state.class_counts - base.class_counts).tobytes(),
@@ -130,7 +130,9 @@ class Exchange:
             entries=entries.tobytes(),
             shared=(rows[1:][~is_named] - store.named_rows).tobytes(),
             hits=state.hits[rows].tobytes(),
-            effort=(state.effort[rows] - base.effort[rows]).tobytes(),
+            squared_gradients=(
+                state.squared_gradients[rows] - base.squared_gradients[rows]
+            ).tobytes(),
             pace=(state.pace / max(state.hits[BIAS_ROW], 1)).tobytes(),
             values=values.tobytes(),
             steps=(values - base.values.take(rows, axis=0)).tobytes(),
@@ -138,11 +140,11 @@ class Exchange:
             moments=moments.tobytes(),
         )
         base.core[:], base.class_counts[:] = state.core, state.class_counts
-        base.effort[rows], base.values[rows] = state.effort[rows], values
+        base.squared_gradients[rows], base.values[rows] = state.squared_gradients[rows], values
         state.hits[rows] = state.pace[:] = 0
         return msgspec.msgpack.encode(changes)
 
-    def merge(self, store: Store, changes: Changes, numbers: Ints, shards: int) -> None:
+    def merge(self, store: Store, changes: Update, numbers: Ints, shards: int) -> None:
         """`numbers` are this model's numbers for the sender's classes, or negative for none."""
         rows = _place_rows(store, changes)
         state = store.state
@@ -163,7 +165,7 @@ class Exchange:
             outputs=outputs,
             values=np.frombuffer(changes.values, table.dtype).reshape(shape),
             changes=np.frombuffer(changes.steps, table.dtype).reshape(shape),
-            effort=np.frombuffer(changes.effort, np.float32),
+            squared_gradients=np.frombuffer(changes.squared_gradients, np.float32),
             crowding=crowding,
             pace=np.frombuffer(changes.pace),
             ages=learner.ages(state, float(state.core["clock"][0]) + examples / 2),
@@ -191,7 +193,7 @@ def _gather_names(state: State, entries: Records) -> Bytes:
     return names
 
 
-def _place_rows(store: Store, changes: Changes) -> Ints:
+def _place_rows(store: Store, changes: Update) -> Ints:
     """This model's row for each of the sender's, added if need be."""
     entries, names = np.frombuffer(changes.entries, ENTRY), np.frombuffer(changes.names, np.uint8)
     store.make_room(len(entries), len(names) // NAME_CHUNK)
@@ -218,7 +220,7 @@ class _Steps(NamedTuple):
     outputs: Ints
     values: Records
     changes: Records
-    effort: Records
+    squared_gradients: Records
     crowding: Records
     pace: Floats
     ages: Floats
@@ -230,8 +232,8 @@ def _merge_steps(state: State, table: Records, base: _Base, steps: _Steps, share
         if row == UNKNOWN:
             continue
         state.stepped[row] = True
-        state.effort[row] += steps.effort[i]
-        base.effort[row] += steps.effort[i]
+        state.squared_gradients[row] += steps.squared_gradients[i]
+        base.squared_gradients[row] += steps.squared_gradients[i]
         age = steps.ages[int(row == BIAS_ROW)]
         for theirs, output in enumerate(steps.outputs):
             if output < 0:

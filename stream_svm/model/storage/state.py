@@ -1,6 +1,6 @@
 """All that a model remembers, as named arrays that the kernel changes in place.
 
-A feature is a row of `entries`, `moments`, `effort`, and either `sums` (plain Pegasos) or
+A feature is a row of `entries`, `moments`, `squared_gradients`, and either `sums` (plain Pegasos) or
 `weights` (the self-tuning learner). Row 0 is the bias. A binary model has one output, and a
 multiclass model one for each class.
 """
@@ -36,7 +36,7 @@ CORE = np.dtype(
         ("mistakes", "f8", LANES),  # recent ones, beyond the best lane's
         ("mixture", "f8", LANES),
         ("curve", "f8", 4),  # from score to probability
-        ("curve_effort", "f8", 4),
+        ("curve_squared_gradients", "f8", 4),
     ],
     align=True,
 )
@@ -106,7 +106,7 @@ class State(NamedTuple):
     """[row, output, V or U]: see pegasos.py."""
     weights: NDArray[np.float32]
     """[row, output, V or U, learner]: see lanes.py."""
-    effort: NDArray[np.float32]
+    squared_gradients: NDArray[np.float32]
     """[row]: AdaGrad's sum of squared gradients."""
 
     # What follows is not stored. It comes from the options or from the arrays above.
@@ -131,6 +131,6 @@ TRACKED = {
     "added": ("entries",),
     "spelled": ("names",),
     "measured": ("moments",),
-    "stepped": ("sums", "weights", "effort"),
+    "stepped": ("sums", "weights", "squared_gradients"),
 }
 """The other stored arrays, under the marks that tell which of their rows have changed."""

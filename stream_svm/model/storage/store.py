@@ -26,12 +26,13 @@ from stream_svm.model.storage.state import (
 )
 
 _CACHE_LINE = 64
+_STORED_AS = {"squared_gradients": "effort"}
 _BY_ROW = (
     "entries",
     "moments",
     "sums",
     "weights",
-    "effort",
+    "squared_gradients",
     "hits",
     "added",
     "measured",
@@ -76,7 +77,7 @@ class Store:
             moments=np.zeros(1, MOMENTS),
             sums=np.zeros((1, 1, 2 if plain else 0)),
             weights=np.zeros((1, 1, 0 if plain else 2, LEARNERS), np.float32),
-            effort=np.zeros(1, np.float32),
+            squared_gradients=np.zeros(1, np.float32),
             settings=settings,
             slots=np.zeros(2, np.int32),
             shortcuts=resized(np.zeros(0, SHORTCUT), SHORTCUTS),
@@ -145,7 +146,9 @@ class Store:
             rows = self._rows_in_use(marks) if whole else np.flatnonzero(getattr(state, marks))
             arrays.rows[marks] = rows.astype(np.uint32).tobytes()
             for name in names:
-                arrays.data[name] = getattr(state, name).take(rows, axis=0).tobytes()
+                arrays.data[_STORED_AS.get(name, name)] = (
+                    getattr(state, name).take(rows, axis=0).tobytes()
+                )
         return arrays
 
     def _rows_in_use(self, marks: str) -> Records:
@@ -172,7 +175,7 @@ class Store:
             rows = np.frombuffer(arrays.rows[marks], np.uint32)
             for name in names:
                 array = getattr(self.state, name)
-                values = np.frombuffer(arrays.data[name], array.dtype)
+                values = np.frombuffer(arrays.data[_STORED_AS.get(name, name)], array.dtype)
                 array[rows] = values.reshape(len(rows), *array.shape[1:])
         index_rows(self.state, known)
 
