@@ -38,6 +38,11 @@ COMMON_SHARE = 0.5
 COMMON_COUNT = 300
 """A number is common once it is in that share of the examples, or has come this many times."""
 _ROWS_IN_CACHE = 1 << 13
+_KEYS_PER_PART = 8
+"""Stored keys are made from this and the three derived kinds' numbers, so none may ever change.
+
+Kinds that are derived from one key must differ modulo 8, or their keys would collide.
+"""
 
 _TERM = np.dtype(
     [("row", "u4"), ("token", "u4"), ("rate", "f4"), ("is_detail", "?"), ("value", "f8")],
@@ -133,7 +138,7 @@ def _magnitude(token: Any) -> np.uint64:
 
 @compiled
 def _derived(key: np.uint64, kind: int, part: int) -> np.uint64:
-    return key + np.uint64(part * len(SIZES) + kind) * np.uint64(0xD6E8FEB86659FD93)
+    return key + np.uint64(part * _KEYS_PER_PART + kind) * np.uint64(0xD6E8FEB86659FD93)
 
 
 @compiled
