@@ -1,7 +1,6 @@
-"""The stored form of a table. It must never change.
+"""The stored form of a table: pages of keys removed, or of rows added with a payload for each.
 
-A page is a MessagePack array: the table's number, the keys removed (16 bytes each), the rows
-added (`ROW`), and a payload for each of those. All numbers inside the bytes are little-endian.
+A field added to `ROW` takes its default in the rows that were stored without it.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,30 +9,42 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
+from stream_svm.compiled.arrays import Records
 from stream_svm.join.keys import Keys
 from stream_svm.join.store import ROW, Rows
-from stream_svm.join.table import Excerpt, Payloads
+from stream_svm.join.table import NO_KEYS, Excerpt, Payloads
+from stream_svm.model.storage import format1
+from stream_svm.model.storage.forms import StoredPage
+from stream_svm.model.storage.sections import from_sections, to_sections
+from stream_svm.model.storage.versions import FORMAT, decode, reading
 
 _PAGE_BYTES = 400_000
 _KEYS_PER_PAGE = _PAGE_BYTES // 16
-_decoder = msgspec.msgpack.Decoder(tuple[int, bytes, bytes, list[bytes]])
+_EMPTY: dict[str, Records] = {"removed": NO_KEYS, "rows": np.empty(0, ROW)}
+_TYPES = {"removed": NO_KEYS.dtype, "rows": ROW}
 
 
 def encode_pages(excerpts: Iterable[Excerpt]) -> Iterator[bytes]:
     """Pages are encoded as they are drawn, so that no copy of a table piles up."""
     for number, (removed, rows, places, payloads) in enumerate(excerpts):
         for start in range(0, len(removed), _KEYS_PER_PAGE):
-            keys = removed[start : start + _KEYS_PER_PAGE].astype("<u8")
-            yield msgspec.msgpack.encode((number, keys.tobytes(), b"", []))
+            sections = to_sections({"removed": removed[start : start + _KEYS_PER_PAGE]})
+            yield msgspec.msgpack.encode(StoredPage(FORMAT, number, sections, []))
         for page in _slices(payloads):
-            added = rows.take(places[page]).tobytes()
-            yield msgspec.msgpack.encode((number, b"", added, payloads[page].tolist()))
+            sections = to_sections({"rows": rows.take(places[page])})
+            yield msgspec.msgpack.encode(
+                StoredPage(FORMAT, number, sections, payloads[page].tolist())
+            )
 
 
-def decode_page(page: bytes) -> tuple[int, Keys, Rows, Payloads]:
-    number, removed, rows, payloads = _decoder.decode(page)
-    keys = np.frombuffer(removed, "<u8").astype(np.uint64).reshape(-1, 2)
-    return number, keys, np.frombuffer(rows, ROW), np.fromiter(payloads, object, len(payloads))
+def decode_page(data: bytes) -> tuple[int, Keys, Rows, Payloads]:
+    with reading("a page of waiting rows"):
+        page = (
+            format1.page(data) if format1.is_page(data) else decode(data, StoredPage, format1.page)
+        )
+        arrays = _EMPTY | from_sections(page.sections, _TYPES)
+    payloads = np.fromiter(page.payloads, object, len(page.payloads))
+    return page.table, arrays["removed"].copy(), arrays["rows"], payloads
 
 
 def _slices(payloads: Payloads) -> list[slice]:

@@ -8,9 +8,8 @@ from stream_svm.features.walk import FINE, Rules, walk
 from stream_svm.model.batches import NO_CLASS, SCORE_NOW, UNLABELLED, Scores
 from stream_svm.model.encoding.rows import has_room
 from stream_svm.model.encoding.terms import TERMS_PER_TOKEN, encode
-from stream_svm.model.learners import lanes, pegasos
-from stream_svm.model.learners.mixture import judge
-from stream_svm.model.learners.weighting import class_weight, tempering
+from stream_svm.model.learners import interface as learner
+from stream_svm.model.learners.weighting import class_weight
 from stream_svm.model.losses import best_class, count_losses, margin_and_rival
 from stream_svm.model.memos import read_memo, write_memo
 from stream_svm.model.reports.calibration import calibrate, probability
@@ -41,7 +40,7 @@ def run(
     If that is before the end, also return how many more rows and name chunks it needs.
     At the end, return the last example's count of terms.
     """
-    core, plain = state.core[0], state.settings[0].lam > 0
+    core = state.core[0]
     scores = work.scores[: state.weights.shape[1]]
     size = 0
     for i in range(first, len(batch.starts)):
@@ -55,10 +54,7 @@ def run(
             return i, rows, chunks
 
         size = encode(state, work.tokens, tokens, work.terms, learning)
-        if plain:
-            pegasos.score(state, work, size)
-        else:
-            lanes.score(state, work, size)
+        learner.score(state, work, size)
         if len(batch.sources) and batch.sources[i] != SCORE_NOW:
             predicted, lead = read_memo(batch.memos[batch.sources[i]], work.votes, scores)
         else:
@@ -83,12 +79,7 @@ def run(
 @compiled
 def _learn(state: State, work: Work, size: int, label: int, weight: float) -> None:
     state.class_counts[label] += 1
-    weight *= class_weight(state, label)
-    if state.settings[0].lam:
-        pegasos.step(state, work, size, label, weight)
-    else:
-        judge(state.core[0], work.votes, label, weight)
-        lanes.step(state, work, size, label, weight * tempering(state))
+    learner.step(state, work, size, label, weight * class_weight(state, label))
     state.core[0].clock += 1
 
 

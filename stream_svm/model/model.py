@@ -18,9 +18,15 @@ from stream_svm.model.reports.advice import Adviser
 from stream_svm.model.reports.drift import NO_BLOCK, DriftDetector
 from stream_svm.model.reports.report import Report
 from stream_svm.model.settings import check_same_model, settings_for
-from stream_svm.model.sharing.exchange import Baseline, Update
-from stream_svm.model.storage.image import FORMAT, Image, decode
+from stream_svm.model.sharing.baseline import Baseline, grown, start_baseline
+from stream_svm.model.sharing.merge import merge
+from stream_svm.model.sharing.publish import take_update
+from stream_svm.model.sharing.update import decode_update, encode_update
+from stream_svm.model.storage import format1
+from stream_svm.model.storage.forms import Image
+from stream_svm.model.storage.sections import with_defaults
 from stream_svm.model.storage.store import Store
+from stream_svm.model.storage.versions import FORMAT, decode, reading
 from stream_svm.model.work import this_thread
 from stream_svm.options import ModelOptions
 
@@ -39,7 +45,7 @@ class Model:
         self._reset(options)
         self._whole_delta = False
         self._shards = 1
-        self._exchange: Baseline | None = None
+        self._baseline: Baseline | None = None
 
     def _reset(self, options: ModelOptions) -> None:
         self.options = options
@@ -100,8 +106,10 @@ class Model:
 
     def run(self, examples: Examples) -> Scores:
         """Score, count the losses, and learn, one example after another."""
-        if self._shards > 1 and (examples.labels != UNLABELLED).any():
-            self._sharing()
+        if (examples.labels != UNLABELLED).any():
+            self._drift.prepare(self._store.state)
+            if self._shards > 1:
+                self._current_baseline()
         return self._run(examples)[0]
 
     def _run(self, examples: Examples) -> tuple[Scores, int]:
@@ -148,9 +156,8 @@ class Model:
         output = int(scores.classes[0]) if self._classes.multiclass else 0
         if output == NO_CLASS:
             return {}, 0.0
-        state = self._store.state
-        parts = insight.contributions(state, this_thread.work, size, output)
-        return parts, float(insight.biases(state)[output])
+        parts = insight.contributions(self._store, this_thread.work, size, output)
+        return parts, float(insight.biases(self._store)[output])
 
     def strongest(self, n: int) -> list[tuple[str, float]]:
         """The n largest weights by size, for display. Multiclass names end in "→ class"."""
@@ -161,7 +168,7 @@ class Model:
         """A plain model's weights by name and its bias. If multiclass, each is keyed by class."""
         rows = np.arange(self._store.named_rows)
         names = [self._store.name(row) for row in rows[1:].tolist()]
-        columns = insight.served(self._store.state, rows).T.tolist()
+        columns = self._store.learner.served(self._store.state, rows).T.tolist()
         weights = [dict(zip(names, column[1:], strict=True)) for column in columns]
         biases = [column[0] for column in columns]
         if not self._classes.multiclass:
@@ -178,36 +185,39 @@ class Model:
 
     def clear_totals(self) -> None:
         """Start the running losses at zero, as for a warm start or a new shard."""
-        self._store.state.totals.fill(0)
+        totals = self._store.state.totals
+        totals[:] = with_defaults(np.zeros_like(totals))
         self._drift = DriftDetector()
 
     def image(self, whole: bool = True) -> Image:
-        names = list(self._classes.names)
-        return Image(FORMAT, self.options, names, whole, self._store.dump(whole))
+        options, names = msgspec.structs.asdict(self.options), list(self._classes.names)
+        return Image(FORMAT, options, names, whole, self._store.dump(whole))
 
     @classmethod
     def from_image(cls, image: Image) -> Self:
-        model = cls(image.options)
+        model = cls(image.model_options())
         model._load(image)
         return model
 
     def _load(self, image: Image) -> None:
+        options = image.model_options()
         if image.whole:
-            self._reset(image.options)
+            self._reset(options)
         for name in image.classes[len(self._classes.names) :]:
             self._classes.add(name)
-        self._adopt(image.options)
-        self._store.load(image.arrays)
+        self._adopt(options)
+        self._store.load(image.sections)
         self._drift = DriftDetector()
         self._adviser.skip_to(self._store)
-        self._exchange = None
+        self._baseline = None
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self.image())
 
     @classmethod
     def from_snapshot(cls, data: bytes) -> Self:
-        return cls.from_image(decode(data, Image, "the model's snapshot"))
+        with reading("the model's snapshot"):
+            return cls.from_image(decode(data, Image, format1.image))
 
     def take_delta(self) -> bytes:
         """All that has changed since the last delta was taken or applied."""
@@ -217,7 +227,8 @@ class Model:
         return delta
 
     def apply_delta(self, data: bytes) -> None:
-        self._load(decode(data, Image, "a delta of the model"))
+        with reading("a delta of the model"):
+            self._load(decode(data, Image, format1.image))
 
     def rewind(self, older: "Model") -> None:
         """Become `older`, but keep the totals, the class weights and every class's number."""
@@ -240,17 +251,19 @@ class Model:
         """Say how many shards learn this model together. Call it before learning anything."""
         self._shards = n
 
-    def _sharing(self) -> Baseline:
-        """The exchange starts at the first change, so a follower's deltas cost it nothing."""
-        self._exchange = self._exchange or Baseline(self._store.state)
-        return self._exchange
+    def _current_baseline(self) -> Baseline:
+        """It starts at the first change, so a follower's deltas cost it nothing."""
+        self._baseline = grown(self._baseline or start_baseline(self._store), self._store)
+        return self._baseline
 
     def take_changes(self) -> bytes | None:
         """What this shard has learned since the last call. Call it before every `take_delta`."""
-        return self._exchange.take(self._store, self._classes.names) if self._exchange else None
+        update = take_update(self._store, self._current_baseline()) if self._baseline else None
+        return encode_update(self._classes.names, update) if update else None
 
     def merge(self, changes: bytes) -> None:
         """Take in another shard's changes, which are not published again."""
-        theirs = decode(changes, Update, "another shard's message")
-        numbers, _ = self.number_labels(theirs.classes)
-        self._sharing().merge(self._store, theirs, numbers, self._shards)
+        classes, update = decode_update(changes, learners=self._store.table.shape[3])
+        numbers, _ = self.number_labels(classes)
+        self._store.make_room(len(update.entries), len(update.names))
+        merge(self._store, self._current_baseline(), update, numbers, self._shards)

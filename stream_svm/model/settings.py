@@ -5,6 +5,7 @@ import numpy as np
 from stream_svm.compiled.arrays import Records
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.model.classes import BALANCED, Classes
+from stream_svm.model.learners.interface import learner_for
 from stream_svm.model.storage.state import SETTINGS
 from stream_svm.options import ModelOptions
 
@@ -21,6 +22,7 @@ def settings_for(options: ModelOptions, classes: Classes) -> Records:
         raise BadUsage(f"--max-features must be 1 to {MOST_FEATURES:,}, not {options.max_features}")
     settings = np.zeros(1, SETTINGS)
     settings["lam"] = options.lam or 0.0
+    settings["raw_terms"] = learner_for(settings).RAW_TERMS
     settings["multiclass"] = classes.multiclass
     settings["declared"] = classes.declared
     settings["balanced"] = options.class_weight == BALANCED

@@ -6,10 +6,11 @@ import msgspec
 
 from stream_svm.log.interface import Outgoing, Partition, Record
 from stream_svm.model import Model
+from stream_svm.model.storage.versions import reading
 from stream_svm.state.frames import Assembler, Kind, decode_chunk, encode_frame
 
 
-class Archive(msgspec.Struct):
+class Archive(msgspec.Struct, forbid_unknown_fields=True):
     lineage: str
     """The id of the state topic. It keeps out what an earlier model of the same name left."""
     time: float
@@ -33,4 +34,6 @@ def read_archives(records: Iterable[Record], assembler: Assembler) -> Iterator[t
     """Each archive that the records complete, with the offset just past it."""
     for record in records:
         if part := assembler.add(decode_chunk(record), record):
-            yield msgspec.msgpack.decode(part, type=Archive), record.offset() + 1
+            with reading(f"an archive in {record.topic()}"):
+                archive = msgspec.msgpack.decode(part, type=Archive)
+            yield archive, record.offset() + 1

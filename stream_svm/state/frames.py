@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Record
+from stream_svm.model.storage.versions import FORMAT
 
-FORMAT = 1
 CHUNK_BYTES = 500_000
 
 _MAGIC = b"SSVM"

@@ -7,8 +7,7 @@ import pytest
 
 from stream_svm.admin.rollback import history
 from stream_svm.model.storage.file import load
-from stream_svm.model.storage.image import FORMAT as MODEL_FORMAT
-from stream_svm.state.frames import FORMAT as STATE_FORMAT
+from stream_svm.model.storage.versions import FORMAT
 from stream_svm.state.names import Names
 from tests.compatibility.stored import CONFIG, NAME, STREAM, load_log, probe
 from tests.faults.audit import shard_states
@@ -18,7 +17,7 @@ from tests.support.threaded import Threaded
 from tests.support.topics import published, send
 
 
-@pytest.fixture(params=range(1, max(MODEL_FORMAT, STATE_FORMAT) + 1))
+@pytest.fixture(params=range(1, FORMAT + 1))
 def folder(request):
     return Path(__file__).parent / f"format-{request.param}"
 

@@ -46,11 +46,11 @@ def test_a_restored_detector_goes_on_exactly_past_its_longest_history():
     assert unbroken.report().totals.drift_events == 1
 
 
-def test_a_warm_start_imports_neither_rivers_drift_package_nor_scipys_algebra():
+def test_rivers_drift_package_is_imported_by_the_first_label_and_not_before():
     feed(new_model(), [{"x": 1}], [1])
     program = (
         "import sys; from tests.support.learning import feed, new_model;"
-        "feed(new_model(), [{'x': 1}] * 100, [1] * 100);"
-        "print(sorted({'river.drift', 'scipy.linalg', 'scipy.stats'} & set(sys.modules)))"
+        "feed(new_model(), [{'x': 1}] * 100); print('river.drift' in sys.modules);"
+        "feed(new_model(), [{'x': 1}], [1]); print('river.drift' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\nTrue\n"

@@ -3,13 +3,13 @@ import struct
 import tracemalloc
 from collections import Counter
 
-import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_svm.errors import Reason
 from stream_svm.join.keys import keys_of
+from stream_svm.join.pages import decode_page
 from stream_svm.join.waiting import Waiting, deal
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
@@ -226,17 +226,21 @@ def test_keys_are_siphash_of_the_id_as_text():
 
 
 def test_the_stored_pages_keep_their_form():
+    def contents(page):
+        table, removed, rows, payloads = decode_page(page)
+        return [table, removed.tobytes(), rows.tobytes(), payloads.tolist()]
+
     pipeline = Pipeline(Model(ModelOptions()), Waiting(), WAIT)
     example = {"id": "a", "features": {"x": 1}, "weight": 2}
     feed(pipeline, [example, {"id": "b", "label": 1, "weight": 3}], [10, 11], [4, 5])
     width = pipeline.model.memo_width
-    examples, labels = map(msgspec.msgpack.decode, pipeline.waiting.take_changes())
+    examples, labels = map(contents, pipeline.waiting.take_changes())
     assert examples[:3] == [0, b"", struct.pack("<QQqdii", *key("a"), 10, 2, 4, width)]
     assert [payload[8 * width :] for payload in examples[3]] == [b"\x81\xa1x\x01"]
     assert labels == [1, b"", struct.pack("<QQqdii", *key("b"), 11, 3, 5, 1), [b""]]
 
     feed(pipeline, [{"id": "a", "label": 0}], [12], [6])
-    assert list(map(msgspec.msgpack.decode, pipeline.waiting.take_changes())) == [
+    assert list(map(contents, pipeline.waiting.take_changes())) == [
         [0, struct.pack("<QQ", *key("a")), b"", []],
         [2, b"", struct.pack("<QQqdii", *key("a"), 12, 0, 6, 0), [b""]],
     ]

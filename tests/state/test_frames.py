@@ -57,7 +57,7 @@ def flip(value, position):
         (lambda log: log[2].pop(0), "chunk 0 of a frame is missing"),
         (lambda log: log[3].pop(), "ends inside a commit"),
         (lambda log: log.append([flip(log[1][0], 100)]), "checksum is wrong"),
-        (lambda log: log.append([flip(log[1][0], 4)]), "format 3.*Upgrade"),
+        (lambda log: log.append([flip(log[1][0], 5)]), "format 514.*Upgrade"),
         (lambda log: log.append([b"hello"]), "did not write this record"),
         (lambda log: log.pop(0), "no whole snapshot"),
     ],

@@ -61,9 +61,9 @@ def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bo
     Learning also adds rows and updates the statistics, in ways that cannot change this example's
     score: a new row's weights are zero, and the statistics are updated last.
     """
-    plain, clock = state.settings[0].lam > 0, state.core[0].clock
+    raw, clock = state.settings[0].raw_terms, state.core[0].clock
     if len(state.entries) > _ROWS_IN_CACHE:
-        _fetch_ahead(state, tokens.items, size, plain)
+        _fetch_ahead(state, tokens.items, size, raw)
     count = 0
     for i in range(size):
         token = tokens.items[i]
@@ -71,11 +71,11 @@ def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bo
         token.row = _row(state, tokens, i, token.key, token.kind, learning)
         if token.row == UNKNOWN:
             continue
-        if plain or token.kind != NUMBER:
-            count = _put(terms, count, token.row, i, NUMBER if plain else token.kind, token.value)
+        if raw or token.kind != NUMBER:
+            count = _put(terms, count, token.row, i, NUMBER if raw else token.kind, token.value)
         else:
             count = _encode_number(state, tokens, i, terms, count, learning)
-    for i in range(size if learning and not plain else 0):
+    for i in range(size if learning and not raw else 0):
         token = tokens.items[i]
         if token.kind == NUMBER:
             observe(state.moments[np.uint64(token.row)], token.value, clock)
@@ -84,19 +84,19 @@ def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bo
 
 
 @compiled
-def _fetch_ahead(state: State, tokens: Records, size: int, plain: bool) -> None:
+def _fetch_ahead(state: State, tokens: Records, size: int, raw: bool) -> None:
     """Wait for an example's rows together, not in turn."""
     for i in range(size):
-        fetch_slot(state, _coldest(tokens[i], plain))
+        fetch_slot(state, _coldest(tokens[i], raw))
     for i in range(size):
-        fetch_row(state, _coldest(tokens[i], plain))
+        fetch_row(state, _coldest(tokens[i], raw))
 
 
 @compiled
-def _coldest(token: Any, plain: bool) -> np.uint64:
+def _coldest(token: Any, raw: bool) -> np.uint64:
     """Of a token's keys, the one whose row is least likely to be in the cache."""
     key: np.uint64 = token.key
-    return key if plain or token.kind != NUMBER else _magnitude(token)
+    return key if raw or token.kind != NUMBER else _magnitude(token)
 
 
 @compiled

@@ -21,7 +21,7 @@ import math
 
 import numpy as np
 
-from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.compiled.jit import compiled
 from stream_svm.compiled.vectors import (
     Vector,
@@ -35,10 +35,14 @@ from stream_svm.compiled.vectors import (
     total,
 )
 from stream_svm.model.batches import NO_CLASS
+from stream_svm.model.learners.mixture import judge
+from stream_svm.model.learners.weighting import tempering
 from stream_svm.model.losses import is_known
 from stream_svm.model.storage.state import BIAS_ROW, LATEST, MEAN, State, U, V
 from stream_svm.model.work import Work
 
+RAW_TERMS = False
+AXES = {"weights": 2}
 SCHEDULES = np.array(
     [
         # FIXED, DETAILED, ADAPTIVE, BIAS, DECAY
@@ -59,7 +63,9 @@ _SQUARE_MEMORY = 1000.0
 
 @compiled
 def step(state: State, work: Work, size: int, label: int, weight: float) -> None:
-    """One step of every learner, on the example that `score` has just seen."""
+    """Judge the lanes' votes on the example that `score` has just seen, and step every learner."""
+    judge(state.core[0], work.votes, label, weight)
+    weight *= tempering(state)
     t = state.core[0].clock
     margin, rival = _margin_and_rival(state, work, label)
     hinge = maximum(0.0, 1.0 - margin)
@@ -173,13 +179,15 @@ def score(state: State, work: Work, size: int) -> None:
             store(work.votes[half], above(load(work.lane_scores[0, half]), 0.0))
 
 
+def table(state: State) -> Records:
+    return state.weights
+
+
 def ages(state: State, t: float) -> Floats:
-    """[2, learner]: what a change of v after t steps adds to u, for a feature and for the bias."""
     return np.array([np.full(len(DECAY), t**3), _mass.py_func(DECAY, t)])  # type: ignore[attr-defined]
 
 
 def served(state: State, rows: Ints) -> Floats:
-    """[row, output]: the mixture's weights, which `score` serves."""
     t = max(state.core["clock"][0], 1.0)
     latest, mean = state.core["mixture"][0]
     age, mass = ages(state, t)
@@ -191,7 +199,7 @@ def served(state: State, rows: Ints) -> Floats:
 
 
 def regularisation(state: State) -> float:
-    """The λ of the reported objective: the learners' own, weighted as in the mixture."""
+    """The learners' own λ, weighted as in the mixture."""
     shares = state.core["mixture"][0].sum(axis=0)
     decaying = DECAY > 0
     return float((shares * DECAY)[decaying] @ (state.core["mean_square"][0] / FIXED[decaying]))

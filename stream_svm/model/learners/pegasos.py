@@ -15,13 +15,16 @@ What is served and saved is the average of the iterates, with iterate t weighted
 
 import numpy as np
 
-from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.compiled.jit import compiled
 from stream_svm.compiled.vectors import store
 from stream_svm.model.batches import NO_CLASS
 from stream_svm.model.losses import hinge_loss, margin_and_rival
 from stream_svm.model.storage.state import BIAS_ROW, State, U, V
 from stream_svm.model.work import Work
+
+RAW_TERMS = True
+AXES = {"sums": 2}
 
 
 @compiled
@@ -77,13 +80,19 @@ def score(state: State, work: Work, size: int) -> None:
         work.scores[output] = (t * v - u) / mass + bias[V] - bias[U] / mass
 
 
+def table(state: State) -> Records:
+    return state.sums[..., None]
+
+
+def regularisation(state: State) -> float:
+    return float(state.settings["lam"][0])
+
+
 def ages(state: State, t: float) -> Floats:
-    """[2, 1]: what a change of v after t steps adds to u, for a feature and for the bias."""
     return np.array([[t], [_mass.py_func(state.settings["lam"][0], t)]])  # type: ignore[attr-defined]
 
 
 def served(state: State, rows: Ints) -> Floats:
-    """[row, output]: the weights that `score` serves."""
     t, mass = ages(state, max(state.core["clock"][0], 1.0)).ravel()
     v, u = state.sums[rows, :, V], state.sums[rows, :, U]
     weights: Floats = (np.where(rows == BIAS_ROW, mass, t)[:, None] * v - u) / mass

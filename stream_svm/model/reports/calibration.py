@@ -13,8 +13,6 @@ from typing import Any
 
 from stream_svm.compiled.jit import compiled
 
-FIRST_CURVE = (0.0, 1.0, 1.5, 1.0)
-"""The intercept, and the slopes below, inside and above the margin."""
 _RATE = 0.2
 _MEMORY = 0.9999
 _FLATTEST = 0.01

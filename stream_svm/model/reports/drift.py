@@ -5,11 +5,9 @@ last started are part of the model's state, so a restored model rebuilds it exac
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-
-# The compiled core of river.drift.ADWIN. That module imports SciPy, which takes over a second.
-from river._river_rust.drift import AdaptiveWindowing
 
 from stream_svm.compiled.arrays import Bytes
 from stream_svm.model.storage.state import DRIFT_BLOCKS, State
@@ -34,7 +32,23 @@ class DriftDetector:
     """Follows one model's `State.blocks`. Make a new one if anything else changes those."""
 
     def __init__(self) -> None:
-        self._window: AdaptiveWindowing | None = None
+        self._adwin: Any = None
+
+    def prepare(self, state: State) -> None:
+        """Call it before any labelled example.
+
+        Importing river.drift takes about a second. So a model that only scores never does, and
+        the daemon does with the example that it warms up on, before it joins its group.
+        """
+        if self._adwin is None:
+            self._restart(state.blocks[: state.totals["blocks"][0]])
+
+    def _restart(self, blocks: Bytes) -> None:
+        from river.drift import ADWIN
+
+        self._adwin = ADWIN(delta=DELTA, **ADWIN_SETTINGS)
+        for errors in blocks.tolist():
+            self._adwin.update(errors / UNIT)
 
     def update(self, state: State, blocks: Iterable[int]) -> None:
         held = int(state.totals["blocks"][0])
@@ -42,14 +56,11 @@ class DriftDetector:
             if held == DRIFT_BLOCKS:
                 held //= 2
                 state.blocks[:held] = state.blocks[held:]
-                self._window = None
-            if self._window is None:
-                self._window = AdaptiveWindowing(delta=DELTA, **ADWIN_SETTINGS)
-                for earlier in state.blocks[:held].tolist():
-                    self._window.update(earlier / UNIT)
+                self._restart(state.blocks[:held])
             state.blocks[held] = errors
             held += 1
-            if self._window.update(errors / UNIT):
+            self._adwin.update(errors / UNIT)
+            if self._adwin.drift_detected:  # ADWIN starts afresh at its next update.
                 state.totals["drift_events"] += _has_risen(state.blocks[:held])
-                held, self._window = 0, None
+                held = 0
         state.totals["blocks"] = held

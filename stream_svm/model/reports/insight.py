@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.compiled.arrays import Floats
 from stream_svm.model.encoding.terms import STANDARD
-from stream_svm.model.learners import lanes, pegasos
 from stream_svm.model.reports.report import Report, Totals
-from stream_svm.model.storage.state import BIAS_ROW, State
+from stream_svm.model.storage.state import BIAS_ROW
 from stream_svm.model.storage.store import Store, readable_name
 from stream_svm.model.work import Work
 
@@ -14,20 +13,17 @@ _EXACT_ROWS = 4096
 _CHUNK_ROWS = 1 << 15
 
 
-def served(state: State, rows: Ints) -> Floats:
-    """[row, output]: the weights of the linear model that is being served."""
-    return pegasos.served(state, rows) if state.settings["lam"][0] else lanes.served(state, rows)
-
-
-def biases(state: State) -> Floats:
-    bias: Floats = served(state, np.array([BIAS_ROW]))[0]
+def biases(store: Store) -> Floats:
+    bias: Floats = store.learner.served(store.state, np.array([BIAS_ROW]))[0]
     return bias
 
 
-def contributions(state: State, work: Work, size: int, output: int) -> dict[str, float]:
+def contributions(store: Store, work: Work, size: int, output: int) -> dict[str, float]:
     """Sum the terms that the kernel has just scored, by the names of their tokens."""
     terms = work.terms[:size]
-    parts = served(state, terms["row"].astype(np.int64))[:, output] * terms["value"]
+    parts = (
+        store.learner.served(store.state, terms["row"].astype(np.int64))[:, output] * terms["value"]
+    )
     tokens = work.tokens.items[terms["token"]][["key", "start", "length"]]
     named: dict[str, float] = {}
     for (key, start, length), part in zip(tokens.tolist(), parts.tolist(), strict=True):
@@ -43,7 +39,7 @@ def strongest(store: Store, n: int, class_names: list[str] | None) -> list[tuple
     for start in range(1, store.named_rows, _CHUNK_ROWS):
         end = min(start + _CHUNK_ROWS, store.named_rows)
         rows = start + np.flatnonzero(state.entries["kind"][start:end] <= STANDARD)
-        weights = served(state, rows)
+        weights = store.learner.served(state, rows)
         sizes = np.abs(weights).ravel()
         for at in (
             np.argpartition(-sizes, 2 * n)[: 2 * n] if 2 * n < len(sizes) else range(len(sizes))
@@ -63,10 +59,14 @@ def _squared_norm(store: Store) -> float:
     """Exact up to twice _EXACT_ROWS. Past that, the later (and rarer) rows are sampled evenly."""
     used = store.rows_with(0)
     head = np.arange(1, min(used, _EXACT_ROWS))
-    square = np.square(served(store.state, head)).sum()
+    square = np.square(store.learner.served(store.state, head)).sum()
     if used > _EXACT_ROWS:
         tail = np.arange(_EXACT_ROWS, used, -(-(used - _EXACT_ROWS) // _EXACT_ROWS))
-        square += np.square(served(store.state, tail)).sum() * (used - _EXACT_ROWS) / len(tail)
+        square += (
+            np.square(store.learner.served(store.state, tail)).sum()
+            * (used - _EXACT_ROWS)
+            / len(tail)
+        )
     return float(square)
 
 
@@ -75,12 +75,12 @@ def report(store: Store, class_names: list[str]) -> Report:
     state = store.state
     totals = dict(zip(state.totals.dtype.names or (), state.totals[0].item(), strict=True))
     square = _squared_norm(store)
-    lam = float(state.settings["lam"][0]) or lanes.regularisation(state)
+    lam = store.learner.regularisation(state)
     return Report(
         step=int(state.core["step"][0]),
         features=store.named_rows - 1,
         classes=list(class_names),
-        bias=float(biases(state).max()),
+        bias=float(biases(store).max()),
         weight_norm=square**0.5,
         objective=lam / 2 * square + totals["recent_hinge_loss"],
         recent_hinge_loss=totals["recent_hinge_loss"],

@@ -1,1 +1,1 @@
-"""How shards learn one model."""
+"""How shards learn one model: each publishes what it learns, and merges what the others do."""

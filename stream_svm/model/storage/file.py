@@ -7,7 +7,6 @@ They are written for other programs: loading reads `state` alone. Features that 
 """
 
 import os
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,20 +14,9 @@ import msgspec
 
 from stream_svm.errors import Fatal
 from stream_svm.model.model import Model
-from stream_svm.model.storage.image import FORMAT, Image, Versioned, check_format
-
-
-class _File(Versioned):
-    state: Image
-    checksum: int
-
-
-def _checksum(image: Image) -> int:
-    checksum = 0
-    for part in (image.arrays.rows, image.arrays.data):
-        for name in sorted(part):
-            checksum = zlib.crc32(part[name], checksum)
-    return checksum
+from stream_svm.model.storage import format1
+from stream_svm.model.storage.forms import ModelFile
+from stream_svm.model.storage.versions import FORMAT, decode, reading
 
 
 def save(
@@ -42,7 +30,7 @@ def save(
         document["lambda"] = model.options.lam
         document["weights"], document["bias"] = model.coefficients()
     image = model.image()
-    document |= {"state": image, "checksum": _checksum(image)}
+    document |= {"state": image, "checksum": image.checksum()}
     draft = Path(f"{os.fspath(path)}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as file:
@@ -59,12 +47,10 @@ def save(
 def load(path: str | os.PathLike[str]) -> Model:
     try:
         data = Path(path).read_bytes()
-        check_format(msgspec.json.decode(data, type=Versioned).format, f"the model file {path}")
-        file = msgspec.json.decode(data, type=_File)
-        if file.checksum != _checksum(file.state):
-            raise ValueError("its checksum does not match")
-        return Model.from_image(file.state)
     except OSError as error:
         raise Fatal(f"cannot read the model file {path}: {error.strerror}") from error
-    except (msgspec.DecodeError, ValueError, LookupError, RecursionError) as error:
-        raise Fatal(f"{path} is cut short, damaged or not a model file: {error}") from error
+    with reading(os.fspath(path), "is cut short, damaged or not a model file"):
+        file = decode(data, ModelFile, format1.model_file, msgspec.json.decode)
+        if file.checksum != file.state.checksum():
+            raise ValueError("its checksum does not match")
+        return Model.from_image(file.state)

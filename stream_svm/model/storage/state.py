@@ -1,17 +1,21 @@
 """All that a model remembers, as named arrays that the kernel changes in place.
 
-A feature is a row of `entries`, `moments`, `squared_gradients`, and either `sums` (plain Pegasos) or
-`weights` (the self-tuning learner). Row 0 is the bias. A binary model has one output, and a
-multiclass model one for each class.
+A feature is a row of `entries`, `moments`, `squared_gradients`, and either `sums` (plain
+Pegasos) or `weights` (the self-tuning learner). Row 0 is the bias. A binary model has one output,
+and a multiclass model one for each class.
+
+To remember more, add a field or an array here. A model stored without it opens with its default.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_svm.compiled.arrays import Bytes, Flags, Floats, Records
 from stream_svm.limits import MAX_CLASSES
+from stream_svm.model.storage.layout import WHOLE, Layout
+from stream_svm.model.storage.sections import record
 
 BIAS_ROW = 0
 LEARNERS = 8
@@ -24,113 +28,94 @@ NAME_CHUNK = 8
 DRIFT_BLOCKS = 1024
 SHORTCUTS = 2048
 
-CORE = np.dtype(
-    [
-        ("step", "i8"),  # examples learned, by all shards
-        ("clock", "f8"),  # those of them that had any weight: the t of the schedules
-        ("rows", "i8"),
-        ("name_chunks", "i8"),
-        ("mean_square", "f8"),  # recent mean of ‖x‖²
-        ("weight_sum", "f8"),  # discounted sums of the examples' weights and of their squares
-        ("weight_squares", "f8"),
-        ("mistakes", "f8", LANES),  # recent ones, beyond the best lane's
-        ("mixture", "f8", LANES),
-        ("curve", "f8", 4),  # from score to probability
-        ("curve_squared_gradients", "f8", 4),
-    ],
-    align=True,
+CORE = record(
+    step=0,  # examples learned, by all shards
+    clock=0.0,  # those of them that had any weight: the t of the schedules
+    rows=1,
+    name_chunks=0,
+    mean_square=0.0,  # recent mean of ‖x‖²
+    weight_sum=0.0,  # discounted sums of the examples' weights and of their squares
+    weight_squares=0.0,
+    mistakes=np.zeros(LANES),  # recent ones, beyond the best lane's
+    mixture=np.full(LANES, 1 / (2 * LEARNERS)),
+    curve=(0.0, 1.0, 1.5, 1.0),  # the calibration's intercept, and its three slopes
+    curve_squared_gradients=np.zeros(4),
 )
-TOTALS = np.dtype(
-    [
-        ("examples", "i8"),
-        ("hinge_loss", "f8"),
-        ("zero_one_loss", "i8"),
-        ("inside_margin", "i8"),
-        ("beyond_margin", "i8"),
-        ("majority_errors", "i8"),
-        ("true_positives", "i8"),
-        ("false_positives", "i8"),
-        ("true_negatives", "i8"),
-        ("false_negatives", "i8"),
-        ("drift_events", "i8"),
-        ("recent_hinge_loss", "f8"),
-        ("recent_zero_one_loss", "f8"),
-        ("recent_majority_error", "f8"),
-        ("block_errors", "i8"),  # in the unfinished block of the drift detector
-        ("blocks", "i8"),  # in State.blocks
-    ],
-    align=True,
+TOTALS = record(
+    examples=0,
+    hinge_loss=0.0,
+    zero_one_loss=0,
+    inside_margin=0,
+    beyond_margin=0,
+    majority_errors=0,
+    true_positives=0,
+    false_positives=0,
+    true_negatives=0,
+    false_negatives=0,
+    drift_events=0,
+    recent_hinge_loss=0.0,
+    recent_zero_one_loss=0.0,
+    recent_majority_error=0.0,
+    block_errors=0,  # in the unfinished block of the drift detector
+    blocks=0,  # in State.blocks
 )
-ENTRY = np.dtype(
-    [
-        ("key", "u8"),
-        ("chunk", "u4"),  # where its name starts in State.names
-        ("length", "u2"),
-        ("field_length", "u1"),
-        ("kind", "u1"),
-    ],
-    align=True,
+ENTRY = record(
+    key=np.uint64(0),
+    chunk=np.uint32(0),  # where its name starts in State.names
+    length=np.uint16(0),
+    field_length=np.uint8(0),
+    kind=np.uint8(0),
 )
-MOMENTS = np.dtype(
-    [(field, "f8") for field in ("count", "born", "mean", "variance", "lowest", "highest")],
-    align=True,
-)
-SHORTCUT = np.dtype([("key", "u8"), ("rows", "i4", 14)], align=True)
+MOMENTS = record(count=0.0, born=0.0, mean=0.0, variance=0.0, lowest=0.0, highest=0.0)
+SHORTCUT = record(key=np.uint64(0), rows=np.zeros(14, np.int32))
 """One cache line. A number's z-score and its eleven knots need twelve of the rows."""
-SETTINGS = np.dtype(
-    [
-        ("lam", "f8"),  # 0 for the self-tuning learner
-        ("multiclass", "?"),
-        ("balanced", "?"),
-        ("declared", "i8"),  # classes that take part before any example has taught them
-        ("named_rows", "i8"),
-        ("shared_rows", "i8"),
-        ("class_weights", "f8", MAX_CLASSES),
-    ],
-    align=True,
+SETTINGS = record(
+    lam=0.0,  # 0 for the self-tuning learner
+    raw_terms=False,
+    multiclass=False,
+    balanced=False,
+    declared=0,  # classes that take part before any example has taught them
+    named_rows=0,
+    shared_rows=0,
+    class_weights=np.zeros(MAX_CLASSES),
 )
+Singles = NDArray[np.float32]
 
 
 class State(NamedTuple):
-    """`core`, `totals` and `settings` are one record each."""
+    """Of the axes "sums" and "weights", the learner's own is 2 long and the other is empty."""
 
-    core: Records
-    totals: Records
-    class_counts: Floats
-    blocks: Bytes
+    core: Annotated[Records, Layout(CORE, (1,), WHOLE)]
+    totals: Annotated[Records, Layout(TOTALS, (1,), WHOLE)]
+    class_counts: Annotated[Floats, Layout("f8", ("classes",), WHOLE)]
+    blocks: Annotated[Bytes, Layout("u1", (DRIFT_BLOCKS,), WHOLE)]
     """Errors in each block of examples that the drift detector's window was built from."""
-    entries: Records
-    names: Bytes
-    moments: Records
-    sums: Floats
+    entries: Annotated[Records, Layout(ENTRY, ("rows",), "added")]
+    names: Annotated[Bytes, Layout("u1", ("chunks", NAME_CHUNK), "spelled")]
+    moments: Annotated[Records, Layout(MOMENTS, ("rows",), "measured")]
+    sums: Annotated[Floats, Layout("f8", ("rows", "outputs", "sums"), "stepped")]
     """[row, output, V or U]: see pegasos.py."""
-    weights: NDArray[np.float32]
+    weights: Annotated[Singles, Layout("f4", ("rows", "outputs", "weights", LEARNERS), "stepped")]
     """[row, output, V or U, learner]: see lanes.py."""
-    squared_gradients: NDArray[np.float32]
-    """[row]: AdaGrad's sum of squared gradients."""
+    squared_gradients: Annotated[Singles, Layout("f4", ("rows",), "stepped")]
+    """AdaGrad's sum."""
 
     # What follows is not stored. It comes from the options or from the arrays above.
-    settings: Records
-    slots: NDArray[np.int32]
-    """An open-addressing table from key to row. 0 is an empty slot."""
-    shortcuts: Records
+    settings: Annotated[Records, Layout(SETTINGS, (1,))]
+    slots: Annotated[NDArray[np.int32], Layout("i4", (2,))]
+    """An open-addressing table from key to row, made anew as the rows grow. 0 is an empty slot."""
+    shortcuts: Annotated[Records, Layout(SHORTCUT, (SHORTCUTS,))]
     """[a number's row, modulo SHORTCUTS]: its key, and the rows of its z-score and knots, or 0."""
-    hits: NDArray[np.float32]
-    """[row]: steps taken since this shard last published its changes."""
-    pace: Floats
-    """[learner]: the sum over those steps of how far each could move the margin, up to 1."""
-    added: Flags
-    spelled: Flags
-    measured: Flags
-    stepped: Flags
+    hits: Annotated[Singles, Layout("f4", ("rows",))]
+    """Steps taken since this shard last published its changes."""
+    pace: Annotated[Floats, Layout("f8", (LEARNERS,))]
+    """The sum over those steps of how far each could move the margin, up to 1."""
+    added: Annotated[Flags, Layout("?", ("rows",))]
+    spelled: Annotated[Flags, Layout("?", ("chunks",))]
+    measured: Annotated[Flags, Layout("?", ("rows",))]
+    stepped: Annotated[Flags, Layout("?", ("rows",))]
 
 
-SMALL = ("core", "totals", "class_counts", "blocks")
-"""The arrays that every delta holds whole."""
-TRACKED = {
-    "added": ("entries",),
-    "spelled": ("names",),
-    "measured": ("moments",),
-    "stepped": ("sums", "weights", "squared_gradients"),
+LAYOUTS: dict[str, Layout] = {
+    name: hint.__metadata__[0] for name, hint in get_type_hints(State, include_extras=True).items()
 }
-"""The other stored arrays, under the marks that tell which of their rows have changed."""

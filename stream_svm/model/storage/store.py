@@ -1,93 +1,52 @@
-"""Owns a model's arrays: grows them, and copies them or their changed rows to and from bytes."""
-
-import math
+"""Owns a model's arrays: grows them, and copies them or their changed rows to and from sections."""
 
 import numpy as np
-from msgspec import Struct
 
 from stream_svm.compiled.arrays import Records
 from stream_svm.features.tokens import MAX_NAME_BYTES
 from stream_svm.model.encoding.rows import index_rows
-from stream_svm.model.reports.calibration import FIRST_CURVE
-from stream_svm.model.storage.state import (
-    CORE,
-    DRIFT_BLOCKS,
-    ENTRY,
-    LANES,
-    LEARNERS,
-    MOMENTS,
-    NAME_CHUNK,
-    SHORTCUT,
-    SHORTCUTS,
-    SMALL,
-    TOTALS,
-    TRACKED,
-    State,
-)
+from stream_svm.model.learners.interface import learner_for
+from stream_svm.model.storage.layout import WHOLE, Layout, resized
+from stream_svm.model.storage.sections import Sections, from_sections, to_sections
+from stream_svm.model.storage.state import LAYOUTS, State
+from stream_svm.model.storage.versions import Unknown
 
-_CACHE_LINE = 64
-_STORED_AS = {"squared_gradients": "effort"}
-_BY_ROW = (
-    "entries",
-    "moments",
-    "sums",
-    "weights",
-    "squared_gradients",
-    "hits",
-    "added",
-    "measured",
-    "stepped",
-)
-
-
-class Arrays(Struct):
-    """Little-endian bytes of the arrays, and for each set of marks, the rows they belong at."""
-
-    rows: dict[str, bytes]
-    data: dict[str, bytes]
-
-
-def resized(array: Records, *shape: int) -> Records:
-    """A copy whose first axes are as long as `shape`, padded with zeros.
-
-    It starts on a cache line, so that a row of weights lies in one line and not two.
-    """
-    shape += array.shape[len(shape) :]
-    size = math.prod(shape) * array.itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    larger = np.ndarray(shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
+_STORED = {name: layout.stored for name, layout in LAYOUTS.items() if layout.stored}
+_MARKS = [marks for marks in dict.fromkeys(_STORED.values()) if marks != WHOLE]
+_TYPES = {name: np.dtype(LAYOUTS[name].type) for name in _STORED}
+_TYPES |= dict.fromkeys(_MARKS, np.dtype(np.uint32))
+"""Marks are stored as the numbers of the rows that they mark."""
 
 
 class Store:
     """`state` is replaced whenever an array has to grow, so do not hold on to it."""
 
     def __init__(self, settings: Records) -> None:
-        plain = bool(settings["lam"][0])
-        core = np.zeros(1, CORE)
-        core["rows"], core["mixture"], core["curve"] = 1, 1 / np.prod(LANES), FIRST_CURVE
-        self.state = State(
-            core=core,
-            totals=np.zeros(1, TOTALS),
-            class_counts=np.zeros(0),
-            blocks=np.zeros(DRIFT_BLOCKS, np.uint8),
-            entries=np.zeros(1, ENTRY),
-            names=np.zeros((1, NAME_CHUNK), np.uint8),
-            moments=np.zeros(1, MOMENTS),
-            sums=np.zeros((1, 1, 2 if plain else 0)),
-            weights=np.zeros((1, 1, 0 if plain else 2, LEARNERS), np.float32),
-            squared_gradients=np.zeros(1, np.float32),
-            settings=settings,
-            slots=np.zeros(2, np.int32),
-            shortcuts=resized(np.zeros(0, SHORTCUT), SHORTCUTS),
-            hits=np.zeros(1, np.float32),
-            pace=np.zeros(LEARNERS),
-            added=np.zeros(1, np.bool_),
-            spelled=np.zeros(1, np.bool_),
-            measured=np.zeros(1, np.bool_),
-            stepped=np.zeros(1, np.bool_),
+        self.learner = learner_for(settings)
+        self._axes = {"rows": 1, "chunks": 1, "outputs": 1} | self.learner.AXES
+        self.state = State._make(
+            resized(np.zeros([0] * len(layout.shape), layout.type), *self._shape(layout))
+            for layout in LAYOUTS.values()
         )
+        self.state.settings[:] = settings
+
+    def _shape(self, layout: Layout) -> list[int]:
+        return [self._axes.get(axis, 0) if isinstance(axis, str) else axis for axis in layout.shape]
+
+    def grow(self, axis: str, size: int) -> None:
+        """Make an axis at least that long, in every array that has it."""
+        if size > self._axes.get(axis, 0):
+            self._axes[axis] = size
+            grown = {
+                name: resized(getattr(self.state, name), *self._shape(layout))
+                for name, layout in LAYOUTS.items()
+                if axis in layout.shape
+            }
+            self.state = self.state._replace(**grown)
+
+    @property
+    def table(self) -> Records:
+        return self.learner.table(self.state)
 
     @property
     def named_rows(self) -> int:
@@ -101,34 +60,24 @@ class Store:
 
     def make_room(self, rows: int, name_chunks: int) -> None:
         """Make room for that many more. Arrays at least double, up to the limit."""
-        state = self.state
-        if self.rows_with(rows) > len(state.entries):
-            size = self.rows_with(max(rows, 2 * len(state.entries) - self.named_rows))
-            grown = {name: resized(getattr(state, name), size) for name in _BY_ROW}
-            state = state._replace(slots=np.zeros(2 << size.bit_length(), np.int32), **grown)
-            index_rows(state, 1)
-        needed = int(state.core["name_chunks"][0]) + name_chunks
-        if needed > len(state.names):
-            size = max(needed, 2 * len(state.names))
-            names, spelled = resized(state.names, size), resized(state.spelled, size)
-            state = state._replace(names=names, spelled=spelled)
-        self.state = state
+        if self.rows_with(rows) > self._axes["rows"]:
+            size = self.rows_with(max(rows, 2 * self._axes["rows"] - self.named_rows))
+            self.grow("rows", size)
+            self.state = self.state._replace(slots=np.zeros(2 << size.bit_length(), np.int32))
+            index_rows(self.state, 1)
+        needed = int(self.state.core["name_chunks"][0]) + name_chunks
+        if needed > self._axes["chunks"]:
+            self.grow("chunks", max(needed, 2 * self._axes["chunks"]))
 
     def widen(self, classes: int) -> None:
         """Make room for that many classes."""
-        state = self.state
-        if classes > len(state.class_counts):
-            outputs = classes if state.settings["multiclass"][0] else 1
-            self.state = state._replace(
-                class_counts=resized(state.class_counts, classes),
-                sums=resized(state.sums, len(state.sums), outputs),
-                weights=resized(state.weights, len(state.weights), outputs),
-            )
+        self.grow("classes", classes)
+        self.grow("outputs", classes if self.state.settings["multiclass"][0] else 1)
 
     def renumber(self, numbers: list[int]) -> None:
         """Move class i to `numbers[i]`, or drop it if that is negative. Clear the other classes."""
         old = [i for i, number in enumerate(numbers) if number >= 0]
-        for array in (self.state.class_counts[None], self.state.sums, self.state.weights):
+        for array in (self.state.class_counts[None], self.table):
             kept = array[:, old]
             array.fill(0)
             array[:, [numbers[i] for i in old]] = kept
@@ -138,46 +87,49 @@ class Store:
         letters = self.state.names[entry["chunk"] :].reshape(-1)[: entry["length"]]
         return readable_name(letters.tobytes(), int(entry["key"]))
 
-    def dump(self, whole: bool) -> Arrays:
-        """The small arrays, and of the others either every row in use or the marked ones."""
-        state = self.state
-        arrays = Arrays({}, {name: getattr(state, name).tobytes() for name in SMALL})
-        for marks, names in TRACKED.items():
+    def dump(self, whole: bool) -> Sections:
+        """The WHOLE arrays, and of the others either every row in use or the marked ones."""
+        state, arrays = self.state, {}
+        for marks in _MARKS:
             rows = self._rows_in_use(marks) if whole else np.flatnonzero(getattr(state, marks))
-            arrays.rows[marks] = rows.astype(np.uint32).tobytes()
-            for name in names:
-                arrays.data[_STORED_AS.get(name, name)] = (
-                    getattr(state, name).take(rows, axis=0).tobytes()
-                )
-        return arrays
+            arrays[marks] = rows.astype(np.uint32)
+        for name, marks in _STORED.items():
+            array = getattr(state, name)
+            arrays[name] = array if marks == WHOLE else array.take(arrays[marks], axis=0)
+        return to_sections(arrays)
 
     def _rows_in_use(self, marks: str) -> Records:
         if marks == "measured":
             return np.flatnonzero(self.state.moments["count"])
-        if marks == "spelled":
-            return np.arange(self.state.core["name_chunks"][0])
-        return np.arange(self.named_rows if marks == "added" else self.rows_with(0))
+        chunks = self.state.core["name_chunks"][0]
+        used = {"spelled": chunks, "added": self.named_rows, "stepped": self.rows_with(0)}
+        return np.arange(used.get(marks, len(getattr(self.state, marks))))
 
     def clear_marks(self) -> None:
-        for marks in TRACKED:
+        for marks in _MARKS:
             getattr(self.state, marks).fill(False)
 
-    def load(self, arrays: Arrays) -> None:
-        """Overwrite with what `dump` gave. Widen first."""
-        known = self.named_rows
-        core = np.frombuffer(arrays.data["core"], CORE)[0]
+    def load(self, sections: Sections) -> None:
+        """Overwrite with what `dump` gave, and leave as it is what that lacks. Widen first."""
+        arrays, known = from_sections(sections, _TYPES), self.named_rows
+        core = arrays.get("core", self.state.core)[0]
         chunks = core["name_chunks"] - self.state.core["name_chunks"][0]
         self.make_room(int(core["rows"]) - known, int(chunks))
-        for name in SMALL:
-            array = getattr(self.state, name)
-            array[:] = np.frombuffer(arrays.data[name], array.dtype).reshape(array.shape)
-        for marks, names in TRACKED.items():
-            rows = np.frombuffer(arrays.rows[marks], np.uint32)
-            for name in names:
-                array = getattr(self.state, name)
-                values = np.frombuffer(arrays.data[_STORED_AS.get(name, name)], array.dtype)
-                array[rows] = values.reshape(len(rows), *array.shape[1:])
+        for name, marks in _STORED.items():
+            if name in arrays:
+                self._put(name, arrays[name], None if marks == WHOLE else arrays[marks])
         index_rows(self.state, known)
+
+    def _put(self, name: str, values: Records, rows: Records | None) -> None:
+        """Write `values` at `rows`, or from the start. An axis that is too short grows."""
+        axes, places = LAYOUTS[name].shape, tuple(map(slice, values.shape))
+        sizes = values.shape if rows is None else (int(rows.max()) + 1, *values.shape[1:])
+        for axis, size in zip(axes, sizes, strict=True):
+            if isinstance(axis, str):
+                self.grow(axis, size)
+            elif size > axis:
+                raise Unknown(f"the section {name!r} in the shape {values.shape}")
+        getattr(self.state, name)[places if rows is None else (rows, *places[1:])] = values
 
 
 def readable_name(letters: bytes, key: int) -> str:

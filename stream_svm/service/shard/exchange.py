@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 from stream_svm.log.interface import Outgoing, Partition, Record
+from stream_svm.model.storage.versions import reading
 from stream_svm.state.frames import Assembler, Kind, decode_chunk, encode_frame
 from stream_svm.state.names import Names
 from stream_svm.state.shard_state import ShardState
@@ -14,7 +15,7 @@ _MERGES_PER_RECEIPT = 100
 """A shard with no changes of its own still says how far it has read, so that others can trim."""
 
 
-class Changes(msgspec.Struct):
+class Changes(msgspec.Struct, forbid_unknown_fields=True):
     lineage: str
     epoch: int
     read: dict[int, int]
@@ -55,7 +56,8 @@ class Exchange:
         for record in records:
             peer = record.partition()
             if part := self._assemblers[peer].add(decode_chunk(record), record):
-                changes = msgspec.msgpack.decode(part, type=Changes)
+                with reading(f"a message in {self._topic}"):
+                    changes = msgspec.msgpack.decode(part, type=Changes)
                 self._inboxes[peer].append((changes, record.offset() + 1))
 
     def merge(self) -> bool:

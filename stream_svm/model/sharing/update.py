@@ -1,0 +1,59 @@
+"""The message that one shard sends to the others.
+
+Rows travel by key and name, classes by name, and shared rows by their place in the shared set.
+"""
+
+from typing import Annotated, NamedTuple, get_type_hints
+
+import msgspec
+import numpy as np
+
+from stream_svm.compiled.arrays import Bytes, Floats, Ints, Records
+from stream_svm.model.storage import format1
+from stream_svm.model.storage.forms import StoredUpdate
+from stream_svm.model.storage.sections import from_sections, to_sections
+from stream_svm.model.storage.state import CORE, ENTRY, MOMENTS, Singles
+from stream_svm.model.storage.versions import FORMAT, decode, reading
+
+ADDED = ("step", "clock")
+BLENDED = ("mean_square", "mistakes", "mixture", "curve", "curve_squared_gradients")
+"""The fields of `core` that travel as differences and add up, and those that travel as values."""
+
+
+class Update(NamedTuple):
+    """One shard's learning since its last message. A section that was not sent is empty.
+
+    Its rows are the bias, then those in `entries`, then those in `shared`. Counts and
+    `squared_gradients` are differences.
+    """
+
+    class_counts: Annotated[Floats, np.dtype("f8")]
+    core: Annotated[Records, CORE]
+    entries: Annotated[Records, ENTRY]
+    names: Annotated[Bytes, np.dtype("u1")]
+    shared: Annotated[Ints, np.dtype("i8")]
+    hits: Annotated[Singles, np.dtype("f4")]
+    squared_gradients: Annotated[Singles, np.dtype("f4")]
+    pace: Annotated[Floats, np.dtype("f8")]
+    values: Annotated[Records, None]
+    """[row, output, learner]: the sender's v, in its learner's type."""
+    steps: Annotated[Records, None]
+    """What its own learning added to those."""
+    measured: Annotated[Ints, np.dtype("i8")]
+    """Positions among the rows, of those that `moments` is for."""
+    moments: Annotated[Records, MOMENTS]
+
+
+_HINTS = get_type_hints(Update, include_extras=True)
+_TYPES = {name: hint.__metadata__[0] for name, hint in _HINTS.items()}
+_EMPTY = {name: np.frombuffer(b"", dtype) for name, dtype in _TYPES.items()}
+
+
+def encode_update(classes: list[str], update: Update) -> bytes:
+    return msgspec.msgpack.encode(StoredUpdate(FORMAT, classes, to_sections(update._asdict())))
+
+
+def decode_update(data: bytes, learners: int) -> tuple[list[str], Update]:
+    with reading("another shard's message"):
+        stored = decode(data, StoredUpdate, lambda old: format1.update(old, learners))
+        return stored.classes, Update(**_EMPTY | from_sections(stored.sections, _TYPES))
