@@ -41,7 +41,9 @@ class Fields(Struct, frozen=True, kw_only=True):
 
 
 class LabelWait(Struct, frozen=True, kw_only=True):
-    """How long, in record time, and how many examples may wait for a late label."""
+    """How long, in event time, and how many examples may wait for a late label."""
 
     wait_ms: int
     max_pending: int = DEFAULT_MAX_PENDING
+    on_timeout: str | None = None
+    """The label of an example that gets none. Then every example waits until its deadline."""

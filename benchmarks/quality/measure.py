@@ -14,7 +14,7 @@ from benchmarks.quality.streams import TEXT_FIELD, Label, Stream, UnusableStream
 from stream_svm.files import Rows
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
-from stream_svm.offline.replay import Replay
+from stream_svm.offline.replay import FileInput, Replay
 from stream_svm.options import Fields, LabelWait, ModelOptions
 
 _BATCH_ROWS = 2000
@@ -68,13 +68,13 @@ def calibration_error(probabilities: Sequence[float], happened: Sequence[object]
 
 def _stream_svm(stream: Stream, delay: int) -> tuple[Guesses, list[float]]:
     model = Model(ModelOptions(text=(TEXT_FIELD,), multiclass=stream.multiclass))
-    replay = Replay(model, Decoder(Fields()), LabelWait(wait_ms=1) if delay else None)
+    replay = Replay(model, LabelWait(wait_ms=1) if delay else None)
     values = list(map(msgspec.json.encode, _messages(stream, delay)))
     guesses, probabilities = [], []
-    for start in range(0, len(values), _BATCH_ROWS):
-        batch = values[start : start + _BATCH_ROWS]
-        published, faults = replay.feed(Rows(range(len(batch)), batch, {}), first_epoch=True)
-        for fault in faults.values():
+    batches = (values[start : start + _BATCH_ROWS] for start in range(0, len(values), _BATCH_ROWS))
+    file = FileInput(Decoder(Fields()), (Rows(range(len(batch)), batch, {}) for batch in batches))
+    for published in replay.run([file]):
+        for fault in replay.take_rejects(count=True).values():
             raise UnusableStream(f"{stream.name}: {fault.detail}")
         guesses += published.predictions
         probabilities += published.probabilities

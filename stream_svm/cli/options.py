@@ -12,7 +12,7 @@ from stream_svm.log import CLIENTS
 if TYPE_CHECKING:
     from stream_svm.log.interface import Log
     from stream_svm.model import Model
-    from stream_svm.options import Fields, LabelWait, ModelOptions
+    from stream_svm.options import Fields, ModelOptions
 
 Given = dict[str, Any]
 """A command's options, by name."""
@@ -86,14 +86,7 @@ learning_options = together(
     setting("--multiclass", is_flag=True, help="Add classes as they appear."),
     _repeatable("--class-weight", "balanced|CLASS=W", "Weigh the loss by class."),
     reading_options,
-    setting(
-        "--label-wait",
-        type=kinds.duration,
-        metavar="DURATION",
-        help="Hold unlabelled examples this long for a late label.",
-    ),
     setting("--max-features", type=kinds.COUNT, help="The most features with a weight each."),
-    setting("--max-pending", type=kinds.COUNT, help="The most examples that wait for a label."),
     setting("--warm-start", type=EXISTING_FILE, help="A model file that seeds a new model."),
 )
 
@@ -138,12 +131,3 @@ def seed_model(given: Given) -> "Model | None":
     from stream_svm.model.storage.file import load
 
     return load(given["warm_start"]) if given["warm_start"] else None
-
-
-def label_wait(given: Given) -> "LabelWait | None":
-    from stream_svm.options import DEFAULT_MAX_PENDING, LabelWait
-
-    if not given["label_wait"]:
-        return None
-    wait_ms = round(given["label_wait"] * 1000)
-    return LabelWait(wait_ms=wait_ms, max_pending=given["max_pending"] or DEFAULT_MAX_PENDING)

@@ -71,7 +71,8 @@ def with_progress(batches: Iterable["Rows"], total: int | None = None) -> Iterat
             bar.update(len(rows.values))
 
 
-def report_rejects(by_line: Mapping[int, Fault]) -> None:
+def report_rejects(by_line: Mapping[int, Fault], file: str = "") -> None:
     start = "\r" if sys.stderr.isatty() else ""  # Writes over the progress bar.
+    start += file and f"{printable(file)}, "
     for line, fault in sorted(by_line.items()):
         click.echo(f"{start}line {line}: {fault.reason}: {printable(fault.detail)}", err=True)

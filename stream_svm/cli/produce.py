@@ -1,5 +1,6 @@
 """`stream-svm produce`."""
 
+import logging
 from contextlib import closing
 from typing import Any
 
@@ -14,6 +15,10 @@ from stream_svm.cli.process import (
 )
 from stream_svm.errors import Fatal
 
+logger = logging.getLogger(__name__)
+
+_KEEP = {"retention.ms": "-1"}
+
 
 @click.command()
 @click.argument("file")
@@ -24,7 +29,10 @@ from stream_svm.errors import Fatal
 @options.format_option
 @options.reading_options
 def produce(**given: Any) -> None:
-    """Send the rows of FILE to a topic, keyed by id. '-' is standard input."""
+    """Send the rows of FILE to a topic, keyed by id. '-' is standard input.
+
+    With --time-field, each record's timestamp is its row's time.
+    """
     from stream_svm.files import ExampleFile
     from stream_svm.offline.produce import Sender
 
@@ -35,7 +43,10 @@ def produce(**given: Any) -> None:
         given["file"], options.fields(given), chosen, given["format"], needs_label=False
     )
     with closing(options.connect(given)) as log:
-        log.create_topic(topic, given["partitions"], {})
+        # Kafka deletes records by their timestamps, and a file's may be years old.
+        log.create_topic(topic, given["partitions"], _KEEP if given["time_field"] else {})
+        if given["time_field"] and not _KEEP.items() <= log.topic_config(topic).items():
+            logger.warning("%s deletes rows whose times are older than its retention.ms.", topic)
         with closing(log.writer()) as writer:
             sender = Sender(writer, topic, file.fields, given["rate"])
             for rows in with_progress(file.batches()):

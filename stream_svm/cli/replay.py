@@ -2,13 +2,14 @@
 
 import json
 import os
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_svm.cli import kinds, options
+from stream_svm.cli import kinds, labels, options
 from stream_svm.cli.config import config_option
 from stream_svm.cli.process import (
     interrupt_on_sigterm,
@@ -20,8 +21,10 @@ from stream_svm.cli.process import (
 from stream_svm.errors import BadUsage, Fatal
 
 if TYPE_CHECKING:
+    from stream_svm.files import Rows
     from stream_svm.model import Model
-    from stream_svm.offline.replay import Passes, Replay
+    from stream_svm.offline.replay import FileInput, Replay
+    from stream_svm.options import ModelOptions
 
 
 @click.command()
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 @config_option
 @options.format_option
 @options.learning_options
+@labels.label_options("FILE", str)
 @click.option("--C", "c", type=kinds.positive, metavar="C", help="--lambda 1/(C·N), for N rows.")
 @click.option("--epochs", type=kinds.COUNT, default=1, help="Passes over the file.")
 @click.option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Shuffle each pass.")
@@ -42,15 +46,15 @@ def replay(**given: Any) -> None:
     interrupt_on_sigterm()
     start_logging()
     _check_usage(given)
-    passes, model, job = _prepare(given)
+    inputs, model, job = _prepare(given)
     path = given["predictions"]
     with click.open_file(path, "wb") if path else nullcontext() as output:
         for epoch in range(given["epochs"]):
-            for rows in with_progress(passes.next_epoch(), passes.length):
-                predictions, faults = job.feed(rows, first_epoch=epoch == 0)
-                report_rejects(faults)
+            for predictions in job.run(inputs.next_epoch()):
+                _report(job, given, first_epoch=epoch == 0)
                 if output:
                     output.write(predictions.as_lines())
+            _report(job, given, first_epoch=epoch == 0)
 
     if given["save"] and job.used_a_row:
         save(model, given["save"])
@@ -59,45 +63,97 @@ def replay(**given: Any) -> None:
     if not job.used_a_row:
         raise Fatal(f"No row of {given['file']} was usable.")
     if given["label_field"] and not (summary["examples"] or given["warm_start"]):
-        field = printable(given["label_field"])
-        click.echo(f"Nothing was learned: no example has '{field}'. See --label-field.", err=True)
+        click.echo(f"Nothing was learned: {printable(_why_not(given))}.", err=True)
+
+
+def _why_not(given: options.Given) -> str:
+    if given["on_timeout"]:
+        return "the file ends before the first example's --label-wait does"
+    if given["label_input"]:
+        return "no label found its example. See --label-id-field and --label-wait"
+    return f"no example has '{given['label_field']}'. See --label-field"
+
+
+def _report(job: "Replay", given: options.Given, first_epoch: bool) -> None:
+    rejects = job.take_rejects(count=first_epoch)
+    for number, name in enumerate(["", *given["label_input"]] if first_epoch else []):
+        report_rejects({line: fault for (n, line), fault in rejects.items() if n == number}, name)
 
 
 def _check_usage(given: options.Given) -> None:
     if given["c"] and given["lam"]:
         raise BadUsage("--C and --lambda set the same thing. Give one of them.")
-    files = [given["file"], given["predictions"], given["save"]]
+    for flag, value in (
+        ("--label-input", given["label_input"]),
+        ("--on-timeout", given["on_timeout"]),
+    ):
+        if value and not given["time_field"]:
+            raise BadUsage(f"{flag} needs --time-field: a file has no other times.")
+    if given["label_input"] and not given["label_time_field"]:
+        raise BadUsage("--label-input needs --label-time-field: a file has no other times.")
+    if given["time_field"] and given["label_wait"] and given["shuffle"] is not None:
+        raise BadUsage("--shuffle would break the order of time that --label-wait goes by.")
+    if given["on_timeout"] and given["epochs"] > 1:
+        raise BadUsage("--epochs would send time back, so --on-timeout's waits could not end.")
+    files = [given["file"], *given["label_input"], given["predictions"], given["save"]]
     paths = [os.path.realpath(file) for file in files if file and file != "-"]
     if len(set(paths)) < len(paths):
-        raise BadUsage("FILE, --predictions and --save must be different files.")
+        raise BadUsage("FILE, --label-input, --predictions and --save must be different files.")
     if given["save"] and not os.access(given["save"].parent, os.W_OK):
         raise Fatal(f"Cannot save {given['save']}: its folder is missing or not writable.")
 
 
-def _prepare(given: options.Given) -> tuple["Passes", "Model", "Replay"]:
+class _Inputs:
+    """The file of examples, and then the files of labels."""
+
+    def __init__(self, given: options.Given, chosen: "ModelOptions", needs_label: bool) -> None:
+        from stream_svm.files import ExampleFile
+        from stream_svm.messages import Decoder
+        from stream_svm.offline.replay import Passes
+
+        fields, read_again = options.fields(given), bool(given["c"]) or given["epochs"] > 1
+        files = [
+            ExampleFile(given["file"], fields, chosen, given["format"], needs_label=needs_label)
+        ]
+        for path in given["label_input"]:
+            files.append(ExampleFile(path, labels.label_fields(given), chosen))
+        self._decoders = [Decoder(file.fields, options=chosen) for file in files]
+        self._passes = [
+            Passes(file, read_again and not os.path.isfile(path), given["shuffle"])
+            for file, path in zip(files, [given["file"], *given["label_input"]], strict=True)
+        ]
+
+    def in_order(self) -> list["FileInput"]:
+        return self._paired([passes.in_order() for passes in self._passes])
+
+    def next_epoch(self) -> list["FileInput"]:
+        examples, *others = (passes.next_epoch() for passes in self._passes)
+        return self._paired([with_progress(examples, self._passes[0].length), *others])
+
+    def _paired(self, batches: list[Iterator["Rows"]]) -> list["FileInput"]:
+        from stream_svm.offline.replay import FileInput
+
+        return list(map(FileInput, self._decoders, batches))
+
+
+def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
     from msgspec.structs import replace
 
-    from stream_svm.files import ExampleFile
-    from stream_svm.messages import Decoder
     from stream_svm.model import Model
-    from stream_svm.offline.replay import Passes, Replay, count_labelled
+    from stream_svm.offline.replay import Replay
 
-    seed, label_wait = options.seed_model(given), options.label_wait(given)
+    seed = options.seed_model(given)
     chosen = options.model_options(given, seed)
-    file = ExampleFile(
-        given["file"], options.fields(given), chosen, given["format"], needs_label=not seed
-    )
-    decoder = Decoder(file.fields, options=chosen)
-    read_again = bool(given["c"]) or given["epochs"] > 1
-    passes = Passes(file, read_again and not os.path.isfile(given["file"]), given["shuffle"])
+    label_wait = labels.label_wait(given, chosen)
+    inputs = _Inputs(given, chosen, not (seed or given["label_input"] or given["on_timeout"]))
     if given["c"]:
-        count = count_labelled(passes.in_order(), decoder, Model(chosen), bool(label_wait))
+        count = Replay(Model(chosen), label_wait).count_labelled(inputs.in_order())
         chosen = replace(chosen, lam=1 / (given["c"] * max(count, 1)))
 
     model = seed or Model(chosen)
     model.configure(chosen)
     model.clear_totals()
-    return passes, model, Replay(model, decoder, label_wait)
+    return inputs, model, Replay(model, label_wait)
 
 
 def _table(summary: dict[str, float]) -> str:

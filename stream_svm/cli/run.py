@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_svm.cli import kinds, options
+from stream_svm.cli import kinds, labels, options
 from stream_svm.cli.config import F, setting
 from stream_svm.cli.process import interrupt_on_sigterm, start_logging, stop_on_signals
 from stream_svm.errors import BadUsage, StreamSVMError
@@ -49,6 +49,7 @@ def _duration(flag: str, default: str, help: str) -> Callable[[F], F]:
 @setting("--schema-registry", metavar="URL", help="A registry of Avro and JSON schemas.")
 @setting("--schema-registry-config", type=options.EXISTING_FILE, help="Its client's settings.")
 @options.learning_options
+@labels.label_options("TOPIC", kinds.topic)
 @options.http_option
 @setting("--http-token", metavar="TOKEN", help="A bearer token for all but probes and metrics.")
 @setting("--log-format", type=click.Choice(["text", "json"]), default="text", help="Of log lines.")
@@ -96,14 +97,19 @@ def _config(given: options.Given) -> "Config":
     from stream_svm.state.names import Names
 
     names, seed = Names(given["name"]), options.seed_model(given)
-    chosen = options.model_options(given, seed)
+    chosen, registry = options.model_options(given, seed), _registry(given)
+    if both := set(given["input"]) & set(given["label_input"]):
+        raise BadUsage(f"--input and --label-input both name {min(both)!r}. Keep one.")
     config = Config(
         names=names,
-        inputs=tuple(dict.fromkeys(given["input"])),
+        inputs=tuple(dict.fromkeys(given["input"] + given["label_input"])),
         output=given["output"] or names.predictions,
         options=chosen,
-        decoder=Decoder(options.fields(given), _registry(given), chosen),
-        label_wait=options.label_wait(given),
+        decoder=Decoder(options.fields(given), registry, chosen),
+        label_decoders={
+            topic: Decoder(labels.label_fields(given), registry) for topic in given["label_input"]
+        },
+        label_wait=labels.label_wait(given, chosen),
         shards=given["shards"],
         seed=seed.snapshot() if seed else None,
         start_latest=given["start"] == "latest",

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_svm.compiled.arrays import Bytes, Flags
+from stream_svm.compiled.arrays import Bytes, Flags, Ints
 from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.compiled.wire import INTEGER, NULL, STRING, read_item
 
@@ -31,6 +31,12 @@ def keys_of(ids: Sequence[str | int | None]) -> tuple[Keys, Flags]:
     keys, present = np.zeros((len(ids), 2), np.uint64), np.empty(len(ids), np.bool_)
     _hash_all(np.frombuffer(data, np.uint8), keys, present)
     return keys, present
+
+
+def place_keys(topics: Ints, partitions: Ints, offsets: Ints) -> Keys:
+    """Keys for records that have no id, and so are known by where they are."""
+    source = topics << 32 | partitions
+    return np.column_stack([offsets + source * 0x9E3779B97F4A7C1, source]).view(np.uint64)
 
 
 @entry_point

@@ -1,34 +1,48 @@
-"""What becomes of each message. A published prediction takes at most one label.
+"""What becomes of each event. A published prediction takes at most one label.
 
-A message's fate depends on the messages before it alone, never on where the batch ends.
+The rules turn events into steps for the model: score this example, learn that one. An event's fate
+depends on the events before it alone, never on where a batch ends or when a commit falls.
 """
 
 from math import isnan
 from typing import NamedTuple
 
-from stream_svm.compiled.arrays import Flags, Floats, Ints
+import numpy as np
+
+from stream_svm.compiled.arrays import Flags, Floats, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.join.keys import Key, Keys
-from stream_svm.join.store import ABSENT, Store, add, find, peek, take, trim
+from stream_svm.join.store import (
+    ABSENT,
+    Store,
+    add,
+    find,
+    first_before,
+    key_at,
+    peek,
+    remove,
+    take,
+    trim,
+)
 from stream_svm.model.batches import UNLABELLED
 
 OUTCOMES = ("joined", "repeated", "unmatched", "timeout", "overflow", "replaced")
-_JOINED, _REPEATED, _UNMATCHED, _TIMEOUT, _OVERFLOW, _REPLACED = range(len(OUTCOMES))
+_JOINED, _REPEATED, _UNMATCHED, _TIMEOUT, _OVERFLOW, _REPLACED, STEPS = range(len(OUTCOMES) + 1)
+
+STEP = np.dtype(
+    [
+        ("event", "i8"),  # The example to score, or ABSENT to learn one that has waited.
+        ("place", "i8"),  # The example's row, or ABSENT if it does not wait.
+        ("label", "i8"),
+        ("weight", "f8"),
+        ("time", "i8"),
+    ]
+)
+_STEPS_PER_EVENT = 2
 
 
-class Tables(NamedTuple):
-    examples: Store
-    labels: Store
-    answered: Store
-    wait_ms: int
-    max_pending: int
-    memo_width: int
-    counts: Ints
-    """One for each of OUTCOMES."""
-
-
-class Batch(NamedTuple):
-    """Columns with one entry for each message. A join fills in `labels` and `weights`."""
+class Arrivals(NamedTuple):
+    """The usable events of a batch, as columns."""
 
     keys: Keys
     has_id: Flags
@@ -37,74 +51,177 @@ class Batch(NamedTuple):
     partitions: Ints
     labels: Ints
     weights: Floats
-    rows: Ints
-    """Written: the example's place in its table, if it had to wait or if this label joins it."""
+    starts: Ints
+    ends: Ints
+    """Of the packed features."""
+
+
+class Tables(NamedTuple):
+    """All that the rules read and write, apart from the events."""
+
+    examples: Store
+    labels: Store
+    answered: Store
+    """Ids that have had their label. With `on_timeout`, it is kept here until the deadline."""
+    wait_ms: int
+    max_pending: int
+    on_timeout: int
+    """A class number, which makes every example wait until its deadline. Otherwise UNLABELLED."""
+    memo_width: int
+    steps: Records
+    counts: Ints
+    """One for each of OUTCOMES, and at STEPS, how many of `steps` are filled in."""
 
 
 @entry_point
-def decide(tables: Tables, batch: Batch, usable: Ints) -> int:
-    """The result means nothing, but without it the compiler would drop `_prefetch`."""
-    seen = _prefetch(tables, batch.keys)
-    for n in range(len(usable)):
-        i = usable[n]
-        key = batch.keys[i, 0], batch.keys[i, 1]
-        if not batch.has_features[i]:
-            answered = _on_label(tables, batch, i, key)
-        else:
-            answered = batch.has_id[i] and _on_example(tables, batch, i, key)
-        if answered:
-            add(tables.answered, key, batch.times[i], 0.0, batch.partitions[i], 0)
-            trim(tables.answered, tables.max_pending)
-    return seen
+def decide(tables: Tables, events: Arrivals, clock: Ints, first: int) -> tuple[int, int]:
+    """Goes through the events from `first` on, until `steps` is full. Returns where it stopped.
+
+    `clock` has a reading for each event, and one for after the last. The second result means
+    nothing, but without it the compiler would drop `_prefetch`.
+    """
+    seen = _prefetch(tables, events.keys[first:])
+    for i in range(first, len(clock)):
+        if not _expire(tables, clock[i]):
+            return i, seen
+        if i < len(events.times):
+            key = events.keys[i, 0], events.keys[i, 1]
+            time = max(events.times[i], clock[i])  # A straggler gets a whole wait too.
+            _expire_key(tables, key, time)
+            if events.has_features[i]:
+                _on_example(tables, events, i, key, time)
+            else:
+                _on_label(tables, events, i, key, time)
+    return len(clock), seen
 
 
 @compiled
-def _on_example(tables: Tables, batch: Batch, i: int, key: Key) -> bool:
-    """Returns whether the example has its label. If not, it waits."""
-    examples, counts, time = tables.examples, tables.counts, batch.times[i]
+def _on_example(tables: Tables, events: Arrivals, i: int, key: Key, time: int) -> None:
+    """It is scored at once. It is learned at once too, or else it waits."""
+    examples, holding = tables.examples, tables.on_timeout != UNLABELLED
+    label, weight, partition = events.labels[i], events.weights[i], events.partitions[i]
+    early, answer = take(tables.labels, key), take(tables.answered, key)
     if take(examples, key) != ABSENT:
-        counts[_REPLACED] += 1
-    take(tables.answered, key)
-    place = take(tables.labels, key)
-    if place != ABSENT:
-        early = tables.labels.rows[place]
-        if time - early.time > tables.wait_ms:
-            counts[_UNMATCHED] += 1
-        elif batch.labels[i] != UNLABELLED:
-            counts[_REPEATED] += 1
+        tables.counts[_REPLACED] += 1
+        if answer != ABSENT and label == UNLABELLED:  # A label that was kept passes to the heir.
+            label, weight = _labelled_by(tables.answered, answer, weight)
+    if early != ABSENT:
+        tables.counts[_JOINED if label == UNLABELLED else _REPEATED] += 1
+        if label == UNLABELLED:
+            label, weight = _labelled_by(tables.labels, early, weight)
+
+    if holding and examples.marks[0].size >= tables.max_pending:
+        # Pushing out the oldest would keep every example from reaching its deadline.
+        tables.counts[_OVERFLOW] += 1
+        _step(tables, i, ABSENT, UNLABELLED, weight, time)
+        return
+    if label != UNLABELLED and (holding or events.has_id[i]):
+        _answer(tables, key, time, weight, partition, label)
+    if holding or (label == UNLABELLED and events.has_id[i]):
+        _step(tables, i, examples.marks[0].end, UNLABELLED, weight, time)
+        add(examples, key, time, weight, partition, tables.memo_width)
+        tables.counts[_OVERFLOW] += trim(examples, tables.max_pending)
+    else:
+        _step(tables, i, ABSENT, label, weight, time)
+
+
+@compiled
+def _on_label(tables: Tables, events: Arrivals, i: int, key: Key, time: int) -> None:
+    """It joins its example, or waits for it, unless it is a repeat."""
+    label, weight, partition = events.labels[i], events.weights[i], events.partitions[i]
+    place = find(tables.examples, key)
+    if find(tables.answered, key) != ABSENT or find(tables.labels, key) != ABSENT:
+        tables.counts[_REPEATED] += 1
+    elif place == ABSENT:
+        add(tables.labels, key, time, weight, partition, label)
+        tables.counts[_UNMATCHED] += trim(tables.labels, tables.max_pending)
+    else:
+        tables.counts[_JOINED] += 1
+        example = tables.examples.rows[place]
+        if tables.on_timeout != UNLABELLED:
+            time = example.time  # The label is kept for just as long as its example.
         else:
-            counts[_JOINED] += 1
-            batch.labels[i] = early.detail
-            if not isnan(early.weight):
-                batch.weights[i] = early.weight
-    if batch.labels[i] != UNLABELLED:
-        return True
-    batch.rows[i] = examples.marks[0].end
-    add(examples, key, time, batch.weights[i], batch.partitions[i], tables.memo_width)
-    counts[_OVERFLOW] += trim(examples, tables.max_pending)
+            remove(tables.examples, place)
+            _step(tables, ABSENT, place, label, example.weight if isnan(weight) else weight, time)
+        _answer(tables, key, time, weight, partition, label)
+
+
+@compiled
+def _expire(tables: Tables, clock: int) -> bool:
+    """Ends the waits that the clock has passed. False if `steps` has no room for what is next."""
+    before = clock - tables.wait_ms
+    while tables.counts[STEPS] + _STEPS_PER_EVENT <= len(tables.steps):
+        place = first_before(tables.examples, before)
+        if place == ABSENT:
+            tables.counts[_UNMATCHED] += _drop_before(tables.labels, before)
+            _drop_before(tables.answered, before)
+            return True
+        _end_wait(tables, place)
     return False
 
 
 @compiled
-def _on_label(tables: Tables, batch: Batch, i: int, key: Key) -> bool:
-    """Returns whether the label joins an example. If not, it waits, unless it is a repeat."""
-    labels, counts, time = tables.labels, tables.counts, batch.times[i]
-    place = take(tables.examples, key)
-    if place != ABSENT:
-        example = tables.examples.rows[place]
-        if time - example.time <= tables.wait_ms:
-            counts[_JOINED] += 1
-            batch.rows[i] = place
-            if isnan(batch.weights[i]):
-                batch.weights[i] = example.weight
-            return True
-        counts[_TIMEOUT] += 1
-    if find(labels, key) != ABSENT or find(tables.answered, key) != ABSENT:
-        counts[_REPEATED] += 1
+def _expire_key(tables: Tables, key: Key, time: int) -> None:
+    """The clock trails the events a little. An event ends its own id's waits on the dot."""
+    before = time - tables.wait_ms
+    place = find(tables.examples, key)
+    if place != ABSENT and tables.examples.rows[place].time < before:
+        _end_wait(tables, place)
+    tables.counts[_UNMATCHED] += _drop_if_before(tables.labels, key, before)
+    _drop_if_before(tables.answered, key, before)
+
+
+@compiled
+def _end_wait(tables: Tables, place: int) -> None:
+    example = tables.examples.rows[place]
+    remove(tables.examples, place)
+    label, weight = tables.on_timeout, example.weight
+    answer = take(tables.answered, key_at(tables.examples, place))
+    if answer == ABSENT:
+        tables.counts[_TIMEOUT] += 1
     else:
-        add(labels, key, time, batch.weights[i], batch.partitions[i], batch.labels[i])
-        counts[_UNMATCHED] += trim(labels, tables.max_pending)
-    return False
+        label, weight = _labelled_by(tables.answered, answer, weight)
+    if label != UNLABELLED:
+        _step(tables, ABSENT, place, label, weight, example.time + tables.wait_ms)
+
+
+@compiled
+def _drop_before(store: Store, before: int) -> int:
+    count, place = 0, first_before(store, before)
+    while place != ABSENT:
+        remove(store, place)
+        count, place = count + 1, first_before(store, before)
+    return count
+
+
+@compiled
+def _drop_if_before(store: Store, key: Key, before: int) -> bool:
+    place = find(store, key)
+    if place == ABSENT or store.rows[place].time >= before:
+        return False
+    remove(store, place)
+    return True
+
+
+@compiled
+def _labelled_by(store: Store, place: int, weight: float) -> tuple[int, float]:
+    """A label's class, and its weight if it has one, or else the example's."""
+    row = store.rows[place]
+    return np.int64(row.detail).item(), (weight if isnan(row.weight) else row.weight)
+
+
+@compiled
+def _answer(tables: Tables, key: Key, time: int, weight: float, partition: int, label: int) -> None:
+    add(tables.answered, key, time, weight, partition, label)
+    trim(tables.answered, tables.max_pending)
+
+
+@compiled
+def _step(tables: Tables, event: int, place: int, label: int, weight: float, time: int) -> None:
+    step = tables.steps[tables.counts[STEPS]]
+    step.event, step.place, step.label, step.time = event, place, label, time
+    step.weight = 1.0 if isnan(weight) else weight
+    tables.counts[STEPS] += 1
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""Rows by key, oldest first, in arrays that compiled code works on.
+"""Rows by key, by age and by time, in arrays that compiled code works on.
 
 Rows are appended and never rewritten; removing one only clears its flag. So the index needs no
 tombstones, and another thread can read old rows while new ones arrive. Nothing here checks for
@@ -19,7 +19,7 @@ ROW = np.dtype(
     [
         ("low", "<u8"),  # The key's two words.
         ("high", "<u8"),
-        ("time", "<i8"),  # Of the record, in milliseconds.
+        ("time", "<i8"),  # When its wait began, in milliseconds.
         ("weight", "<f8"),  # NaN if the message had none.
         ("partition", "<i4"),
         ("detail", "<i4"),  # An example's memo width, or a label's class number.
@@ -31,16 +31,18 @@ Rows = NDArray[np.void]
 
 ABSENT = -1
 
-_MARKS = np.dtype([(name, np.int64) for name in ("end", "size", "oldest", "deaths")], align=True)
+_MARKS = np.dtype([(name, np.int64) for name in ("end", "size", "oldest", "deaths", "queued")])
 
 
 class Store(NamedTuple):
     marks: Rows
-    """One record: rows used, rows alive, a place with none alive before it, and deaths listed."""
+    """One record: rows used, rows alive, a place with none alive before it, deaths, and queued."""
     rows: Rows
     alive: Flags
     deaths: NDArray[np.int32]
     """The places of the rows removed since `Table.settle`."""
+    queue: NDArray[np.int32]
+    """Places in a binary heap, by time and then place. A dead row leaves it when its time comes."""
     slots: NDArray[np.int32]
     """The index, at most half full: the place of each key's latest row, by linear probing.
 
@@ -56,13 +58,14 @@ def empty_store(capacity: int) -> Store:
         rows=np.empty(capacity, ROW),
         alive=np.zeros(capacity, np.bool_),
         deaths=np.empty(capacity, np.int32),
+        queue=np.empty(capacity, np.int32),
         slots=np.full(1 << (2 * capacity).bit_length(), ABSENT, np.int32),
         salt=np.uint64(secrets.randbits(64) | 1),
     )
 
 
 @compiled
-def _key_at(store: Store, place: int) -> Key:
+def key_at(store: Store, place: int) -> Key:
     return store.rows[place].low, store.rows[place].high
 
 
@@ -80,7 +83,7 @@ def _probe(store: Store, key: Key) -> tuple[int, int]:
     mask = len(store.slots) - 1
     while store.slots[slot] != ABSENT:
         place = store.slots[slot] ^ tag
-        if place <= mask and _key_at(store, place) == key:
+        if place <= mask and key_at(store, place) == key:
             return slot, place
         slot = (slot + 1) & mask
     return slot, ABSENT
@@ -114,9 +117,10 @@ def _admit(store: Store, key: Key) -> None:
     marks = store.marks[0]
     slot, place = _probe(store, key)
     if place != ABSENT and store.alive[place]:
-        _remove(store, place)
+        remove(store, place)
     store.slots[slot] = _home(store, key)[1] | marks.end
     store.alive[marks.end] = True
+    _enqueue(store, marks.end)
     marks.end += 1
     marks.size += 1
 
@@ -126,12 +130,12 @@ def take(store: Store, key: Key) -> int:
     """Removes a key's row, which stays readable, and returns its place or ABSENT."""
     place = find(store, key)
     if place != ABSENT:
-        _remove(store, place)
+        remove(store, place)
     return place
 
 
 @compiled
-def _remove(store: Store, place: int) -> None:
+def remove(store: Store, place: int) -> None:
     marks = store.marks[0]
     store.alive[place] = False
     store.deaths[marks.deaths] = place
@@ -152,15 +156,49 @@ def trim(store: Store, most: int) -> int:
     """Removes the oldest rows until at most `most` are left, and counts them."""
     excess: int = max(store.marks[0].size - most, 0)
     for _ in range(excess):
-        _remove(store, _oldest(store))
+        remove(store, _oldest(store))
     return excess
 
 
-@entry_point
-def expire(store: Store, before: int) -> None:
-    """Removes the oldest rows while their time is before `before`."""
-    while store.marks[0].size and store.rows[_oldest(store)].time < before:
-        _remove(store, _oldest(store))
+@compiled
+def first_before(store: Store, before: int) -> int:
+    """The place of the living row with the earliest time, if that is before `before`."""
+    marks = store.marks[0]
+    while marks.queued and store.rows[store.queue[0]].time < before:
+        if store.alive[store.queue[0]]:
+            return int(store.queue[0])
+        _dequeue(store)
+    return ABSENT
+
+
+@compiled
+def _precedes(store: Store, place: int, other: int) -> bool:
+    return (store.rows[place].time, place) < (store.rows[other].time, other)
+
+
+@compiled
+def _enqueue(store: Store, place: int) -> None:
+    marks = store.marks[0]
+    at = marks.queued
+    marks.queued += 1
+    while at and _precedes(store, place, store.queue[(at - 1) // 2]):
+        store.queue[at], at = store.queue[(at - 1) // 2], (at - 1) // 2
+    store.queue[at] = place
+
+
+@compiled
+def _dequeue(store: Store) -> None:
+    marks, queue = store.marks[0], store.queue
+    marks.queued -= 1
+    last, at = queue[marks.queued], 0
+    while 2 * at + 1 < marks.queued:
+        child = 2 * at + 1
+        if child + 1 < marks.queued and _precedes(store, queue[child + 1], queue[child]):
+            child += 1
+        if _precedes(store, last, queue[child]):
+            break
+        queue[at], at = queue[child], child
+    queue[at] = last
 
 
 @entry_point
@@ -169,4 +207,4 @@ def load(store: Store, removed: Keys, count: int) -> None:
     for i in range(len(removed)):
         take(store, (removed[i, 0], removed[i, 1]))
     for _ in range(count):
-        _admit(store, _key_at(store, store.marks[0].end))
+        _admit(store, key_at(store, store.marks[0].end))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from stream_svm.compiled.arrays import Ints
 from stream_svm.join.keys import Keys
-from stream_svm.join.store import Rows, empty_store, expire, load
+from stream_svm.join.store import Rows, empty_store, load
 
 Payloads = NDArray[np.object_]
 """A bytes object for each row: an example's memo and packed features, otherwise empty.
@@ -81,14 +81,6 @@ class Table:
         rows = self.store.rows.take(dead[dead < self._shown])
         if len(rows):
             self._removed.append(np.column_stack([rows["low"], rows["high"]]))
-
-    def expire(self, before: int) -> int:
-        """Drops the oldest rows while their time is before `before`, and counts them."""
-        size = len(self)
-        if size:
-            expire(self.store, before)
-            self.settle()
-        return size - len(self)
 
     def apply(self, removed: Keys, rows: Rows, payloads: Payloads) -> None:
         """Repeats changes that are stored already, so the next delta leaves them out."""

@@ -4,11 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from stream_svm.join.clock import Clock
 from stream_svm.join.pages import decode_page, encode_pages
 from stream_svm.join.table import NO_KEYS, Table
-
-BOUNDLESS = 2**62
-"""A longer wait or a larger table means the same as this, which compiled code can hold."""
 
 
 class Waiting:
@@ -16,6 +14,7 @@ class Waiting:
 
     def __init__(self) -> None:
         self.examples, self.labels, self.answered = self.tables = Table(), Table(), Table()
+        self.clock = Clock()
 
     def __len__(self) -> int:
         return len(self.examples) + len(self.labels)
@@ -28,11 +27,6 @@ class Waiting:
     @property
     def changed(self) -> bool:
         return any(table.changed for table in self.tables)
-
-    def expire(self, before: int) -> tuple[int, int]:
-        """Drops the oldest rows from before a record time. Counts the examples and the labels."""
-        examples, labels, _ = (table.expire(max(before, -BOUNDLESS)) for table in self.tables)
-        return examples, labels
 
     def take_changes(self) -> Iterator[bytes]:
         """Pages of what changed since the last call. Another thread may draw them later."""
@@ -53,6 +47,9 @@ class Waiting:
 
 def deal(old: Sequence[Waiting], new: Sequence[Waiting]) -> None:
     """Gives every old row to the new shard that reads its input partition, in order of time."""
+    latest = max((waiting.clock for waiting in old), key=lambda clock: clock.reading)
+    for waiting in new:
+        waiting.clock = Clock(latest.recent)
     for number in range(len(old[0].tables)):
         excerpts = [waiting.tables[number].whole() for waiting in old]
         rows = np.concatenate([each.rows.take(each.places) for each in excerpts])

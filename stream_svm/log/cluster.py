@@ -23,6 +23,11 @@ BATCH_BYTES = 900_000
 """Below Kafka's default `max.message.bytes`, which applies to a whole batch."""
 
 
+def fetch_share(partitions: int) -> int:
+    """The bytes to fetch of each partition at a time. A merge holds about one fetch of each."""
+    return min(max(BUFFER_BYTES // 4 // max(partitions, 1), 64 * 1024), 1024 * 1024)
+
+
 class ClusterLog(Log):
     def __init__(self, settings: Mapping[str, str]) -> None:
         self._settings = settings

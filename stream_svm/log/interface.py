@@ -4,7 +4,8 @@ Adapters raise only the types in `stream_svm.errors`, and no call blocks without
 A `Log` may be used from several threads; what it hands out, from one thread at a time.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import repeat
 from typing import NamedTuple, Protocol
 
 Headers = Sequence[tuple[str, bytes]]
@@ -33,17 +34,36 @@ class Span(NamedTuple):
     """The high watermark."""
 
 
-class Record(Protocol):
-    """Shaped like librdkafka's message, so that the fast adapter converts nothing."""
+class Record(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers | None
 
-    def topic(self) -> str: ...
-    def partition(self) -> int: ...
-    def offset(self) -> int: ...
-    def key(self) -> bytes | None: ...
-    def value(self) -> bytes | None: ...
-    def headers(self) -> Headers | None: ...
-    def timestamp(self) -> tuple[int, int]:
-        """The kind of timestamp, and milliseconds since 1970."""
+
+class RecordBatch(NamedTuple):
+    """Records of one partition, in order, as columns."""
+
+    partition: Partition
+    offsets: Sequence[int]
+    timestamps: Sequence[int]
+    """Milliseconds since 1970. Negative for a record that has none."""
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+    headers: Iterable[Headers | None]
+    """It may be lazy, so read it once."""
+
+
+def records_of(batches: Iterable[RecordBatch]) -> list[Record]:
+    """One object for each record, for topics that hold few."""
+    return [
+        Record._make(batch.partition + row)
+        for batch in batches
+        for row in zip(*batch[1:], strict=True)
+    ]
 
 
 class Outgoing(NamedTuple):
@@ -55,13 +75,34 @@ class Outgoing(NamedTuple):
     headers: Iterable[Headers] | None = None
     partition: int | None = None
     """If None, the key picks it, as in Kafka's Java producer."""
+    timestamps: Iterable[int] | None = None
+    """Milliseconds since 1970, above 0. If None, the present."""
+
+    def rows(self) -> Iterator[tuple[bytes | None, bytes | None, Headers, int | None]]:
+        """Each record's key, value, headers and timestamp."""
+        return zip(
+            repeat(None) if self.keys is None else self.keys,
+            self.values,
+            repeat(()) if self.headers is None else self.headers,
+            repeat(None) if self.timestamps is None else self.timestamps,
+            strict=False,
+        )
 
 
 class Reader(Protocol):
     """Reads the committed records of fixed partitions."""
 
-    def poll(self, limit: int, timeout: float = 0.0) -> Sequence[Record]:
-        """Up to `limit` records. Raises OffsetGone rather than skip any."""
+    def poll(self, limit: int, timeout: float = 0.0) -> Sequence[RecordBatch]:
+        """Up to `limit` records, in batches that are not empty. Raises OffsetGone, never skips."""
+
+    def pause(self, partitions: Set[Partition]) -> None:
+        """Stops fetching these and resumes all others. What is already here may still come."""
+
+    def caught_up(self) -> Set[Partition]:
+        """The partitions in which all that can be read has been polled, as last heard.
+
+        Unlike `lag`, it does not count what an open transaction holds back.
+        """
 
     def lag(self) -> Mapping[Partition, int | None]:
         """Offsets left to read, as last heard from the broker; None until it has been heard.

@@ -6,8 +6,8 @@ fences the old one. Nothing here depends on time, except the records' timestamps
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import count, repeat
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from itertools import count
 
 from stream_svm.errors import Fatal, Unavailable
 from stream_svm.log.failures import Code, failure
@@ -18,10 +18,11 @@ from stream_svm.log.interface import (
     Outgoing,
     Partition,
     Record,
+    RecordBatch,
     Span,
     Topic,
 )
-from stream_svm.log.memory_store import MemoryRecord, MemoryTopic, Shelf, Transaction
+from stream_svm.log.memory_store import MemoryTopic, Shelf, Transaction
 from stream_svm.log.partitioner import key_hash
 
 TOPIC_DEFAULTS = {
@@ -128,10 +129,23 @@ class MemoryReader:
     def __init__(self, log: MemoryLog, positions: Mapping[Partition, int]) -> None:
         self.log = log
         self._positions = dict(positions)
+        self._paused: Set[Partition] = frozenset()
 
-    def poll(self, limit: int, timeout: float = 0.0) -> Sequence[Record]:
+    def poll(self, limit: int, timeout: float = 0.0) -> Sequence[RecordBatch]:
         with self.log.changed:
             return self.log.changed.wait_for(lambda: self._take(limit), timeout)
+
+    def pause(self, partitions: Set[Partition]) -> None:
+        self._paused = frozenset(partitions)
+
+    def caught_up(self) -> Set[Partition]:
+        with self.log.changed:
+            return {
+                partition
+                for partition in self._positions
+                if self._lag(partition) is not None
+                and self._position(partition) >= self.log.shelf(partition).stable_end
+            }
 
     def lag(self) -> Mapping[Partition, int | None]:
         with self.log.changed:
@@ -143,17 +157,18 @@ class MemoryReader:
     def close(self) -> None:
         """There is nothing to release."""
 
-    def _take(self, limit: int) -> list[MemoryRecord]:
-        starts = {partition: self._position(partition) for partition in self._positions}
-        records: list[MemoryRecord] = []
+    def _take(self, limit: int) -> list[RecordBatch]:
+        starts = {p: self._position(p) for p in self._positions if p not in self._paused}
+        batches = []
         for partition, start in starts.items():
-            found, self._positions[partition] = self.log.shelf(partition).read(
-                start, limit - len(records)
-            )
-            records += found
-            if found:  # It goes to the back of the queue, so that no partition starves.
+            found, self._positions[partition] = self.log.shelf(partition).read(start, limit)
+            if found:
+                _, _, *columns = zip(*found, strict=True)
+                batches.append(RecordBatch(partition, *columns))
+                limit -= len(found)
+                # It goes to the back of the queue, so that no partition starves.
                 self._positions[partition] = self._positions.pop(partition)
-        return records
+        return batches
 
     def _position(self, partition: Partition) -> int:
         shelf, position = self.log.shelf(partition), self._positions[partition]
@@ -186,14 +201,9 @@ class MemoryWriter:
                 log.writers[transactional_id] = self
 
     def commit(self, records: Iterable[Outgoing], offsets: Mapping[Partition, int]) -> None:
-        for topic, values, keys, headers, partition in records:
-            for value, key, header in zip(
-                values,
-                repeat(None) if keys is None else keys,
-                repeat(()) if headers is None else headers,
-                strict=False,
-            ):
-                self.append(topic, partition, key, value, header)
+        for outgoing in records:
+            for row in outgoing.rows():
+                self.append(outgoing.topic, outgoing.partition, *row)
         if self.transactional_id:
             self.transaction.offsets.update(offsets)
             self.end(commit=True)
@@ -205,6 +215,7 @@ class MemoryWriter:
         key: bytes | None,
         value: bytes | None,
         headers: Headers,
+        timestamp: int | None,
     ) -> None:
         with self.log.changed:
             self._require_unfenced()
@@ -217,7 +228,9 @@ class MemoryWriter:
             partition = Partition(topic, number)
             shelf = self.log.shelf(partition)
             now = int(self.log.clock() * 1000)
-            record = MemoryRecord(partition, shelf.end, key, value, headers, now)
+            record = Record(
+                *partition, shelf.end, timestamp or now, key, value, list(headers) or None
+            )
             shelf.append(record, self.transaction if self.transactional_id else None)
             self.log.changed.notify_all()
 

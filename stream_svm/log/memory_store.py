@@ -3,40 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stream_svm.log.interface import Headers, Partition
-
-CREATE_TIME = 1
-
-
-@dataclass(slots=True)
-class MemoryRecord:
-    _partition: Partition
-    _offset: int
-    _key: bytes | None
-    _value: bytes | None
-    _headers: Headers
-    _milliseconds: int
-
-    def topic(self) -> str:
-        return self._partition.topic
-
-    def partition(self) -> int:
-        return self._partition.number
-
-    def offset(self) -> int:
-        return self._offset
-
-    def key(self) -> bytes | None:
-        return self._key
-
-    def value(self) -> bytes | None:
-        return self._value
-
-    def headers(self) -> Headers | None:
-        return list(self._headers) or None
-
-    def timestamp(self) -> tuple[int, int]:
-        return CREATE_TIME, self._milliseconds
+from stream_svm.log.interface import Partition, Record
 
 
 @dataclass(eq=False)
@@ -59,7 +26,7 @@ class Shelf:
 
     def __init__(self) -> None:
         self.start = 0
-        self.slots: list[MemoryRecord | None] = []
+        self.slots: list[Record | None] = []
         self.open: dict[Transaction, int] = {}
         """The first offset of each open transaction."""
 
@@ -67,16 +34,20 @@ class Shelf:
     def end(self) -> int:
         return self.start + len(self.slots)
 
-    def append(self, record: MemoryRecord, transaction: Transaction | None) -> None:
+    @property
+    def stable_end(self) -> int:
+        return min(self.open.values(), default=self.end)
+
+    def append(self, record: Record, transaction: Transaction | None) -> None:
         if transaction:
             self.open.setdefault(transaction, self.end)
             transaction.written.setdefault(self, []).append(self.end)
         self.slots.append(record)
 
-    def read(self, position: int, limit: int) -> tuple[list[MemoryRecord], int]:
+    def read(self, position: int, limit: int) -> tuple[list[Record], int]:
         """Committed records from `position` on, and the position after them."""
-        last_stable = min(self.open.values(), default=self.end)
-        records: list[MemoryRecord] = []
+        last_stable = self.stable_end
+        records: list[Record] = []
         while position < last_stable and len(records) < limit:
             if record := self.slots[position - self.start]:
                 records.append(record)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from stream_svm.log.interface import Outgoing, Writer
 from stream_svm.messages import Decoder
+from stream_svm.offline.timestamps import Timestamps
 from stream_svm.options import Fields
 
 _SENDS_PER_SECOND = 100
@@ -17,22 +18,34 @@ class Sender:
 
     def __init__(self, writer: Writer, topic: str, fields: Fields, rate: float | None) -> None:
         self._writer, self._topic, self._rate = writer, topic, rate
-        # Read as flat records, rows of any shape give up their id.
-        self._ids = Decoder(replace(fields, features="."))
+        # Read as flat records that all have a label, rows of any shape give up their id and time.
+        flat = replace(fields, features=".", label_value="any")
+        self._ids = Decoder(replace(flat, time=""))
+        self._times, self._timestamps = Decoder(flat) if fields.time else None, Timestamps()
         self._started: float | None = None
         self.sent = 0
 
     def send(self, values: Sequence[bytes]) -> None:
-        keys = self._keys(values)
+        keys = [None if id is None else str(id).encode() for id in self._ids.decode(values).ids]
+        stamps = self._stamps(values)
         size = max(1, int(self._rate / _SENDS_PER_SECOND) if self._rate else len(values))
         for start in range(0, len(values), size):
             self._keep_pace()
-            chosen = slice(start, start + size)
-            self._writer.commit([Outgoing(self._topic, values[chosen], keys[chosen])], {})
-            self.sent += len(values[chosen])
+            part = slice(start, start + size)
+            times = stamps[part] if stamps else None
+            self._writer.commit(
+                [Outgoing(self._topic, values[part], keys[part], timestamps=times)], {}
+            )
+            self.sent += len(values[part])
 
-    def _keys(self, values: Sequence[bytes]) -> list[bytes | None]:
-        return [None if id is None else str(id).encode() for id in self._ids.decode(values).ids]
+    def _stamps(self, values: Sequence[bytes]) -> list[int] | None:
+        """Kafka refuses a timestamp before 1970 or far ahead, so those are moved to the limit."""
+        if self._times is None or (times := self._times.decode(values).times) is None:
+            return None
+        stamps: list[int] = (
+            self._timestamps.of_next(times).clip(1, time.time_ns() // 10**6).tolist()
+        )
+        return stamps
 
     def _keep_pace(self) -> None:
         if self._rate:

@@ -1,6 +1,7 @@
 """The daemon's pipeline over a file, with no broker."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,10 +12,10 @@ from stream_svm.join.waiting import Waiting
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED
+from stream_svm.offline.timestamps import Timestamps
 from stream_svm.options import LabelWait
-from stream_svm.pipeline.checked import check
-from stream_svm.pipeline.intake import take_in
-from stream_svm.pipeline.join import Stamps
+from stream_svm.pipeline.events import Events, decode
+from stream_svm.pipeline.merge import Merge
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.pipeline.predictions import Predictions
 
@@ -58,30 +59,69 @@ def _batches(whole: Rows, order: list[int]) -> Iterator[Rows]:
         yield Rows([whole.lines[i] for i in chosen], [whole.values[i] for i in chosen], {})
 
 
-def count_labelled(batches: Iterable[Rows], decoder: Decoder, scratch: Model, late: bool) -> int:
-    """The N of λ = 1/(C·N): the usable rows that have a label."""
-    checked = (check(take_in(decoder, rows.values), scratch, late) for rows in batches)
-    return sum(int((batch.labels[batch.usable] != UNLABELLED).sum()) for batch in checked)
+class FileInput(NamedTuple):
+    """One pass over a file, which stands for a topic with one partition."""
+
+    decoder: Decoder
+    batches: Iterable[Rows]
+
+
+Rejects = dict[tuple[int, int], Fault]
+"""By the number of the input, and the line."""
 
 
 class Replay:
-    def __init__(self, model: Model, decoder: Decoder, label_wait: LabelWait | None) -> None:
-        self._decoder, self._pipeline = decoder, Pipeline(model, Waiting(), label_wait)
+    def __init__(self, model: Model, label_wait: LabelWait | None) -> None:
+        self._pipeline = Pipeline(model, Waiting(), label_wait)
+        self._rejects: Rejects = {}
         self._rejected = 0
         self.used_a_row = False
 
-    def feed(self, rows: Rows, first_epoch: bool) -> tuple[Predictions, dict[int, Fault]]:
-        """The predictions, and any new faults by line. Rows have no time, so none times out."""
-        zeros = [0] * len(rows.values)
-        intake = take_in(self._decoder, rows.values)
-        predictions, faults = self._pipeline.process(intake, Stamps(zeros, zeros))
-        self._pipeline.waiting.forget_changes()
-        self.used_a_row |= len(rows.values) > len(faults) + intake.skipped
-        if not first_epoch:
-            return predictions, {}
-        by_line = rows.faults | {rows.lines[row]: fault for row, fault in faults.items()}
-        self._rejected += len(by_line)
-        return predictions, by_line
+    def run(self, inputs: Sequence[FileInput]) -> Iterator[Predictions]:
+        for events in self._merged(inputs):
+            predictions, faults = self._pipeline.process(events)
+            self._pipeline.waiting.forget_changes()
+            self.used_a_row |= bool(np.delete(events.usable, list(faults)).any())
+            for row, fault in faults.items():
+                self._rejects[int(events.topics[row]), int(events.offsets[row])] = fault
+            yield predictions
+
+    def take_rejects(self, count: bool) -> Rejects:
+        """The rows rejected since the last call. `count` adds them to the summary."""
+        rejects, self._rejects = self._rejects, {}
+        self._rejected += len(rejects) * count
+        return rejects
+
+    def count_labelled(self, inputs: Sequence[FileInput]) -> int:
+        """The N of λ = 1/(C·N): the usable rows that have a label, or will get one by timeout."""
+        wait, count = self._pipeline.label_wait, 0
+        for events in self._merged(inputs):
+            labels, usable, _ = self._pipeline.check(events)
+            taught = events.has_features if wait and wait.on_timeout else labels != UNLABELLED
+            count += int(taught[usable].sum())
+        return count
+
+    def _merged(self, inputs: Sequence[FileInput]) -> Iterator[Events]:
+        merge = Merge(len(inputs))
+        unread = {number: self._decoded(number, file) for number, file in enumerate(inputs)}
+        while unread:
+            for number in [number for number in unread if merge.queues[number].starved]:
+                if events := next(unread[number], None):
+                    merge.queues[number].add(events)
+                else:
+                    del unread[number]
+            merge.advance(behind=unread)
+            while merge.ready:
+                yield merge.take()
+
+    def _decoded(self, number: int, file: FileInput) -> Iterator[Events]:
+        timestamps = Timestamps()
+        for rows in file.batches:
+            self._rejects |= {(number, line): fault for line, fault in rows.faults.items()}
+            if rows.values:
+                events = decode(file.decoder, self._pipeline.model, rows.values)
+                lines, stamps = np.array(rows.lines), timestamps.of_next(events.times)
+                yield events.placed(number, events.partitions, lines, stamps)
 
     def summary(self) -> dict[str, float]:
         counts, totals = self._pipeline.counts, self._pipeline.model.report().totals
@@ -101,7 +141,7 @@ class Replay:
             waiting = self._pipeline.waiting
             summary |= {
                 "pending": waiting.pending,
-                "expired": counts["overflow"] + counts["replaced"],
+                "expired": counts["timeout"] + counts["overflow"] + counts["replaced"],
                 "unmatched_labels": counts["unmatched"] + len(waiting.labels),
                 "repeated_labels": counts["repeated"],
             }

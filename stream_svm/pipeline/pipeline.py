@@ -1,4 +1,4 @@
-"""Check, join, score, learn."""
+"""Takes events in order: joins late labels, scores, and learns."""
 
 import logging
 from collections import Counter
@@ -7,85 +7,131 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from stream_svm.compiled.arrays import Ints
+from stream_svm.compiled.arrays import Flags, Ints
 from stream_svm.errors import Fault, Reason
+from stream_svm.features.packing import Packed
+from stream_svm.join.join import Join
+from stream_svm.join.keys import keys_of, place_keys
+from stream_svm.join.rules import Arrivals
 from stream_svm.join.waiting import Waiting
 from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED, Examples, Scores
 from stream_svm.options import LabelWait
-from stream_svm.pipeline.checked import check
-from stream_svm.pipeline.intake import Intake
-from stream_svm.pipeline.join import Join, Stamps
-from stream_svm.pipeline.predictions import Predictions, pick
+from stream_svm.pipeline.events import Events
+from stream_svm.pipeline.predictions import Predictions
 
 logger = logging.getLogger(__name__)
 
 _NOTHING_TO_SCORE = Fault(Reason.NO_FEATURES, "there are no features to score")
+_WAIT_IS_OFF = Fault(
+    Reason.NEEDS_LABEL_WAIT,
+    "a label without features; to join it to an earlier example, run with --label-wait "
+    "(or, if this is a flat record, with --features-field .)",
+)
+_NO_ID = Fault(Reason.BAD_ID, "a label without features needs an id or a record key to join by")
 
 
 class Outcome(NamedTuple):
     predictions: Predictions
     faults: dict[int, Fault]
+    """By position among the events."""
 
 
 class Pipeline:
-    """Turns decoded messages into predictions and faults, and teaches the model as it goes."""
+    """Turns events into predictions and faults, and teaches the model as it goes."""
 
     def __init__(self, model: Model, waiting: Waiting, label_wait: LabelWait | None) -> None:
         self.model, self.waiting, self.label_wait = model, waiting, label_wait
         self.counts: Counter[str] = Counter()
         """Predictions, skips, faults by reason, and what became of late labels."""
+        self._join = Join(model, waiting, label_wait, self.counts) if label_wait else None
 
-    def process(self, intake: Intake, stamps: Stamps) -> Outcome:
-        """`stamps` are read only if examples wait for their labels."""
-        batch = check(intake, self.model, late_labels=self.label_wait is not None)
-        if self.label_wait:
-            join = Join(self.waiting, self.label_wait, self.counts, batch)
-            scored, scores = join.run(self.model, stamps)
+    def process(self, events: Events) -> Outcome:
+        labels, usable, faults = self.check(events)
+        rows = usable.nonzero()[0]
+        if self._join:
+            joined, scores = self._join.run(_arrivals(events, rows, labels), events.data)
+            scored = rows[joined]
         else:
-            scored, packed = batch.usable, batch.packed
-            weights = np.where(np.isnan(batch.weights), 1.0, batch.weights)[scored]
-            examples = Examples(packed.data, packed.bounds[scored], batch.labels[scored], weights)
+            scored, weights = rows, np.where(np.isnan(events.weights), 1.0, events.weights)
+            examples = Examples(events.data, events.bounds[rows], labels[rows], weights[rows])
             scores = self.model.run(examples)
 
-        self.counts.update(predictions=len(scored), skipped=intake.skipped)
-        self.counts.update(fault.reason for fault in batch.faults.values())
+        skipped = events.length - len(rows) - len(faults)
+        self.counts.update(predictions=len(scored), skipped=skipped)
+        self.counts.update(fault.reason for fault in faults.values())
         for warning in self.model.take_warnings():
             logger.warning("%s", warning)
-        return Outcome(_predictions(self.model, intake, scored, scores), batch.faults)
+        return Outcome(_predictions(self.model, events, scored, scores), faults)
 
-    def expire(self, clock: int) -> None:
-        """Gives up on the rows that had waited too long by the record time `clock`."""
-        if self.label_wait:
-            examples, labels = self.waiting.expire(clock - self.label_wait.wait_ms)
-            self.counts.update(timeout=examples, unmatched=labels)
+    def check(self, events: Events) -> tuple[Ints, Flags, dict[int, Fault]]:
+        """Each event's class number, whether the model can use it, and all the faults."""
+        unusable = (~events.usable).nonzero()[0].tolist()
+        faults = {row: fault for row in unusable if (fault := events.faults[row])}
+        lone = (events.usable & ~events.has_features).nonzero()[0]
+        if self._join:
+            lone = lone[np.equal(events.ids[lone], np.array(None))]
+        faults |= dict.fromkeys(lone.tolist(), _NO_ID if self._join else _WAIT_IS_OFF)
+
+        names = events.labels.tolist()
+        for row in lone.tolist():  # An unusable message must not add a class.
+            names[row] = None
+        labels, label_faults = self.model.number_labels(names)
+        faults |= label_faults
+        usable = events.usable.copy()
+        usable[list(faults)] = False
+        return labels, usable, faults
+
+    def pass_silence(self, milliseconds: int) -> None:
+        """Lets the clock run on, for a time in which every input was read to its end and silent."""
+        if self._join:
+            self._join.pass_silence(milliseconds)
 
 
-def predict(model: Model, intake: Intake, explain: bool) -> list[dict[str, object] | Fault]:
-    """An answer for each value that was taken in. Labels are ignored and nothing changes."""
-    rows = intake.rows.tolist()
-    packed = model.pack_encoded(intake.features, len(rows))
-    scored = np.setdiff1d(packed.has_features.nonzero()[0], list(packed.faults))
-    unlabelled, weights = np.full(len(scored), UNLABELLED), np.ones(len(scored))
-    scores = model.run(Examples(packed.data, packed.bounds[scored], unlabelled, weights))
+def _arrivals(events: Events, rows: Ints, labels: Ints) -> Arrivals:
+    keys, has_id = keys_of(events.ids[rows].tolist())
+    if not has_id.all():
+        nameless = rows[~has_id]
+        keys[~has_id] = place_keys(
+            events.topics[nameless], events.partitions[nameless], events.offsets[nameless]
+        )
+    return Arrivals(
+        keys=keys,
+        has_id=has_id,
+        has_features=events.has_features[rows],
+        times=events.times[rows],
+        partitions=events.partitions[rows],
+        labels=labels[rows],
+        weights=events.weights[rows],
+        starts=events.bounds[rows],
+        ends=events.bounds[rows + 1],
+    )
 
-    answers: dict[int, dict[str, object] | Fault] = dict(intake.faults)
-    answers |= {rows[i]: fault for i, fault in packed.faults.items()}
-    predictions = _predictions(model, intake, scored, scores).objects()
-    for i, prediction in zip(scored.tolist(), predictions, strict=True):
-        answers[rows[i]] = answer = msgspec.structs.asdict(prediction)
+
+def predict(model: Model, events: Events, explain: bool) -> list[dict[str, object] | Fault]:
+    """An answer for each event. Labels are ignored and nothing changes."""
+    rows = (events.usable & events.has_features).nonzero()[0]
+    unlabelled, weights = np.full(len(rows), UNLABELLED), np.ones(len(rows))
+    scores = model.run(Examples(events.data, events.bounds[rows], unlabelled, weights))
+
+    answers = [fault or _NOTHING_TO_SCORE for fault in events.faults]
+    predictions = _predictions(model, events, rows, scores).objects()
+    packed = Packed(events.data, events.bounds, {})
+    for row, prediction in zip(rows.tolist(), predictions, strict=True):
+        answers[row] = answer = msgspec.to_builtins(prediction)
         if explain:
-            answer["contributions"], answer["bias"] = model.explain(packed, i)
-    count = len(rows) + len(intake.faults) + intake.skipped
-    return [answers.get(row, _NOTHING_TO_SCORE) for row in range(count)]
+            answer["contributions"], answer["bias"] = model.explain(packed, row)
+    return answers
 
 
-def _predictions(model: Model, intake: Intake, scored: Ints, scores: Scores) -> Predictions:
+def _predictions(model: Model, events: Events, rows: Ints, scores: Scores) -> Predictions:
+    keeping = len(rows) and events.kept[rows[0]] is not None
     return Predictions(
-        intake.rows[scored],
-        pick(intake.ids, scored),
+        rows,
+        events.ids[rows].tolist(),
         np.array(model.outputs, dtype=object)[scores.classes].tolist(),
         scores.scores.tolist(),
         scores.probabilities.tolist(),
         scores.steps.tolist(),
+        events.kept[rows].tolist() if keeping else None,
     )

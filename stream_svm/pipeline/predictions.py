@@ -1,61 +1,48 @@
 """The published form of a prediction."""
 
 from collections.abc import Iterable, Sequence
-from itertools import compress
-from typing import NamedTuple, TypeVar
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
+from msgspec import UNSET, UnsetType
 
 from stream_svm.compiled.arrays import Ints
 
-T = TypeVar("T")
 _encode_lines = msgspec.json.Encoder().encode_lines
+_NOWHERE = (repeat(UNSET),) * 3
 
 
 class Prediction(msgspec.Struct, gc=False):
+    """A field that is UNSET is left out."""
+
     id: str | int | None
     prediction: int | str | None
     score: float
     probability: float
     step: int
-
-
-class PlacedPrediction(Prediction, gc=False):
-    """A prediction with the place of its input record."""
-
-    topic: str
-    partition: int
-    offset: int
+    topic: str | UnsetType
+    partition: int | UnsetType
+    offset: int | UnsetType
+    kept: dict[str, Any] | UnsetType = UNSET
 
 
 class Predictions(NamedTuple):
-    """A batch of predictions as columns: each one's record, then the fields of `Prediction`."""
+    """A batch of predictions as columns."""
 
     rows: Ints
+    """Each one's position among the events."""
     ids: Sequence[str | int | None]
     predictions: Sequence[int | str | None]
     scores: Sequence[float]
     probabilities: Sequence[float]
     steps: Sequence[int]
+    kept: Sequence[dict[str, Any]] | None
 
-    def objects(self) -> Iterable[Prediction]:
-        return map(Prediction, *self[1:])
+    def objects(self, places: Sequence[Iterable[Any]] = _NOWHERE) -> Iterable[Prediction]:
+        """`places` are the topics, partitions and offsets of the input records."""
+        columns = [self.ids, self.predictions, self.scores, self.probabilities, self.steps, *places]
+        return map(Prediction, *columns, *([self.kept] if self.kept else ()))
 
-    def as_lines(self) -> bytes:
-        return _encode_lines(self.objects())
-
-    def as_placed_lines(
-        self, topics: Iterable[str], partitions: Iterable[int], offsets: Iterable[int]
-    ) -> bytes:
-        """The lines for a topic, given the place of each prediction's record."""
-        return _encode_lines(map(PlacedPrediction, *self[1:], topics, partitions, offsets))
-
-
-def pick(column: Sequence[T], rows: Ints) -> Sequence[T]:
-    """The entries at the ascending positions `rows`. Picking all of them costs nothing."""
-    if len(rows) == len(column):
-        return column
-    wanted = np.zeros(len(column), np.bool_)
-    wanted[rows] = True
-    return list(compress(column, wanted.tobytes()))
+    def as_lines(self, places: Sequence[Iterable[Any]] = _NOWHERE) -> bytes:
+        return _encode_lines(self.objects(places))

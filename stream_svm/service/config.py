@@ -1,5 +1,6 @@
 """What a daemon was asked to do."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from stream_svm.errors import Fatal
@@ -14,9 +15,12 @@ from stream_svm.state.shard_state import ShardState
 class Config:
     names: Names
     inputs: tuple[str, ...]
+    """Every topic that is read. Where times tie, the earlier one here goes first."""
     output: str
     options: ModelOptions = field(default_factory=ModelOptions)
     decoder: Decoder = field(default_factory=lambda: Decoder(Fields()))
+    label_decoders: Mapping[str, Decoder] = field(default_factory=dict)
+    """For those of the inputs that hold labels only."""
     label_wait: LabelWait | None = None
     shards: int = 1
     seed: bytes | None = None
@@ -26,6 +30,9 @@ class Config:
     commit_interval: float = 0.1
     history_interval: float = 3600.0
     history_keep: int = 24
+
+    def decoder_for(self, topic: str) -> Decoder:
+        return self.label_decoders.get(topic, self.decoder)
 
     def new_model(self) -> Model:
         model = Model.from_snapshot(self.seed) if self.seed else Model(self.options)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from stream_svm.errors import Fault, Fenced, Unavailable
 from stream_svm.log.interface import Log, Membership, Partition
-from stream_svm.pipeline.intake import take_in
+from stream_svm.pipeline.events import decode
 from stream_svm.pipeline.pipeline import predict
 from stream_svm.service.config import Config
 from stream_svm.service.metrics import Metrics
@@ -191,9 +191,12 @@ class Daemon:
     def predict(
         self, values: Sequence[bytes], explain: bool
     ) -> list[dict[str, object] | Fault] | None:
-        intake = take_in(self.config.decoder, values)
         with self._reading() as state:
-            return predict(state.model, intake, explain) if state else None
+            if state is None:
+                return None
+        events = decode(self.config.decoder, state.model, values)  # It may wait for the registry.
+        with self._reading() as state:
+            return predict(state.model, events, explain) if state else None
 
     @contextmanager
     def _reading(self) -> Iterator[ShardState | None]:

@@ -19,7 +19,7 @@ def describe_inputs(log: Log, config: Config) -> dict[str, Topic]:
     for name in config.inputs:
         topic = log.topic(name)
         if topic is None:
-            raise Fatal(f"The input topic {name!r} does not exist. Create it, or fix --input.")
+            raise Fatal(f"The input topic {name!r} does not exist. Create it, or fix its name.")
         topics[name] = topic
     return topics
 

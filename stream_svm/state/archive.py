@@ -34,6 +34,6 @@ def read_archives(records: Iterable[Record], assembler: Assembler) -> Iterator[t
     """Each archive that the records complete, with the offset just past it."""
     for record in records:
         if part := assembler.add(decode_chunk(record), record):
-            with reading(f"an archive in {record.topic()}"):
+            with reading(f"an archive in {record.topic}"):
                 archive = msgspec.msgpack.decode(part, type=Archive)
-            yield archive, record.offset() + 1
+            yield archive, record.offset + 1

@@ -74,7 +74,7 @@ class Follower:
     def _begin_frame(self, chunk: Chunk, record: Record) -> None:
         sequence = self.state.head.sequence if self.state else None
         if chunk.kind == Kind.SNAPSHOT:
-            self.ledger.begin_snapshot(record.offset())
+            self.ledger.begin_snapshot(record.offset)
             self._skipping = chunk.sequence == sequence  # It repeats what the deltas told.
             return
         self._skipping = sequence is None  # A trim leaves a delta before the first snapshot.

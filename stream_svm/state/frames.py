@@ -50,8 +50,8 @@ class Chunk(NamedTuple):
 class Damaged(Fatal):
     def __init__(self, record: Record, problem: str) -> None:
         super().__init__(
-            f"{record.topic()} is damaged at partition {record.partition()}, offset "
-            f"{record.offset()}: {problem}. See 'Damaged state' in docs/operations.md."
+            f"{record.topic} is damaged at partition {record.partition}, offset "
+            f"{record.offset}: {problem}. See 'Damaged state' in docs/operations.md."
         )
 
 
@@ -69,13 +69,13 @@ def encode_frame(kind: Kind, sequence: int, parts: Iterable[bytes]) -> Iterator[
 
 
 def decode_chunk(record: Record) -> Chunk:
-    value = memoryview(record.value() or b"")
+    value = memoryview(record.value or b"")
     if len(value) < _BODY or value[: len(_MAGIC)] != _MAGIC:
         raise Damaged(record, "stream-svm did not write this record")
     _, format, kind, ending, sequence, number = _HEADER.unpack_from(value)
     if format > FORMAT:
         raise Fatal(
-            f"{record.topic()} is in format {format}, and this version reads up to format "
+            f"{record.topic} is in format {format}, and this version reads up to format "
             f"{FORMAT}. Upgrade stream-svm."
         )
     (checksum,) = _CHECKSUM.unpack_from(value, _HEADER.size)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from stream_svm.errors import Fatal, OffsetGone, Unavailable
-from stream_svm.log.interface import EARLIEST, Log, Partition, Reader, Record, Topic
+from stream_svm.log.interface import EARLIEST, Log, Partition, Reader, Record, Topic, records_of
 from stream_svm.state.follower import Follower
 from stream_svm.state.names import Names
 from stream_svm.state.shard_state import ShardState
@@ -19,7 +19,7 @@ def polls(reader: Reader, topic: str) -> Iterator[list[Record]]:
     heard = time.monotonic()
     while True:
         try:
-            records = list(reader.poll(RECORDS_PER_POLL, 0.02))
+            records = records_of(reader.poll(RECORDS_PER_POLL, 0.02))
         except OffsetGone as error:
             raise Unavailable(f"{topic} was trimmed while it was being read") from error
         yield records
@@ -35,7 +35,7 @@ def read_to_end(log: Log, partition: Partition, start: int = EARLIEST) -> Iterat
     with closing(log.reader({partition: start})) as reader:
         for records in polls(reader, partition.topic):
             yield from records
-            if reader.lag()[partition] == 0 or (records and records[-1].offset() >= end):
+            if reader.lag()[partition] == 0 or (records and records[-1].offset >= end):
                 return
 
 

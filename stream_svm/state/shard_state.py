@@ -6,6 +6,7 @@ from itertools import chain
 
 import msgspec
 
+from stream_svm.join.clock import Clock
 from stream_svm.join.waiting import Waiting
 from stream_svm.model import Model
 from stream_svm.state.frames import Kind, encode_frame
@@ -45,6 +46,7 @@ class _FirstPart(msgspec.Struct):
 
     head: Head
     model: bytes
+    clock: Clock = msgspec.field(default_factory=Clock)
 
 
 @dataclass
@@ -56,11 +58,13 @@ class ShardState:
     @classmethod
     def from_snapshot(cls, first_part: bytes) -> "ShardState":
         first = msgspec.msgpack.decode(first_part, type=_FirstPart)
-        return cls(first.head, Model.from_snapshot(first.model))
+        state = cls(first.head, Model.from_snapshot(first.model))
+        state.waiting.clock = first.clock
+        return state
 
     def apply_delta(self, parts: Sequence[bytes]) -> None:
         first = msgspec.msgpack.decode(parts[0], type=_FirstPart)
-        self.head = first.head
+        self.head, self.waiting.clock = first.head, first.clock
         self.model.apply_delta(first.model)
         for page in parts[1:]:
             self.waiting.apply(page)
@@ -78,7 +82,7 @@ class ShardState:
         return self._frame(Kind.DELTA, self.model.take_delta(), self.waiting.take_changes())
 
     def _frame(self, kind: Kind, model: bytes, pages: Iterator[bytes]) -> Iterator[bytes]:
-        first = msgspec.msgpack.encode(_FirstPart(self.head, model))
+        first = msgspec.msgpack.encode(_FirstPart(self.head, model, self.waiting.clock))
         return encode_frame(kind, self.head.sequence, chain([first], pages))
 
 

@@ -62,7 +62,7 @@ def _dump_log(log, path):
     for name in TOPICS:
         topics[name] = [[] for _ in range(log.topic(name).partitions)]
         for record in read_topic(log, name):
-            topics[name][record.partition()].append((record.offset(), record.key(), record.value()))
+            topics[name][record.partition].append((record.offset, record.key, record.value))
     path.write_bytes(gzip.compress(msgspec.msgpack.encode(topics), mtime=0))
 
 

@@ -13,12 +13,14 @@ class Violation(AssertionError):
     pass
 
 
-def audit(log, name, inputs, rolled_back=False):
+def audit(log, name, inputs, rolled_back=False, to_learn=None):
     """Checks a model that has read all its input, and returns what it counted.
 
-    Late labels must all be within their wait, and each id's example must be sent once.
+    Unless `to_learn` says how many examples are due to be learned, late labels must all be within
+    their wait, and each id's example must be sent once.
     """
     expected, labelled = _expectations(log, inputs)
+    labelled = labelled if to_learn is None else to_learn
     found = Counter(
         (p["topic"], p["partition"], p["offset"], "prediction") for p in published(log, name)
     )
@@ -51,11 +53,11 @@ def _expectations(log, inputs):
     expected, seen, answered = Counter(), set(), set()
     for topic in inputs:
         for record in read_topic(log, topic):
-            place = (topic, record.partition(), record.offset())
-            if record.value() is None:
+            place = (topic, record.partition, record.offset)
+            if record.value is None:
                 continue
             try:
-                message = json.loads(record.value())
+                message = json.loads(record.value)
             except ValueError:
                 expected[*place, "dead letter"] += 1
                 continue

@@ -106,7 +106,7 @@ class Campaign:
     def drain(self):
         """Waits until the stored offsets are past every input, and the shards have merged all."""
         ends = {
-            (topic, record.partition()): record.offset() + 1
+            (topic, record.partition): record.offset + 1
             for topic in INPUTS
             for record in read_topic(self.log, topic)
         }

@@ -4,7 +4,9 @@ One thread runs everything, and the seed decides it all. `python -m tests.faults
 runs that many seeds.
 """
 
+import json
 import logging
+import math
 import sys
 from collections import Counter
 from contextlib import ExitStack, suppress
@@ -14,6 +16,7 @@ from unittest.mock import patch
 from stream_svm.admin import rollback
 from stream_svm.errors import Unavailable
 from stream_svm.log.memory import MemoryLog, MemoryWriter
+from stream_svm.model import Model
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.service.config import Config
 from stream_svm.service.daemon import Daemon
@@ -23,12 +26,16 @@ from stream_svm.state.names import Names
 from tests.faults.audit import Violation, audit, shard_states
 from tests.faults.faulty_log import FaultyLog, SteppedExecutor
 from tests.support import streams
-from tests.support.offline import replayed
+from tests.support.kafka import read_topic
+from tests.support.slow_join import SlowJoin
+from tests.support.slow_merge import slow_merge
 from tests.support.topics import published, send
 
 NAMES = Names("sim")
 EXAMPLES = 60
 FAULT_RATE = 0.012
+WAIT_MS = 8000
+"""In event time. No silence lasts that long before the input ends."""
 
 
 class Crash(BaseException):
@@ -85,23 +92,27 @@ class World:
         self.processes, self.dead_members, self.delayed_commits = [], [], []
         self.size, self.rolled_back = random.randint(1, 3), False
 
-        late, shards = random.random() < 0.5, random.choice([1, 1, 2, 3])
+        late, shards = random.random() < 0.7, random.choice([1, 1, 2, 3])
+        on_timeout = random.choice([None, "0"])
         self.config = Config(
             names=NAMES,
             inputs=("events", "labels") if late and random.random() < 0.6 else ("events",),
             output=NAMES.predictions,
             options=ModelOptions(text=("note",), lam=random.choice([None, None, 0.01])),
-            label_wait=LabelWait(wait_ms=10**9) if late else None,
+            label_wait=LabelWait(wait_ms=WAIT_MS, on_timeout=on_timeout) if late else None,
+            commit_interval=random.choice([0.01, 0.1, 0.1, 1.0]),
             shards=shards,
             history_interval=1.0,
             history_keep=3,
         )
-        self.partitions = shards + random.choice([0, 0, 1])
+        self.partitions = shards + random.choice([0, 1, 2])
         for topic in self.config.inputs:
             self.log.create_topic(topic, self.partitions, {})
         prepare_topics(self.log, self.config)
-        self.messages = self._messages(seed, late)
-        self.unsent = self.messages.copy()
+        self.unsent, self.event_time = self._messages(seed, late), 10**11
+        self.backlog = random.random() < 0.4
+        if self.backlog:
+            self._send(len(self.unsent))
         self.rollbacks_left = random.choice([0, 0, 2])
 
     def _messages(self, seed, late):
@@ -157,8 +168,15 @@ class World:
     def _send(self, count):
         for message in self.unsent[:count]:
             lone_label = isinstance(message, dict) and "features" not in message
-            send(self.log, self.config.inputs[-1 if lone_label else 0], [message])
+            topic = self.config.inputs[-1 if lone_label else 0]
+            send(self.log, topic, [message], [self._next_time()])
         del self.unsent[:count]
+
+    def _next_time(self):
+        """Live records arrive in the order of time. A backlog also has ties and wild times."""
+        self.event_time += self.random.choice([1, 100, 1500] + [0] * self.backlog)
+        wild = self.backlog and self.random.random() < 0.05
+        return self.event_time + wild * self.random.choice([-(10**6), 10**6])
 
     def bury(self, process):
         if process in self.processes:
@@ -168,13 +186,25 @@ class World:
     def run(self):
         while self.unsent:
             self.step()
+        for _ in range(300 * self.backlog):
+            self.step()
         self.fault_rate = 0.0
         self._settle()
-        audit(self.log, NAMES.model, self.config.inputs, self.rolled_back)
-        if len({state.model.step for state in shard_states(self.log, NAMES.model)}) > 1:
+        for _ in range(4 * bool(self.config.label_wait)):  # The silence outlasts every wait.
+            self.now += WAIT_MS / 1000
+            self._settle()
+
+        slow = [self._slow_shard(shard) for shard in range(self.config.shards)]
+        to_learn = sum(join.model.step for join in slow)
+        audit(self.log, NAMES.model, self.config.inputs, self.rolled_back, to_learn)
+        states = shard_states(self.log, NAMES.model)
+        if len({state.model.step for state in states}) > 1:
             raise Violation("the shards hold different models")
-        if self.partitions == len(self.config.inputs) == 1 and not self.rolled_back:
-            self._compare_with_replay()
+        if any(len(state.waiting) for state in states):
+            raise Violation("rows are still waiting")
+        if len(slow) == 1 and not self.rolled_back:
+            self._compare(states[0].model, slow[0])
+        self.injected["expiry", "the clock"] += sum(join.counts["timeout"] for join in slow)
 
     def _settle(self):
         """Runs until every process is ready and nothing more is written."""
@@ -182,6 +212,7 @@ class World:
         for _ in range(100):
             for _ in range(25 * max(len(self.processes), 1)):
                 self.step()
+            self.now += self.config.commit_interval
             ends = [shelf.end for topic in self.log.topics.values() for shelf in topic.shelves]
             ready = all(process.daemon.not_ready() is None for process in self.processes)
             if ready and self.processes and ends == written and not self.dead_members:
@@ -189,15 +220,39 @@ class World:
             written = ends
         raise Violation("the daemons never came to rest")
 
-    def _compare_with_replay(self):
-        expected = replayed(self.messages, self.config.options, self.config.label_wait).predictions
-        found = [{key: p[key] for key in expected[0]} for p in published(self.log, NAMES.model)]
-        if found != expected:
-            raise Violation("the predictions differ from an unbroken run's")
+    def _slow_shard(self, shard):
+        """What one unbroken pass of the slow reference makes of a shard's partitions."""
+        partitions = [
+            [record for record in read_topic(self.log, topic) if record.partition == number]
+            for topic in self.config.inputs
+            for number in range(shard, self.partitions, self.config.shards)
+        ]
+        join = SlowJoin(Model(self.config.options), self.config.label_wait or LabelWait(wait_ms=1))
+        join.places = []
+        for record in slow_merge(partitions, lambda r: r.timestamp if _is_sound(r) else None):
+            if _is_sound(record):
+                join.feed(message := json.loads(record.value), record.timestamp, record.partition)
+                join.places += [record[:3]] * ("features" in message)
+        join.expire(math.inf)
+        if not self.config.label_wait:
+            join.counts.clear()
+        return join
+
+    def _compare(self, model, slow):
+        predictions = published(self.log, NAMES.model)
+        found = {(p["topic"], p["partition"], p["offset"]): p["score"] for p in predictions}
+        if found != dict(zip(slow.places, slow.scores, strict=True)):
+            raise Violation("the predictions differ from the slow reference's")
+        if model.snapshot() != slow.model.snapshot():
+            raise Violation("the model differs from the slow reference's")
+
+
+def _is_sound(record):
+    return record.value not in (None, b"{")
 
 
 def simulate(seed):
-    """Raises Violation if anything was lost or doubled. Returns the faults injected."""
+    """Raises Violation if anything was lost or doubled. Counts the faults and the expiries."""
     world = World(seed)
     with ExitStack() as stack:
         for name, value in {
@@ -213,7 +268,7 @@ def simulate(seed):
         logging.disable(logging.WARNING)
         stack.callback(logging.disable, logging.NOTSET)
         world.run()
-    return world.injected
+    return +world.injected
 
 
 if __name__ == "__main__":
@@ -224,6 +279,8 @@ if __name__ == "__main__":
         except BaseException as error:
             error.add_note(f"seed {seed}")
             raise
+    expired = total.pop(("expiry", "the clock"))
     for (fault, place), count in sorted(total.items()):
         print(f"{count:>6}  {fault} at {place}")
     print(f"{sys.argv[1]} seeds and {total.total()} faults: nothing lost or doubled.")
+    print(f"{expired} examples expired, as in the slow reference.")

@@ -8,7 +8,16 @@ from tests.faults.simulation import simulate
 @pytest.mark.parametrize("seeds", [range(20), range(20, 40)], ids=str)
 def test_nothing_is_lost_or_doubled(seeds):
     kinds = {fault for seed in seeds for fault, _ in simulate(seed)}
-    assert kinds == {"crash", "error", "freeze", "stop", "rebalance", "timeout", "rollback"}
+    assert "expiry" in kinds
+    assert kinds - {"expiry"} == {
+        "crash",
+        "error",
+        "freeze",
+        "stop",
+        "rebalance",
+        "timeout",
+        "rollback",
+    }
 
 
 def test_a_seed_decides_the_whole_run():

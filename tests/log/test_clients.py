@@ -14,7 +14,7 @@ from stream_svm.broker import free_port, run_tool
 from stream_svm.errors import BadUsage, Fatal, Fenced
 from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
-from stream_svm.log.interface import Outgoing, Partition
+from stream_svm.log.interface import Outgoing, Partition, records_of
 from tests.support.kafka import JAVA_PARTITIONS, eventually, read_topic
 
 TOOLS = "org.apache.kafka.tools"
@@ -115,7 +115,7 @@ def test_javas_producer_is_read_and_javas_consumer_reads_commits(broker, name, k
         stdin=b"".join(key + b"\tvalue\n" for key in JAVA_PARTITIONS),
     )
     for client, log in zip(CLIENTS, logs, strict=True):
-        assert {r.key(): r.partition() for r in read_topic(log, name)} == JAVA_PARTITIONS
+        assert {r.key: r.partition for r in read_topic(log, name)} == JAVA_PARTITIONS
         keep(log.writer(name)).commit([Outgoing(f"{name}.out", [client.encode()])], {})
     printed = run_tool(
         f"{TOOLS}.consumer.ConsoleConsumer",
@@ -137,7 +137,7 @@ def test_every_compression_is_read_and_written(log, broker, client, name, keep):
         compressing = keep(connect(broker.address, client, {"compression.type": codec}))
         keep(compressing.writer()).commit([Outgoing(name, values)], {})
         written += values * 2
-    assert [record.value() for record in read_topic(log, name)] == written
+    assert [record.value for record in read_topic(log, name)] == written
 
 
 LARGE_COMMIT = """
@@ -166,7 +166,7 @@ def test_a_commit_far_beyond_the_buffer_takes_bounded_memory(log, broker, client
     assert growth < 75e6  # Of 153 MB.
     reader, seen = keep(log.reader({Partition(name, 0): 0})), []
     while len(seen) < 300:
-        seen += [(r.value()[:3], len(r.value())) for r in reader.poll(50, 1)]
+        seen += [(r.value[:3], len(r.value)) for r in records_of(reader.poll(50, 1))]
     assert seen == [(b"%03d" % n, 510_000) for n in range(300)]
     log.trim(Partition(name, 0), 300)
 

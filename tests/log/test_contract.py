@@ -8,7 +8,14 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from stream_svm.errors import Fatal, Fenced, OffsetGone, Unavailable
-from stream_svm.log.interface import EARLIEST, MAX_RECORD_BYTES, Outgoing, Partition, Span
+from stream_svm.log.interface import (
+    EARLIEST,
+    MAX_RECORD_BYTES,
+    Outgoing,
+    Partition,
+    Span,
+    records_of,
+)
 from stream_svm.log.memory import MemoryLog
 from tests.support.kafka import JAVA_PARTITIONS, delete_topic, drain, eventually, read_topic
 
@@ -25,7 +32,7 @@ def writer(log, name, keep):
 
 
 def values(records):
-    return [record.value() for record in records]
+    return [record.value for record in records]
 
 
 def committed_offset(log, request, group, partition):
@@ -109,18 +116,21 @@ class TestRecords:
         before = time.time()
         writer.commit([Outgoing(name, payloads, keys, [tuple(h or ()) for h in headers])], {})
         records = eventually(lambda: read_topic(log, name))
-        assert [(r.key(), r.value(), r.headers()) for r in records] == written
-        assert {(r.topic(), r.partition()) for r in records} == {partition}
-        kind, milliseconds = records[0].timestamp()
-        assert kind == 1
-        assert before - 1 < milliseconds / 1000 < time.time() + 1
+        assert [(r.key, r.value, r.headers) for r in records] == written
+        assert {(r.topic, r.partition) for r in records} == {partition}
+        assert before - 1 < records[0].timestamp / 1000 < time.time() + 1
+
+    def test_a_record_keeps_the_timestamp_that_it_was_given(self, log, name, writer):
+        log.create_topic(name, 1, {"retention.ms": "-1"})
+        writer.commit([Outgoing(name, [b"a", b"b"], timestamps=[10**12, 5])], {})
+        assert [record.timestamp for record in read_topic(log, name)] == [10**12, 5]
 
     def test_keys_go_where_java_sends_them_unless_a_partition_is_named(self, log, name, writer):
         log.create_topic(name, 7, {})
         keys = list(JAVA_PARTITIONS)
         named = Outgoing(name, [b"named"], [b"a"], partition=6)
         writer.commit([Outgoing(name, keys, keys), named], {})
-        found = {record.value(): record.partition() for record in read_topic(log, name)}
+        found = {record.value: record.partition for record in read_topic(log, name)}
         assert found == JAVA_PARTITIONS | {b"named": 6}
 
     def test_a_writer_without_an_id_leaves_no_markers(self, log, name, partition, keep):
@@ -165,7 +175,7 @@ class TestTransactions:
             writer.commit([Outgoing(partition.topic, [value])], {})
         eventually(lambda: log.span(partition) == Span(0, 4))
         reader = keep(log.reader({partition: 0}))
-        assert [record.offset() for record in drain(reader)] == [0, 2]
+        assert [record.offset for record in drain(reader)] == [0, 2]
         assert reader.lag() == {partition: 0}
         assert reader.positions() == {partition: log.span(partition).end}
 
@@ -200,6 +210,7 @@ class TestTransactions:
                 return reader.lag() == {partition: 2}
 
             eventually(heard_of_both)
+            eventually(lambda: heard_of_both() and reader.caught_up() == {partition})
         assert not errors
         assert values(drain(reader)) == [b"stalled", b"later"]
 
@@ -233,14 +244,14 @@ class TestReading:
 
     def test_a_poll_keeps_its_limit_and_lag_counts_the_rest(self, log, ten, keep):
         reader = keep(log.reader({ten: 3}))
-        first = eventually(lambda: reader.poll(2))
+        first = records_of(eventually(lambda: reader.poll(2)))
         assert values(first) in ([b"3"], [b"3", b"4"])
         assert reader.lag() == {ten: 7 - len(first)}
         assert values([*first, *drain(reader)]) == [b"%d" % n for n in range(3, 10)]
 
     def test_a_poll_that_waits_returns_with_what_there_is(self, log, ten, keep):
         reader = keep(log.reader({ten: 9}))
-        assert values(reader.poll(1000, timeout=3600)) == [b"9"]
+        assert values(records_of(reader.poll(1000, timeout=3600))) == [b"9"]
         assert not reader.poll(1000, timeout=0.01)
 
     def test_earliest_is_the_first_offset_kept(self, log, ten):
@@ -265,6 +276,32 @@ class TestReading:
         reader = keep(log.reader({empty: EARLIEST, ten: EARLIEST}))
         assert len(drain(reader)) == 10
         assert reader.lag() == {empty: 0, ten: 0}
+
+    def test_a_paused_partition_loses_nothing_and_holds_up_no_other(self, log, name, keep):
+        log.create_topic(name, 2, {})
+        slow, fast = partitions = [Partition(name, n) for n in range(2)]
+        written, writer = [b"%d" % n for n in range(3000)], keep(log.writer())
+        writer.commit([Outgoing(name, written[:1000], partition=0)], {})
+        reader = keep(log.reader(dict.fromkeys(partitions, 0)))
+        records = records_of(eventually(lambda: reader.poll(10)))
+        assert slow not in reader.caught_up()
+
+        def read_until(condition):
+            eventually(lambda: records.extend(records_of(reader.poll(500))) or condition())
+
+        reader.pause({slow})
+        for start in (0, 1000):  # The first ends any fetch that was under way.
+            writer.commit([Outgoing(name, written[start : start + 1000], partition=1)], {})
+            read_until(lambda end=start + 1000: reader.positions()[fast] == end)
+        writer.commit([Outgoing(name, written[1000:], partition=0)], {})
+        writer.commit([Outgoing(name, written[2000:], partition=1)], {})
+        read_until(lambda: reader.positions()[fast] == 3000 and fast in reader.caught_up())
+        assert reader.positions()[slow] <= 1000
+
+        reader.pause(set())
+        read_until(lambda: len(records) >= 6000)
+        for number in range(2):
+            assert values(r for r in records if r.partition == number) == written
 
     def test_a_reader_of_nothing_gives_nothing(self, log, keep):
         reader = keep(log.reader({}))

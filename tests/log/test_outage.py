@@ -9,7 +9,7 @@ from stream_svm.broker import Broker
 from stream_svm.errors import Unavailable
 from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
-from stream_svm.log.interface import Outgoing, Partition
+from stream_svm.log.interface import Outgoing, Partition, records_of
 from tests.support.kafka import eventually, require_kafka, together
 
 IMPATIENT = {"session.timeout.ms": "3000", "transaction.timeout.ms": "3000"}
@@ -36,7 +36,7 @@ class User:
         self.writer.commit([Outgoing(self.name, [value])], {Partition(self.name, 0): 0})
 
     def read(self):
-        return [record.value() for record in patiently(lambda: self.reader.poll(10))]
+        return [record.value for record in records_of(patiently(lambda: self.reader.poll(10)))]
 
     def commit_patiently(self):
         """Begun while the broker is down, this one commit ends when the broker is back."""

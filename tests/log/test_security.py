@@ -48,7 +48,7 @@ def assert_works(log, name, keep):
     log.create_topic(name, 1, {})
     assert eventually(keep(log.join(name, name)).owned) == {0}
     keep(log.writer(name, name)).commit([Outgoing(name, [b"hello"])], {Partition(name, 0): 1})
-    assert [record.value() for record in read_topic(log, name)] == [b"hello"]
+    assert [record.value for record in read_topic(log, name)] == [b"hello"]
 
 
 class TestCredentials:
@@ -159,7 +159,7 @@ class TestAcls:
         writer.commit([Outgoing(state.topic, [b"a", b"b"])], {Partition(name, 0): 0})
         keep(user.writer()).commit([Outgoing(state.topic, [b"c"])], {})
         user.trim(state, 1)
-        assert [record.value() for record in read_topic(user, state.topic)] == [b"b", b"c"]
+        assert [record.value for record in read_topic(user, state.topic)] == [b"b", b"c"]
         assert read_topic(user, name) == []
 
     def test_each_denial_is_fatal_and_names_the_resource(self, secure_broker, user, name, keep):

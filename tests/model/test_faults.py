@@ -11,8 +11,7 @@ from stream_svm.join.waiting import Waiting
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.options import Fields, ModelOptions
-from stream_svm.pipeline.intake import take_in
-from stream_svm.pipeline.join import Stamps
+from stream_svm.pipeline.events import decode
 from stream_svm.pipeline.pipeline import Pipeline
 
 BOTH_LEARNERS = pytest.mark.parametrize("lam", [None, 1e-3], ids=["default", "plain"])
@@ -28,7 +27,7 @@ class Learner:
     def feed(self, messages):
         values = [m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages]
         published, self.faults = self._pipeline.process(
-            take_in(Decoder(Fields()), values), Stamps([], [])
+            decode(Decoder(Fields()), self.model, values)
         )
         self.scores, self.predictions = np.array(published.scores), published.predictions
         self.probabilities = np.array(published.probabilities)

@@ -1,3 +1,4 @@
+import math
 import random
 import struct
 import tracemalloc
@@ -11,14 +12,11 @@ from stream_svm.errors import Reason
 from stream_svm.join.keys import keys_of
 from stream_svm.join.pages import decode_page
 from stream_svm.join.waiting import Waiting, deal
-from stream_svm.messages import Decoder
 from stream_svm.model import Model
-from stream_svm.options import Fields, LabelWait, ModelOptions
-from stream_svm.pipeline.intake import take_in
-from stream_svm.pipeline.join import Stamps
+from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.pipeline.pipeline import Pipeline
 from tests.support import streams
-from tests.support.offline import replayed
+from tests.support.offline import events_of, replayed
 from tests.support.slow_join import SlowJoin
 from tests.support.streams import label_of, unlabelled
 
@@ -48,8 +46,9 @@ def restored_from(pages):
 
 
 def feed(pipeline, messages, times, partitions):
-    intake = take_in(Decoder(Fields()), list(map(streams.encode, messages)))
-    return pipeline.process(intake, Stamps(times, partitions)).predictions
+    first = sum(pipeline.counts.values())  # It only has to rise, as offsets do.
+    events = events_of(pipeline.model, messages, times, partitions, first * 1000)
+    return pipeline.process(events).predictions
 
 
 @batch_sizes
@@ -99,16 +98,106 @@ def test_a_label_right_behind_its_example_teaches_what_a_labelled_example_does(b
 def test_a_label_past_the_wait_is_not_learned(batch):
     messages = [unlabelled(A), unlabelled(B), label_of(A), label_of(B)]
     run = replayed(messages, label_wait=WAIT, batch=batch, times=[0, 0, 1000, 1001])
-    run.pipeline.expire(2002)
+    run.pipeline.pass_silence(1001)
     assert outcome(run) == (2, 1, {"joined": 1, "timeout": 1, "unmatched": 1})
     assert not any(len(table) for table in run.pipeline.waiting.tables)
 
 
-def test_rows_expire_by_record_time():
-    run = replayed(map(unlabelled, [A, B, C]), label_wait=WAIT, times=[0, 500, 900])
-    run.pipeline.expire(1500)
-    assert listed(run.pipeline.waiting.examples) == [key(B["id"]), key(C["id"])]
-    assert run.pipeline.counts["timeout"] == 1
+def waiting_at(times, label_wait=WAIT):
+    stream = [{"id": n, "features": {"x": 1}} for n in range(len(times))]
+    return replayed(stream, label_wait=label_wait, times=times).pipeline
+
+
+def test_rows_expire_as_the_clock_passes():
+    pipeline = waiting_at([0, 500, 900, 1500, 1600, 1700])
+    assert listed(pipeline.waiting.examples) == list(map(key, range(1, 6)))
+    assert pipeline.counts["timeout"] == 1
+
+
+@batch_sizes
+def test_a_label_that_has_expired_does_not_make_the_next_one_a_repeat(batch):
+    messages = [label_of(A), label_of(A), unlabelled(A)]
+    wait = LabelWait(wait_ms=10_000)
+    run = replayed(messages, label_wait=wait, batch=batch, times=[0, 60_000, 61_000])
+    assert outcome(run) == (1, 1, {"joined": 1, "unmatched": 1})
+
+
+@pytest.mark.parametrize("wild", [10**9, -(10**9)])
+def test_a_wild_time_neither_expires_other_rows_nor_keeps_them(wild):
+    times = [*range(0, 500, 100), wild, *range(500, 1000, 100)]
+    assert waiting_at(times).counts["timeout"] == 0
+    later = waiting_at([*times, 5000, 5000, 5000])
+    assert listed(later.waiting.examples) == list(map(key, [5] * (wild > 0) + [11, 12, 13]))
+
+
+def test_no_burst_moves_the_clock_past_the_present():
+    assert waiting_at([0, 1, 2, *[10**13] * 20]).counts["timeout"] == 0
+
+
+def test_the_clock_follows_a_back_fill_into_the_past():
+    pipeline = waiting_at([10**12] * 5 + list(range(0, 10_000, 100)))
+    assert pipeline.waiting.pending == 5 + 2 + 13  # Two came before the clock had followed.
+
+
+def test_in_a_silence_the_clock_runs_on_by_the_time_elapsed():
+    minute = 60_000
+    pipeline = waiting_at([n * minute for n in range(10)], LabelWait(wait_ms=10 * minute))
+    pending = []
+    for _ in range(12):
+        pipeline.pass_silence(minute)
+        pending.append(pipeline.waiting.pending)
+    assert pending == [10, 10, 10, 9, 8, 7, 6, 5, 4, 3, 0, 0]
+
+
+def test_a_pause_moves_nothing():
+    pipeline = waiting_at([0, 10**6, 10**6, 10**6], LabelWait(wait_ms=10**6))
+    pipeline.pass_silence(59_999)
+    assert pipeline.waiting.pending == 4
+
+
+NEGATIVES = LabelWait(wait_ms=1000, on_timeout="0")
+
+
+@batch_sizes
+def test_with_a_timeout_label_positives_are_learned_no_sooner_than_negatives(batch):
+    stream = list(streams.examples(200))
+    messages, times = [], []
+    for n, example in enumerate(stream):
+        some = [unlabelled(example), label_of(example)] if n % 2 else [example]
+        messages += some if example["label"] else [unlabelled(example)]
+        times += [100 * n] * (len(messages) - len(times))
+    run = replayed(messages, label_wait=NEGATIVES, batch=batch, times=times)
+    assert all(n - 12 <= p["step"] <= max(n - 10, 0) for n, p in enumerate(run.predictions))
+
+    run.pipeline.pass_silence(1001)
+    hinge, errors = streams.losses(run.predictions, {e["id"]: e["label"] for e in stream})
+    totals = run.pipeline.model.report().totals
+    assert (totals.examples, totals.zero_one_loss) == (200, errors)
+    assert totals.hinge_loss == pytest.approx(hinge, abs=1e-9)
+    assert run.pipeline.counts["timeout"] == sum(not e["label"] for e in stream)
+
+
+def test_with_a_timeout_label_a_full_table_learns_a_sample_that_no_label_has_chosen():
+    def learned(label):
+        stream = [{"id": n, "features": {"x": 1}, "label": label} for n in range(500)]
+        wait = LabelWait(wait_ms=1000, max_pending=10, on_timeout="0")
+        pipeline = replayed(stream, label_wait=wait, times=list(range(0, 5000, 10))).pipeline
+        assert pipeline.model.step + pipeline.waiting.pending + pipeline.counts["overflow"] == 500
+        return pipeline.model.step
+
+    assert learned(1) == learned(None) == 40
+
+
+def test_a_burst_of_deadlines_is_learned_whole_and_in_order(monkeypatch):
+    def snapshot():
+        pipeline = replayed(streams.examples(300), label_wait=NEGATIVES).pipeline
+        pipeline.pass_silence(1001)
+        assert pipeline.model.step == 300
+        return pipeline.model.snapshot()
+
+    at_once = snapshot()
+    monkeypatch.setattr("stream_svm.join.join._SPARE_STEPS", 7)
+    assert snapshot() == at_once
 
 
 def test_every_table_is_bounded_by_max_pending():
@@ -166,12 +255,15 @@ def random_message(rng, ids, classes):
     return {name: value for name, value in message.items() if name not in left_out}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(40))
 def test_the_join_equals_the_slow_one_and_a_follower_equals_both(seed, monkeypatch):
     monkeypatch.setattr("stream_svm.join.table._SPARE_ROWS", 0)
+    monkeypatch.setattr("stream_svm.join.join._SPARE_STEPS", 0)
     rng, options = random.Random(seed), ModelOptions(multiclass=seed % 2 == 1)
     label_wait = LabelWait(
-        wait_ms=rng.choice([5, 40, 10**30]), max_pending=rng.choice([2, 9, 10**30])
+        wait_ms=rng.choice([5, 40, 10**30]),
+        max_pending=rng.choice([2, 9, 10**30]),
+        on_timeout=rng.choice([None, "0"]),
     )
     slow, pipeline = (
         SlowJoin(Model(options), label_wait),
@@ -184,14 +276,15 @@ def test_the_join_equals_the_slow_one_and_a_follower_equals_both(seed, monkeypat
         messages = [random_message(rng, ids, classes) for _ in range(rng.randrange(25))]
         messages.insert(rng.randrange(25), rng.choice([b"{", None, {"label": classes[0]}]))
         times = [4 * turn + rng.randrange(12) for _ in messages]
+        times[rng.randrange(len(times))] += rng.choice([0, 1000, -1000])
         partitions = [rng.randrange(3) for _ in messages]
         scores += feed(pipeline, messages, times, partitions).scores
         for message, time, partition in zip(messages, times, partitions, strict=True):
             if isinstance(message, dict) and message.keys() != {"label"}:
                 slow.feed(message, time, partition)
-        if rng.random() < 0.3:
-            pipeline.expire(4 * turn)
-            slow.expire(4 * turn)
+        if rng.random() < 0.05 and label_wait.wait_ms < 100:
+            pipeline.pass_silence(100)
+            slow.expire(math.inf)
         if rng.random() < 0.1:
             follower = restored_from(pipeline.waiting.snapshot())
         if rng.random() < 0.5:
@@ -201,10 +294,13 @@ def test_the_join_equals_the_slow_one_and_a_follower_equals_both(seed, monkeypat
         assert not pipeline.waiting.changed and not follower.changed
         assert list(follower.snapshot()) == list(pipeline.waiting.snapshot())
         for table, rows in zip(follower.tables, slow.tables, strict=True):
-            expected = [(*key(id), row.time, row.partition) for id, row in rows.items()]
-            assert listed(table, ["low", "high", "time", "partition"]) == expected
+            assert listed(table, ["time", "partition"]) == [row[:2] for row in rows.values()]
+            for id, found in zip(rows, listed(table), strict=True):
+                assert found == key(id) or not isinstance(id, str)
         if rng.random() < 0.2:
-            pipeline.waiting, follower = follower, pipeline.waiting
+            follower.clock, counts = pipeline.waiting.clock, pipeline.counts
+            pipeline, follower = Pipeline(pipeline.model, follower, label_wait), pipeline.waiting
+            pipeline.counts.update(counts)
 
     assert scores == slow.scores
     assert pipeline.model.report() == slow.model.report()
@@ -242,7 +338,7 @@ def test_the_stored_pages_keep_their_form():
     feed(pipeline, [{"id": "a", "label": 0}], [12], [6])
     assert list(map(contents, pipeline.waiting.take_changes())) == [
         [0, struct.pack("<QQ", *key("a")), b"", []],
-        [2, b"", struct.pack("<QQqdii", *key("a"), 12, 0, 6, 0), [b""]],
+        [2, b"", struct.pack("<QQqdii", *key("a"), 12, math.nan, 6, 0), [b""]],
     ]
 
 

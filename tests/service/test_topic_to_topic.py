@@ -24,9 +24,9 @@ def test_each_example_gets_one_prediction_and_the_losses_add_up(
     daemon.wait_for("examples_total", 3000)
 
     records = read_topic(log, f"{name}.predictions")
-    predictions = [json.loads(record.value()) for record in records]
+    predictions = [json.loads(record.value) for record in records]
     assert sorted(p["id"] for p in predictions) == sorted(e["id"] for e in stream)
-    assert [record.key().decode() for record in records] == [p["id"] for p in predictions]
+    assert [record.key.decode() for record in records] == [p["id"] for p in predictions]
     assert sorted(p["step"] for p in predictions) == list(range(3000))
     assert {p["partition"] for p in predictions} == {0, 1, 2}
 

@@ -3,8 +3,7 @@
 import pytest
 
 from stream_svm.errors import Fatal
-from stream_svm.log.interface import Partition
-from stream_svm.log.memory_store import MemoryRecord
+from stream_svm.log.interface import Record
 from stream_svm.model import Model
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.pipeline.pipeline import Pipeline
@@ -32,7 +31,7 @@ def written(monkeypatch):
 def restore(log):
     values = [value for frame in log for value in frame]
     follower = Follower()
-    follower.feed(MemoryRecord(Partition("s", 0), n, None, v, (), 0) for n, v in enumerate(values))
+    follower.feed(Record("s", 0, n, 0, None, v, None) for n, v in enumerate(values))
     return follower.restored("s")
 
 

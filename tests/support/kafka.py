@@ -8,7 +8,7 @@ from confluent_kafka.admin import AdminClient
 
 from stream_svm.broker import Broker, Quorum, java
 from stream_svm.errors import Fatal
-from stream_svm.log.interface import EARLIEST, Partition
+from stream_svm.log.interface import EARLIEST, Partition, records_of
 from tests.support.needs import missing
 
 # Where Kafka's Java producer puts these keys among 7 partitions. One test asks it again.
@@ -77,7 +77,7 @@ def drain(reader):
     records = []
 
     def caught_up():
-        records.extend(reader.poll(10_000))
+        records.extend(records_of(reader.poll(10_000)))
         return all(lag == 0 for lag in reader.lag().values())
 
     eventually(caught_up)

@@ -1,6 +1,8 @@
 """The late-label join, one message at a time in plain Python: what the compiled one must equal."""
 
+import math
 from collections import Counter
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -19,69 +21,90 @@ class Row(NamedTuple):
 
 class SlowJoin:
     def __init__(self, model, label_wait):
-        self.model, self.label_wait = model, label_wait
+        self.model, self.wait, self.most = model, label_wait.wait_ms, label_wait.max_pending
+        self.holding = label_wait.on_timeout is not None
+        self.timeout_label = model.number_labels([label_wait.on_timeout])[0][0]
         self.examples, self.labels, self.answered = self.tables = {}, {}, {}
-        self.counts = Counter()
-        self.scores = []
+        self.counts, self.scores, self.times = Counter(), [], [-math.inf] * 5
 
     def feed(self, message, time, partition):
+        self.times.append(time)
+        clock = median(self.times[-5:])
+        self.expire(clock)
         (label,), _ = self.model.number_labels([message.get("label")])
-        row = Row(time, partition, message.get("weight"), label, message.get("features"))
-        if "id" not in message:
-            self._run(row)
-        elif row.features is None:
-            self._on_label(str(message["id"]), row)
+        row = Row(
+            max(time, clock), partition, message.get("weight"), label, message.get("features")
+        )
+        id = str(message["id"]) if "id" in message else len(self.times)
+        self.expire(row.time, only=id)
+        if row.features is None:
+            self._on_label(id, row)
+        elif "id" in message or self.holding:
+            self._on_example(id, row)
         else:
-            self._on_example(str(message["id"]), row)
+            self._run(row)
 
-    def expire(self, clock):
-        for table, outcome in zip(self.tables, ["timeout", "unmatched", None], strict=True):
-            while table and next(iter(table.values())).time < clock - self.label_wait.wait_ms:
-                self._drop_oldest(table, outcome)
+    def expire(self, clock, only=None):
+        def overdue(table):
+            ids = [id for id, row in table.items() if row.time < clock - self.wait]
+            return sorted((id for id in ids if only in (None, id)), key=lambda id: table[id].time)
+
+        for id in overdue(self.examples):
+            example = self.examples.pop(id)
+            if answer := self.answered.pop(id, None):
+                self._run(_labelled(example, answer))
+                continue
+            self.counts["timeout"] += 1
+            if self.holding:
+                self._run(example._replace(label=self.timeout_label))
+        for id in overdue(self.labels):
+            del self.labels[id]
+            self.counts["unmatched"] += 1
+        for id in overdue(self.answered):
+            del self.answered[id]
 
     def _on_example(self, id, example):
+        answer = self.answered.pop(id, None)
         if self.examples.pop(id, None):
             self.counts["replaced"] += 1
-        self.answered.pop(id, None)
+            if answer and example.label == UNLABELLED:
+                example = _labelled(example, answer)
         if early := self.labels.pop(id, None):
-            if example.time - early.time > self.label_wait.wait_ms:
-                self.counts["unmatched"] += 1
-            elif example.label != UNLABELLED:
-                self.counts["repeated"] += 1
-            else:
-                example = self._joined(example, early)
-        memo = self._run(example)
-        if example.label == UNLABELLED:
-            self._add(self.examples, id, example._replace(memo=memo), "overflow")
-        else:
+            self.counts["joined" if example.label == UNLABELLED else "repeated"] += 1
+            if example.label == UNLABELLED:
+                example = _labelled(example, early)
+
+        unlabelled = example._replace(label=UNLABELLED)
+        if self.holding and len(self.examples) >= self.most:
+            self.counts["overflow"] += 1
+            self._run(unlabelled)
+            return
+        if example.label != UNLABELLED:
             self._add(self.answered, id, example, None)
+        if self.holding or example.label == UNLABELLED:
+            self._add(self.examples, id, example._replace(memo=self._run(unlabelled)), "overflow")
+        else:
+            self._run(example)
 
     def _on_label(self, id, label):
-        if example := self.examples.pop(id, None):
-            if label.time - example.time <= self.label_wait.wait_ms:
-                self._run(self._joined(example, label))
-                self._add(self.answered, id, label, None)
-                return
-            self.counts["timeout"] += 1
         if id in self.labels or id in self.answered:
             self.counts["repeated"] += 1
-        else:
+        elif id not in self.examples:
             self._add(self.labels, id, label, "unmatched")
-
-    def _joined(self, example, label):
-        self.counts["joined"] += 1
-        weight = example.weight if label.weight is None else label.weight
-        return example._replace(label=label.label, weight=weight)
+        else:
+            self.counts["joined"] += 1
+            if self.holding:
+                label = label._replace(time=self.examples[id].time)
+            else:
+                self._run(_labelled(self.examples.pop(id), label))
+            self._add(self.answered, id, label, None)
 
     def _add(self, table, id, row, overflow):
         table[id] = row
-        while len(table) > self.label_wait.max_pending:
-            self._drop_oldest(table, overflow)
-
-    def _drop_oldest(self, table, outcome):
-        del table[next(iter(table))]
-        if outcome:
-            self.counts[outcome] += 1
+        while len(table) > self.most:
+            del table[next(iter(table))]
+            if overflow:
+                self.counts[overflow] += 1
 
     def _run(self, row):
         """Scores a row, or judges it by its memo if it has one. Returns the memo."""
@@ -94,3 +117,8 @@ class SlowJoin:
         if row.memo is None:
             self.scores.append(scores.scores[0])
         return memos[0]
+
+
+def _labelled(example, label):
+    weight = example.weight if label.weight is None else label.weight
+    return example._replace(label=label.label, weight=weight)

@@ -15,18 +15,18 @@ def batch(topic, messages):
     return Outgoing(topic, [encode(message) for message in messages], keys)
 
 
-def send(log, topic, messages):
+def send(log, topic, messages, timestamps=None):
     with closing(log.writer()) as writer:
-        writer.commit([batch(topic, messages)], {})
+        writer.commit([batch(topic, messages)._replace(timestamps=timestamps)], {})
 
 
 def published(log, name):
-    return [json.loads(record.value()) for record in read_topic(log, f"{name}.predictions")]
+    return [json.loads(record.value) for record in read_topic(log, f"{name}.predictions")]
 
 
 def dead_letters(log, name):
     """Each dead letter's value, and its headers as text."""
     return [
-        (record.value(), {key: value.decode() for key, value in record.headers()})
+        (record.value, {key: value.decode() for key, value in record.headers})
         for record in read_topic(log, f"{name}.dead-letters")
     ]

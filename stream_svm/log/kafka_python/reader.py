@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
@@ -12,8 +12,14 @@ from typing import Any
 from kafka import KafkaConsumer, TopicPartition
 
 from stream_svm.errors import Fatal, StreamSVMError
-from stream_svm.log.cluster import BUFFER_BYTES, CLOSE_SECONDS, close_promptly
-from stream_svm.log.interface import EARLIEST, Headers, Partition, Record
+from stream_svm.log.cluster import (
+    BUFFER_BYTES,
+    CLOSE_SECONDS,
+    REQUEST_SECONDS,
+    close_promptly,
+    fetch_share,
+)
+from stream_svm.log.interface import EARLIEST, Partition, RecordBatch
 from stream_svm.log.kafka_python.client import make, translate
 
 TUNING = {"fetch_max_bytes": BUFFER_BYTES // 4, "fetch_max_wait_ms": 1000, "retry_backoff_ms": 50}
@@ -31,37 +37,12 @@ REQUIRED = {
 BEHIND_POLL_MS = 50
 CAUGHT_UP_POLL_MS = 1000
 RETRY_SECONDS = 0.5
+STABLE_OFFSET_SECONDS = 0.1
 
 RECORD_OVERHEAD = 500
 """About the memory that a record's Python objects take."""
 
 value_size = attrgetter("serialized_value_size")
-
-
-@dataclass(slots=True)
-class FetchedRecord:
-    _record: Any
-
-    def topic(self) -> Any:
-        return self._record.topic
-
-    def partition(self) -> Any:
-        return self._record.partition
-
-    def offset(self) -> Any:
-        return self._record.offset
-
-    def key(self) -> Any:
-        return self._record.key
-
-    def value(self) -> Any:
-        return self._record.value
-
-    def headers(self) -> Headers | None:
-        return self._record.headers or None
-
-    def timestamp(self) -> tuple[int, int]:
-        return self._record.timestamp_type + 1, self._record.timestamp
 
 
 @dataclass
@@ -71,6 +52,8 @@ class Backlog:
     fetched_to: int
     records: deque[Any] = field(default_factory=deque)
     end: int | None = None
+    stable_end: int | None = None
+    """Where the first open transaction starts, as of the last time that was asked."""
 
     def position(self) -> int:
         return int(self.records[0].offset if self.records else self.fetched_to)
@@ -88,24 +71,37 @@ class KafkaPythonReader:
             partition: Backlog(int(offset)) for partition, offset in positions.items()
         }
         self._held_bytes = 0
+        self._paused: Set[Partition] = frozenset()
+        self._ask_stable_at = 0.0
         self._error: StreamSVMError | None = None
         self._closing = False
         self._thread = threading.Thread(target=self._run, name="kafka-reader", daemon=True)
         self._thread.start()
 
-    def poll(self, limit: int, timeout: float = 0.0) -> Sequence[Record]:
+    def poll(self, limit: int, timeout: float = 0.0) -> Sequence[RecordBatch]:
         with self._changed:
             self._changed.wait_for(lambda: self._held_bytes or self._error, timeout)
             if self._held_bytes:
                 taken = self._take(limit)
-                self._held_bytes -= _size(taken)
+                self._held_bytes -= sum(map(_size, taken.values()))
                 self._changed.notify_all()
-                return list(map(FetchedRecord, taken))
+                return [_as_columns(*item) for item in taken.items()]
             if error := self._error:
                 if not isinstance(error, Fatal):
                     self._error = None
                 raise error
             return []
+
+    def pause(self, partitions: Set[Partition]) -> None:
+        self._paused = frozenset(partitions)
+
+    def caught_up(self) -> Set[Partition]:
+        with self._changed:
+            return {
+                partition
+                for partition, backlog in self._backlogs.items()
+                if backlog.lag() == 0 or backlog.position() == backlog.stable_end
+            }
 
     def lag(self) -> Mapping[Partition, int | None]:
         with self._changed:
@@ -120,12 +116,13 @@ class KafkaPythonReader:
             self._closing = True
             self._changed.notify_all()
 
-    def _take(self, limit: int) -> list[Any]:
-        taken: list[Any] = []
+    def _take(self, limit: int) -> dict[Partition, list[Any]]:
+        taken = {}
         for partition, backlog in list(self._backlogs.items()):
-            count = min(limit - len(taken), len(backlog.records))
+            count = min(limit, len(backlog.records))
             if count:
-                taken += [backlog.records.popleft() for _ in range(count)]
+                taken[partition] = [backlog.records.popleft() for _ in range(count)]
+                limit -= count
                 # It goes to the back of the queue, so that no partition starves.
                 self._backlogs[partition] = self._backlogs.pop(partition)
         return taken
@@ -146,7 +143,8 @@ class KafkaPythonReader:
     def _read(self) -> None:
         with self._changed:
             starts = {TopicPartition(*p): held.fetched_to for p, held in self._backlogs.items()}
-        consumer = make(KafkaConsumer, self._arguments, tuning=TUNING, required=REQUIRED)
+        tuning = TUNING | {"max_partition_fetch_bytes": fetch_share(len(starts))}
+        consumer = make(KafkaConsumer, self._arguments, tuning=tuning, required=REQUIRED)
         try:
             consumer.assign(list(starts))
             for partition, offset in starts.items():
@@ -169,6 +167,9 @@ class KafkaPythonReader:
 
     def _fetch(self, consumer: Any, milliseconds: int) -> bool:
         """Returns whether every partition has been fetched to its end."""
+        paused = {TopicPartition(*partition) for partition in self._paused}
+        consumer.resume(*consumer.paused() - paused)
+        consumer.pause(*paused - consumer.paused())
         fetched = consumer.poll(milliseconds)
         heard = [
             (partition, position, end)
@@ -186,7 +187,33 @@ class KafkaPythonReader:
                 backlog.fetched_to, backlog.end = position, end
             self._held_bytes += size
             self._changed.notify_all()
-            return all(backlog.fetched_to == backlog.end for backlog in self._backlogs.values())
+            behind = [
+                partition
+                for partition, position, end in heard
+                if position not in (end, self._backlogs[partition].stable_end)
+            ]
+        self._find_stable_ends(consumer, set(behind) - paused - fetched.keys())
+        return not behind and len(heard) == len(self._backlogs)
+
+    def _find_stable_ends(self, consumer: Any, stalled: set[Any]) -> None:
+        """A fetch tells whether an open transaction is in the way, but the client drops that."""
+        if stalled and time.monotonic() > self._ask_stable_at:
+            ends = consumer.end_offsets(list(stalled), timeout_ms=REQUEST_SECONDS * 1000)
+            self._ask_stable_at = time.monotonic() + STABLE_OFFSET_SECONDS
+            with self._changed:
+                for partition, end in ends.items():
+                    self._backlogs[partition].stable_end = end
+
+
+def _as_columns(partition: Partition, records: list[Any]) -> RecordBatch:
+    return RecordBatch(
+        partition,
+        [record.offset for record in records],
+        [record.timestamp for record in records],
+        [record.key for record in records],
+        [record.value for record in records],
+        (record.headers or None for record in records),
+    )
 
 
 def _size(records: list[Any]) -> int:

@@ -8,7 +8,6 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from itertools import repeat
 from typing import Any
 
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
@@ -82,20 +81,14 @@ class KafkaPythonWriter:
         close_promptly(self._release)
 
     def _send(self, outgoing: Outgoing) -> None:
-        topic, values, keys, headers, _ = outgoing
-        choose = self._partitioner(outgoing)
+        topic, choose = outgoing.topic, self._partitioner(outgoing)
         filling: defaultdict[int, Any] = defaultdict(self._batches.new)
         filled_bytes = 0
-        for value, key, header in zip(
-            values,
-            repeat(None) if keys is None else keys,
-            repeat(()) if headers is None else headers,
-            strict=False,
-        ):
+        for key, value, headers, timestamp in outgoing.rows():
             number = choose(key)
-            if not (added := filling[number].append(None, key, value, header)):
+            if not (added := filling[number].append(timestamp, key, value, headers)):
                 self._hand_over(topic, {number: filling.pop(number)})
-                added = filling[number].append(None, key, value, header)
+                added = filling[number].append(timestamp, key, value, headers)
             filled_bytes += added.size
             if filled_bytes > BUFFER_BYTES // 2:
                 self._hand_over(topic, filling)

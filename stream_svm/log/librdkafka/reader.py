@@ -1,15 +1,15 @@
 """Reading assigned partitions. librdkafka's own threads fetch ahead between polls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from itertools import filterfalse
-from typing import cast
+from itertools import filterfalse, groupby
+from typing import Any, cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from stream_svm.errors import Fatal, StreamSVMError
-from stream_svm.log.cluster import BUFFER_BYTES, close_promptly
-from stream_svm.log.interface import EARLIEST, Partition, Record
+from stream_svm.log.cluster import BUFFER_BYTES, close_promptly, fetch_share
+from stream_svm.log.interface import EARLIEST, Partition, RecordBatch
 from stream_svm.log.librdkafka.client import make, translate, translated
 
 TUNING = {
@@ -35,10 +35,16 @@ UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 class LibrdkafkaReader:
     def __init__(self, settings: Mapping[str, str], positions: Mapping[Partition, int]) -> None:
         self._reached = dict(positions)
+        self._topics = {topic for topic, _ in positions}
+        self._ends: dict[Partition, int] = {}
+        """Where the client last found nothing more to read."""
+        self._drained = False
+        self._paused: Set[Partition] = frozenset()
         self._positions: dict[Partition, int] | None = None
         self._error: StreamSVMError | None = None
-        self._doing = f"read topic {', '.join(sorted({topic for topic, _ in positions}))}"
-        self._consumer = make(Consumer, settings, tuning=TUNING, required=REQUIRED)
+        self._doing = f"read topic {', '.join(sorted(self._topics))}"
+        tuning = TUNING | {"max.partition.fetch.bytes": fetch_share(len(positions))}
+        self._consumer = make(Consumer, settings, tuning=tuning, required=REQUIRED)
         for topic in {topic for (topic, _), offset in positions.items() if offset == EARLIEST}:
             # Unless the leader is known by then, looking up the first offset backs off for 0.5 s.
             with suppress(KafkaException):
@@ -46,14 +52,30 @@ class LibrdkafkaReader:
         with translated(self._doing):
             self._consumer.assign([TopicPartition(*p, offset) for p, offset in positions.items()])
 
-    def poll(self, limit: int, timeout: float = 0.0) -> Sequence[Record]:
+    def poll(self, limit: int, timeout: float = 0.0) -> Sequence[RecordBatch]:
         records = self._take(limit, 0)
         if timeout > 0 and not records:
             # Asked for many, the client would wait out the timeout for them all.
             records = self._take(1, timeout)
             if limit > 1 and not self._error:
                 records += self._take(limit - 1, 0)
-        return cast(Sequence[Record], records)
+        return [_as_columns(run) for run in self._runs(records)]
+
+    def pause(self, partitions: Set[Partition]) -> None:
+        """The client drops what it has fetched of a paused partition, and fetches it again."""
+        with translated(self._doing):
+            if paused := partitions - self._paused:
+                self._consumer.pause([TopicPartition(*partition) for partition in paused])
+            if resumed := self._paused - partitions:
+                self._consumer.resume([TopicPartition(*partition) for partition in resumed])
+        self._paused = frozenset(partitions)
+
+    def caught_up(self) -> Set[Partition]:
+        return {
+            partition
+            for partition, at in self.positions().items()
+            if (self._drained and self._ends.get(partition) == at) or self._lag(partition, at) == 0
+        }
 
     def lag(self) -> Mapping[Partition, int | None]:
         return {partition: self._lag(partition, at) for partition, at in self.positions().items()}
@@ -82,6 +104,7 @@ class LibrdkafkaReader:
             messages = self._consumer.consume(min(limit, 1_000_000), timeout)
         except KafkaException as exception:
             raise translate(exception.args[0], self._doing) from exception
+        self._drained = len(messages) < limit
         if not messages:
             return messages
         self._positions = None
@@ -90,12 +113,18 @@ class LibrdkafkaReader:
             self._note(event)
         return list(filterfalse(Message.error, messages)) if events else messages
 
+    def _runs(self, messages: list[Message]) -> Iterator[list[Message]]:
+        """The messages, cut wherever the partition changes."""
+        if len(self._reached) == 1:
+            return iter([messages] if messages else [])
+        place = Message.partition if len(self._topics) == 1 else _partition_of
+        return (list(run) for _, run in groupby(messages, place))
+
     def _note(self, event: Message) -> None:
         error = cast(KafkaError, event.error())
-        record = cast(Record, event)
-        partition = Partition(record.topic(), record.partition())
+        partition = _partition_of(event)
         if error.code() == KafkaError._PARTITION_EOF:
-            self._reached[partition] = record.offset()
+            self._reached[partition] = self._ends[partition] = cast(int, event.offset())
         elif error.code() in UNREADABLE:
             self._error = Fatal(f"cannot {self._doing}: {error.str()}")
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
@@ -108,3 +137,20 @@ class LibrdkafkaReader:
         if end < 0:
             return None
         return max(0, end - max(position, start, 0))
+
+
+def _partition_of(message: Any) -> Partition:
+    return Partition(message.topic(), message.partition())
+
+
+def _as_columns(messages: list[Any]) -> RecordBatch:
+    first, last = messages[0].offset(), messages[-1].offset()
+    gapless = last - first + 1 == len(messages)
+    return RecordBatch(
+        _partition_of(messages[0]),
+        range(first, last + 1) if gapless else [message.offset() for message in messages],
+        [message.timestamp()[1] for message in messages],
+        [message.key() for message in messages],
+        [message.value() for message in messages],
+        (message.headers() for message in messages),
+    )

@@ -142,13 +142,16 @@ class LibrdkafkaWriter:
 
 def _arguments(outgoing: Outgoing) -> Iterator[tuple[Any, ...]]:
     """For each record, the positional arguments of `Producer.produce`."""
-    topic, values, keys, headers, partition = outgoing
+    topic, values, keys, headers, partition, timestamps = outgoing
     columns: list[Iterable[Any]] = [repeat(topic), values, repeat(None) if keys is None else keys]
-    if partition is not None or headers is not None:
+    long_form = headers is not None or timestamps is not None
+    if partition is not None or long_form:
         columns.append(repeat(ANY_PARTITION if partition is None else partition))
-    if headers is not None:
+    if long_form:
         no_callback, now = repeat(None), repeat(0)
-        columns += [no_callback, no_callback, now, map(list, headers)]
+        columns += [no_callback, no_callback, now if timestamps is None else timestamps]
+    if headers is not None:
+        columns.append(map(list, headers))
     return zip(*columns, strict=False)
 
 

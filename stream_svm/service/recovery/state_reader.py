@@ -3,7 +3,7 @@
 import threading
 
 from stream_svm.errors import OffsetGone
-from stream_svm.log.interface import EARLIEST, Log, Partition, Reader
+from stream_svm.log.interface import EARLIEST, Log, Partition, Reader, records_of
 from stream_svm.state.follower import Follower
 from stream_svm.state.reading import RECORDS_PER_POLL
 
@@ -31,7 +31,7 @@ class StateReader:
         if self._goal is None:
             self._goal = self._log.span(self.partition).end
         try:
-            records = self.reader().poll(RECORDS_PER_POLL)
+            records = records_of(self.reader().poll(RECORDS_PER_POLL))
         except OffsetGone:  # The writer trimmed past us: start again from its snapshot.
             self.close()
             self.follower, self.caught_up, self._goal = Follower(), False, None

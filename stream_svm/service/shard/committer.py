@@ -53,15 +53,16 @@ class Committer:
         return self._ledger.delta_bytes > gap
 
     def commit(self, transaction: Transaction) -> float:
-        """Returns the seconds that the transaction took."""
+        """The steps of a commit that follow `Shard.seal`. Returns the transaction's seconds."""
         started = time.monotonic()
+        # 4. Write the outputs, the state and the group's offsets in one transaction.
         records = [*transaction.records, self._to_state(transaction.delta, snapshot=False)]
         if transaction.snapshot:
             records.append(self._to_state(transaction.snapshot, snapshot=True))
         self._writer.commit(records, transaction.offsets)
         seconds = time.monotonic() - started
 
-        # Only now: a trim cannot be undone, so what it relies on must have committed. Keeping the
+        # 5. Trim. That cannot be undone, so what it relies on must have committed. Keeping the
         # snapshot before the last gives a slow standby time to read on.
         if transaction.snapshot or started - self._trimmed_at > _TRIM_SECONDS:
             self._trimmed_at = started

@@ -54,11 +54,11 @@ class Exchange:
 
     def receive(self, records: Iterable[Record]) -> None:
         for record in records:
-            peer = record.partition()
+            peer = record.partition
             if part := self._assemblers[peer].add(decode_chunk(record), record):
                 with reading(f"a message in {self._topic}"):
                     changes = msgspec.msgpack.decode(part, type=Changes)
-                self._inboxes[peer].append((changes, record.offset() + 1))
+                self._inboxes[peer].append((changes, record.offset + 1))
 
     def merge(self) -> bool:
         """Takes in what has been received. Returns whether the state changed."""

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from stream_svm.log.interface import Log, Outgoing, Record
+from stream_svm.log.interface import Log, Outgoing, Record, records_of
 from stream_svm.model import Model
 from stream_svm.service.config import Config
 from stream_svm.state.archive import Archive, read_archives
@@ -28,11 +28,11 @@ class History:
         if start + 1 < span.end:  # There is more than a commit marker.
             for record in read_to_end(log, rollbacks, start):
                 self._receive([record])
-                start = record.offset() + 1
+                start = record.offset + 1
         self._reader = log.reader({rollbacks: start})
 
     def listen(self) -> None:
-        self._receive(self._reader.poll(RECORDS_PER_POLL))
+        self._receive(records_of(self._reader.poll(RECORDS_PER_POLL)))
 
     def _receive(self, records: Iterable[Record]) -> None:
         for archive, offset in read_archives(records, self._assembler):

@@ -1,114 +1,195 @@
-"""Reads a shard's input partitions."""
+"""Fetches a shard's input partitions, decodes them, and merges them by time."""
 
+import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from itertools import chain
 
 import numpy as np
 
 from stream_svm.compiled.arrays import Ints
-from stream_svm.log.interface import Log, Partition, Reader, Record
+from stream_svm.errors import Unavailable
+from stream_svm.log.interface import Log, Partition, Reader, RecordBatch
+from stream_svm.model import Model
+from stream_svm.pipeline.events import Events, decode
+from stream_svm.pipeline.merge import BATCH_BYTES, BATCH_EVENTS, Merge, Queue
+from stream_svm.service.config import Config
 from stream_svm.state.shard_state import Position
 
-NO_TIMES: Ints = np.zeros(0, np.int64)
-_WAIT_FOR_SLOW_TOPIC_SECONDS = 1.0
+logger = logging.getLogger(__name__)
+
+QUEUED_BYTES = 64 * 1024 * 1024
+"""Past this, partitions that hold more than their share are paused."""
+_SMALLEST_POLL = 16
+_REGISTRY_RETRY_SECONDS = 1.0
+_STALL_SECONDS = 30.0
 
 
 class _Source:
-    """One input topic, with the records fetched but not yet handed on."""
+    """One input topic: its reader, its decoder, and a queue in the merge for each partition."""
 
-    def __init__(self, log: Log, topic: str, offsets: Mapping[int, int]) -> None:
-        self.reader = log.reader({Partition(topic, n): offset for n, offset in offsets.items()})
-        self.queue: Sequence[Record] = []
-        self.times = NO_TIMES
-        self.reached: dict[int, int] = {}
-        """The time of each partition's last fetched record."""
-        self.heard = time.monotonic()
-        self._lone = next(iter(offsets)) if len(offsets) == 1 else None
+    def __init__(
+        self, number: int, reader: Reader, config: Config, queues: Mapping[Partition, Queue]
+    ) -> None:
+        self.number, self.reader, self.queues = number, reader, queues
+        self._decoder = config.decoder_for(config.inputs[number])
+        self.behind: Set[Partition] = queues.keys()
+        """The partitions that may have more records than have been fetched."""
+        self.fetched_to: dict[Partition, int] = {}
+        self.busy = False
+        """Whether the last poll suggests that another would find more."""
+        self._undecoded: Sequence[RecordBatch] = ()
+        self._polled, self._limit = False, _SMALLEST_POLL
+        self._paused: Set[Partition] = frozenset()
 
-    def refill(self, limit: int) -> None:
-        if not self.queue:
-            self.queue = self.reader.poll(limit)
-            self.times = record_times(self.queue)
-            telling = slice(None) if self._lone is None else slice(-1, None)
-            partitions = [record.partition() for record in self.queue[telling]]
-            self.reached.update(zip(partitions, self.times[telling].tolist(), strict=True))
-        if self.queue or not self.behind():
-            self.heard = time.monotonic()
+    def fetch(self) -> None:
+        """Polls, unless every queue has enough for the merge to go on."""
+        self.busy, self._polled = False, any(queue.starved for queue in self.queues.values())
+        if self._polled and not self._undecoded:
+            self._undecoded = self.reader.poll(self._limit)
+            self.fetched_to |= {batch.partition: batch.offsets[-1] + 1 for batch in self._undecoded}
 
-    def behind(self) -> list[int]:
-        return [partition.number for partition, lag in self.reader.lag().items() if lag != 0]
+    def find_behind(self) -> None:
+        self.behind = self.queues.keys() - (self.reader.caught_up() if self._polled else set())
 
-    def horizon(self) -> float:
-        """Other topics may be read up to this time without overtaking this one."""
-        if self.queue:
-            return int(self.times.max())
-        patient = time.monotonic() - self.heard < _WAIT_FOR_SLOW_TOPIC_SECONDS
-        return -1 if self.behind() and patient else float("inf")
+    def enqueue(self, model: Model) -> None:
+        if not (batches := self._undecoded):
+            return
+        values = list(chain.from_iterable(batch.values for batch in batches))
+        keys = list(chain.from_iterable(batch.keys for batch in batches))
+        try:
+            events = decode(self._decoder, model, values, keys)
+        except Unavailable as error:
+            raise _RegistryDown(str(error)) from error
+        self._undecoded = ()
 
-    def take_until(self, horizon: float) -> tuple[Sequence[Record], Ints, Ints]:
-        """Records, their times, and the times they sort by, which never fall."""
-        ranks = np.maximum.accumulate(self.times)
-        count = int(np.count_nonzero(ranks <= horizon))
-        taken = self.queue[:count], self.times[:count], ranks[:count]
-        self.queue, self.times = self.queue[count:], self.times[count:]
-        return taken
+        lengths = [len(batch.values) for batch in batches]
+        timestamps = np.concatenate([_ints(batch.timestamps) for batch in batches])
+        timestamps[timestamps < 0] = int(time.time() * 1000)
+        events = events.placed(
+            self.number,
+            np.repeat([batch.partition.number for batch in batches], lengths),
+            np.concatenate([_ints(batch.offsets) for batch in batches]),
+            timestamps,
+        )
+        start = 0
+        for batch, length in zip(batches, lengths, strict=True):
+            self.queues[batch.partition].add(events.cut(start, start + length))
+            start += length
+        self.busy = events.length >= self._limit // 4
+        fitting = BATCH_BYTES * events.length // int(events.sizes.sum())
+        self._limit = max(_SMALLEST_POLL, min(fitting, BATCH_EVENTS))
+
+    def pause_the_full(self, share: int, crowded: bool) -> None:
+        """A pause wastes a fetch, so it waits for a crowd, and lasts until half has been merged."""
+        paused = {
+            partition
+            for partition in (self.queues if crowded else self._paused)
+            if not (queue := self.queues[partition]).starved
+            and queue.size > (share // 2 if partition in self._paused else share)
+        }
+        if paused != self._paused:
+            self._paused = paused
+            self.reader.pause(paused)
+
+
+class _RegistryDown(Exception):
+    """Nothing has changed, so the same records can be tried again."""
 
 
 class Inputs:
-    def __init__(self, log: Log, positions: Mapping[str, Position]) -> None:
-        self._sources = [
-            _Source(log, topic, position.offsets)
-            for topic, position in positions.items()
-            if position.offsets
+    def __init__(
+        self, log: Log, config: Config, model: Model, positions: Mapping[str, Position]
+    ) -> None:
+        self.problem: str | None = None
+        """Why no events can be handed on. Any thread may read it."""
+        self._model, self._retry_at, self._progressed_at = model, 0.0, time.monotonic()
+        starts = [
+            {Partition(topic, n): at for n, at in sorted(positions[topic].offsets.items())}
+            for topic in config.inputs
         ]
+        self._partitions = list(chain.from_iterable(starts))
+        self._merge = Merge(len(self._partitions))
+        queues = iter(self._merge.queues)
+        self._sources = [
+            _Source(number, log.reader(offsets), config, {p: next(queues) for p in offsets})
+            for number, offsets in enumerate(starts)
+            if offsets
+        ]
+        width = max((partition.number + 1 for partition in self._partitions), default=0)
+        self._handled_to = np.zeros((len(starts), width), np.int64)
+        """[topic, partition]: the offset just past the last event handed on."""
+        for number, offsets in enumerate(starts):
+            self._handled_to[number, [p.number for p in offsets]] = list(offsets.values())
 
     @property
-    def queued(self) -> bool:
-        """Whether a poll would hand on records that are already here."""
-        return any(s.queue for s in self._sources) and all(s.horizon() >= 0 for s in self._sources)
+    def busy(self) -> bool:
+        """Whether another poll would probably get further right away."""
+        fetching = time.monotonic() >= self._retry_at and any(s.busy for s in self._sources)
+        return self._merge.ready or fetching
 
     @property
     def caught_up(self) -> bool:
-        return not any(source.queue or source.behind() for source in self._sources)
+        return not (self.problem or self._merge.ready or any(s.behind for s in self._sources))
 
-    def poll(self, limit: int) -> Sequence[Record]:
-        return _joined([source.reader.poll(limit) for source in self._sources])
+    def poll(self) -> Events | None:
+        """The next events in order of time. It waits for no partition that is caught up."""
+        if not self._merge.ready and time.monotonic() >= self._retry_at:
+            try:
+                self._advance()
+            except _RegistryDown as error:
+                self._note(str(error))
+                self._retry_at = time.monotonic() + _REGISTRY_RETRY_SECONDS
+        if not self._merge.ready:
+            return None
+        events = self._merge.take()
+        self._handled_to[events.topics, events.partitions] = events.offsets + 1
+        return events
 
-    def poll_by_time(self, limit: int) -> tuple[Sequence[Record], Ints]:
-        """Records and their times, with the topics merged in time order.
-
-        A backlog is thus read as it would have been live: events do not pile up while their
-        labels sit unread.
-        """
+    def _advance(self) -> None:
         for source in self._sources:
-            source.refill(limit)
-        horizon = min((source.horizon() for source in self._sources), default=-1)
-        taken = [source.take_until(horizon) for source in self._sources if source.queue]
-        if len(taken) < 2:
-            return taken[0][:2] if taken else ([], NO_TIMES)
-        parts, times, ranks = zip(*taken, strict=True)
-        records, order = _joined(parts), np.argsort(np.concatenate(ranks), kind="stable")
-        return [records[i] for i in order.tolist()], np.concatenate(times)[order]
+            source.fetch()
+        for source in self._sources:  # Only now: one may have fallen behind during another's poll.
+            source.find_behind()
+        for source in self._sources:
+            source.enqueue(self._model)
+        behind = set[Partition]().union(*(source.behind for source in self._sources))
+        self._merge.advance([n for n, p in enumerate(self._partitions) if p in behind])
+        crowded = sum(queue.size for queue in self._merge.queues) > QUEUED_BYTES
+        for source in self._sources:
+            source.pause_the_full(QUEUED_BYTES // len(self._partitions), crowded)
+            source.busy |= self._merge.ready and bool(source.behind)
 
-    def clock(self) -> int:
-        """The record time up to which every partition has been read.
+        if self._merge.ready or not any(queue.size for queue in self._merge.queues):
+            self._progressed_at = time.monotonic()
+        if time.monotonic() < self._progressed_at + _STALL_SECONDS:
+            self.problem = None
+        else:
+            topic, number = min(p for s in self._sources for p in s.behind if s.queues[p].starved)
+            self._note(f"{topic!r} partition {number} is behind and sends nothing. The rest wait.")
 
-        A partition with nothing left to read does not hold it back; one with a backlog does.
-        """
-        unread = [s.reached.get(number, 0) for s in self._sources for number in s.behind()]
-        unread += [int(source.times.min()) for source in self._sources if source.queue]
-        latest = max((at for s in self._sources for at in s.reached.values()), default=0)
-        return min(unread, default=latest)
+    def _note(self, problem: str) -> None:
+        if not self.problem:
+            logger.warning("The input is held up: %s", problem)
+        self.problem = problem
 
-    def positions(self, unhandled: Sequence[Record]) -> dict[Partition, int]:
-        """The first offset not yet dealt with, given what was handed on and is still to do."""
-        found = {p: at for source in self._sources for p, at in source.reader.positions().items()}
-        left = reversed(_joined([unhandled, *(source.queue for source in self._sources)]))
-        firsts = {(record.topic(), record.partition()): record.offset() for record in left}
-        return found | {Partition(*place): offset for place, offset in firsts.items()}
+    def positions(self) -> dict[Partition, int]:
+        """Each partition's first offset that has not been handed on, past any commit markers."""
+        found = {}
+        for source in self._sources:
+            for partition, polled_to in source.reader.positions().items():
+                handled_to = int(self._handled_to[source.number, partition.number])
+                unhandled = source.fetched_to.get(partition, 0) > handled_to
+                found[partition] = handled_to if unhandled else polled_to
+        return found
 
     def lag(self) -> int:
-        return sum(len(source.queue) + total_lag(source.reader) for source in self._sources)
+        positions = self.positions()
+        return sum(
+            total_lag(source.reader)
+            + sum(at - positions[partition] for partition, at in source.reader.positions().items())
+            for source in self._sources
+        )
 
     def close(self) -> None:
         for source in self._sources:
@@ -119,12 +200,7 @@ def total_lag(reader: Reader) -> int:
     return sum(lag or 0 for lag in reader.lag().values())
 
 
-def _joined(parts: Sequence[Sequence[Record]]) -> Sequence[Record]:
-    return parts[0] if len(parts) == 1 else [record for part in parts for record in part]
-
-
-def record_times(records: Sequence[Record]) -> Ints:
-    """A missing or future timestamp counts as now, so that it cannot expire other rows."""
-    now = int(time.time() * 1000)
-    times = np.array([record.timestamp()[1] for record in records], np.int64)
-    return np.where((times < 0) | (times > now), now, times)
+def _ints(column: Sequence[int]) -> Ints:
+    if isinstance(column, range):
+        return np.arange(column.start, column.stop)
+    return np.fromiter(column, np.int64, len(column))

@@ -1,13 +1,17 @@
 """The predictions and dead letters that wait for a shard's next commit."""
 
+import time
 from collections.abc import Sequence
 from io import BytesIO
 from itertools import chain
 
+import numpy as np
 from msgspec import msgpack
 
 from stream_svm.errors import Fault
-from stream_svm.log.interface import Headers, Outgoing, Record
+from stream_svm.log.interface import Headers, Outgoing
+from stream_svm.pipeline.events import Events
+from stream_svm.pipeline.pipeline import Outcome
 
 _FULL_BYTES = 32 * 1024 * 1024
 _DETAIL_CHARACTERS = 1000
@@ -16,8 +20,8 @@ _DEAD_LETTER_OVERHEAD = 8 * 1024
 
 
 class Outbox:
-    def __init__(self, dead_letter_limit: int) -> None:
-        self.dead_letter_limit = dead_letter_limit
+    def __init__(self, topics: Sequence[str], dead_letter_limit: int) -> None:
+        self._topics, self.dead_letter_limit = np.array(topics, object), dead_letter_limit
         # One object for each batch. Thousands of small, long-lived ones would scatter the heap,
         # and the cache misses would cost more than splitting these again does.
         self.keys: list[bytes] = []
@@ -26,22 +30,24 @@ class Outbox:
         self.input_bytes = 0
         """The size of the records behind all this, which also bounds the state's delta."""
         self.oldest_input: float | None = None
-        """The earliest time among those records, in seconds."""
+        """The earliest timestamp among those records, in seconds."""
 
     @property
     def full(self) -> bool:
         return self.input_bytes >= _FULL_BYTES
 
-    def note_input(self, size: int, time: float) -> None:
-        self.input_bytes += size
-        self.oldest_input = min(time, self.oldest_input or time)
+    def add(self, events: Events, outcome: Outcome) -> None:
+        self.input_bytes += int(events.sizes.sum())
+        self.oldest_input = min(events.timestamps[0] / 1000, self.oldest_input or time.time())
+        rows = outcome.predictions.rows
+        places = self._topics[events.topics[rows]], events.partitions[rows], events.offsets[rows]
+        self.keys.append(msgpack.encode(events.keys[rows].tolist()))
+        self.lines.append(outcome.predictions.as_lines([column.tolist() for column in places]))
+        for row, fault in sorted(outcome.faults.items()):
+            self._add_dead_letter(events, row, fault)
 
-    def add_predictions(self, keys: Sequence[bytes | None], lines: bytes) -> None:
-        self.keys.append(msgpack.encode(keys))
-        self.lines.append(lines)
-
-    def add_dead_letter(self, record: Record, fault: Fault) -> None:
-        key, value, detail = record.key(), record.value(), fault.detail[:_DETAIL_CHARACTERS]
+    def _add_dead_letter(self, events: Events, row: int, fault: Fault) -> None:
+        key, value, detail = events.keys[row], events.values[row], fault.detail[:_DETAIL_CHARACTERS]
         size = len(key or b"") + len(value or b"")
         if size + _DEAD_LETTER_OVERHEAD > self.dead_letter_limit:
             key = value = None
@@ -49,9 +55,9 @@ class Outbox:
         headers = {
             "reason": fault.reason,
             "detail": detail,
-            "topic": record.topic(),
-            "partition": record.partition(),
-            "offset": record.offset(),
+            "topic": self._topics[events.topics[row]],
+            "partition": events.partitions[row],
+            "offset": events.offsets[row],
         }
         encoded = [(name, str(text).encode(errors="replace")) for name, text in headers.items()]
         self.dead_letters.append((key, value, encoded))

@@ -57,7 +57,7 @@ class ShardRunner:
             return self._failure or f"Restoring shard {self.number}."
         if self._commit and self.clock() > self.due + OVERDUE_SECONDS:
             return f"A commit of shard {self.number} has taken over {OVERDUE_SECONDS:g} s."
-        return self._failure or shard.problem
+        return self._failure or shard.inputs.problem
 
     def start(self, state_reader: StateReader | None = None) -> None:
         state_reader = state_reader or StateReader(

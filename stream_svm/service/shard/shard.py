@@ -1,35 +1,23 @@
 """A running shard: it reads, learns, and gathers all that changed into one transaction."""
 
-import logging
 import threading
 import time
-from collections import Counter
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from itertools import repeat
 
-from stream_svm.compiled.arrays import Ints
-from stream_svm.errors import Unavailable
-from stream_svm.log.interface import Log, Outgoing, Partition, Record
-from stream_svm.pipeline.intake import RECORD_OVERHEAD, Intake, take_in
-from stream_svm.pipeline.join import Stamps
+from stream_svm.log.interface import Log, Outgoing, Partition, records_of
 from stream_svm.pipeline.pipeline import Pipeline
-from stream_svm.pipeline.predictions import pick
 from stream_svm.service.config import Config
 from stream_svm.service.shard.committer import Committer, Receipt, Transaction
 from stream_svm.service.shard.exchange import Exchange
 from stream_svm.service.shard.history import History
-from stream_svm.service.shard.inputs import NO_TIMES, Inputs, record_times, total_lag
+from stream_svm.service.shard.inputs import Inputs, total_lag
 from stream_svm.service.shard.outbox import Outbox
 from stream_svm.service.topics import record_limit
 from stream_svm.state.shard_state import ShardState
 
-logger = logging.getLogger(__name__)
-
-_BATCH_BYTES = 800_000
-"""Large enough that a batch's fixed cost is small, and short beside the commit interval."""
-_SMALLEST_BATCH, _LARGEST_BATCH = 16, 4000
-_REGISTRY_RETRY_SECONDS = 1.0
+_CHANGES_PER_POLL = 4000
+_STORE_SILENCE_MS = 60_000
+"""While rows wait in silence, the clock is committed this often, so a restart loses little."""
 
 
 class Shard:
@@ -44,16 +32,15 @@ class Shard:
         self.report = state.model.report()
         """As of the last transaction sealed."""
         self._pipeline = Pipeline(state.model, state.waiting, config.label_wait)
-        self._outbox = Outbox(record_limit(log, config.names.dead_letters))
-        self._batch_size = _SMALLEST_BATCH
-        self.problem: str | None = None
-        self._held: tuple[Sequence[Record], Ints] | None = None
-        self._retry_at = 0.0
+        self._outbox = Outbox(config.inputs, record_limit(log, config.names.dead_letters))
         self._dirty = True  # The first commit stores the positions that the takeover chose.
+        self._silent_at: int | None = None
+        """When the inputs were last seen to be silent, in monotonic milliseconds."""
+        self._unstored_silence_ms = 0
 
-        positions = {topic: state.head.inputs[topic] for topic in config.inputs}
         with ExitStack() as stack:
-            self.inputs = stack.enter_context(closing(Inputs(log, positions)))
+            inputs = Inputs(log, config, state.model, state.head.inputs)
+            self.inputs = stack.enter_context(closing(inputs))
             self._history = stack.enter_context(closing(History(log, config, lineage, state)))
             self._exchange = Exchange(config.names, lineage, state)
             self._peers = None
@@ -75,78 +62,39 @@ class Shard:
         """Handles one batch. Returns whether there is probably another right away."""
         self._history.listen()
         if self._peers:
-            self._exchange.receive(self._peers.poll(_LARGEST_BATCH))
-        if self._outbox.full or time.monotonic() < self._retry_at:
+            self._exchange.receive(records_of(self._peers.poll(_CHANGES_PER_POLL)))
+        if self._outbox.full:
             return False
-        records, times = self._held or self._poll()
-        more = len(records) >= self._batch_size // 4 or self.inputs.queued
-        if not records:
-            return more
-        values = [record.value() for record in records]
-        keys = [record.key() for record in records]
-        try:
-            intake = take_in(self.config.decoder, values, keys)
-        except Unavailable as error:  # The schema registry. Nothing has changed, so just wait.
-            if not self.problem:
-                logger.warning("Shard %d is waiting: %s", self.state.head.shard, error)
-            self._held, self.problem = (records, times), str(error)
-            self._retry_at = time.monotonic() + _REGISTRY_RETRY_SECONDS
-            return False
-        self._held = self.problem = None
-        self._process(records, keys, intake, times)
-        self._fit_batch(intake.value_bytes, records)
-        return more
-
-    def _poll(self) -> tuple[Sequence[Record], Ints]:
-        if self.config.label_wait:
-            return self.inputs.poll_by_time(self._batch_size)
-        return self.inputs.poll(self._batch_size), NO_TIMES
-
-    def _process(
-        self,
-        records: Sequence[Record],
-        keys: Sequence[bytes | None],
-        intake: Intake,
-        times: Ints,
-    ) -> None:
-        partitions = [record.partition() for record in records]
-        with self.lock:
-            predictions, faults = self._pipeline.process(intake, Stamps(times, partitions))
-
-        scored = pick(records, predictions.rows)
-        topic, *others = self.config.inputs
-        lines = predictions.as_placed_lines(
-            [record.topic() for record in scored] if others else repeat(topic),
-            pick(partitions, predictions.rows),
-            [record.offset() for record in scored],
-        )
-        self._outbox.add_predictions(pick(keys, predictions.rows), lines)
-        for row in sorted(faults):
-            self._outbox.add_dead_letter(records[row], faults[row])
-
-    def _fit_batch(self, value_bytes: int, records: Sequence[Record]) -> None:
-        size = value_bytes + RECORD_OVERHEAD * len(records)
-        self._outbox.note_input(size, int(record_times(records[:1])[0]) / 1000)
-        fitting = _BATCH_BYTES * len(records) // size
-        self._batch_size = max(_SMALLEST_BATCH, min(fitting, _LARGEST_BATCH))
+        if events := self.inputs.poll():
+            with self.lock:
+                outcome = self._pipeline.process(events)
+            self._outbox.add(events, outcome)
+        return self.inputs.busy
 
     def seal(self) -> tuple[Transaction, Receipt] | None:
-        """Everything since the last call, to be committed all or nothing. None if idle."""
+        """Everything since the last call, to be committed all or nothing. None if idle.
+
+        These are the first steps of a commit. `Committer.commit` has the rest.
+        """
         state, outbox, names = self.state, self._outbox, self.config.names
         with self.lock:
+            # 1. Bring the state up to date: the input offsets, and the clock.
             self._advance_offsets()
-            if not self._held:
-                self._pipeline.expire(self.inputs.clock())
+            self._pass_silence()
+            # 2. Trade changes with the other shards, obey a rollback, and archive the model.
             shared = self._share()
             if not (self._dirty or shared or state.waiting.changed):
                 return None
+            # 3. Take the state's delta, and a snapshot if one is due.
             delta = state.take_delta()
             snapshot = state.snapshot() if self.committer.snapshot_due else None
             before, self.report = self.report, state.model.report()
 
         records = outbox.addressed_to(self.config.output, names.dead_letters) + shared
-        counts, self._pipeline.counts = self._pipeline.counts, Counter()
-        self._outbox, self._dirty = Outbox(outbox.dead_letter_limit), False
+        counts = self._pipeline.counts.copy()
+        self._pipeline.counts.clear()
+        self._outbox = Outbox(self.config.inputs, outbox.dead_letter_limit)
+        self._dirty, self._unstored_silence_ms = False, 0
         head, pending = state.head, state.waiting.pending
         receipt = Receipt(
             head.shard,
@@ -162,17 +110,22 @@ class Shard:
 
     def _advance_offsets(self) -> None:
         """Also past commit markers: left unread, they would look like lag and age out as a gap."""
-        unhandled = self._held[0] if self._held else ()
-        for (topic, number), offset in self.inputs.positions(unhandled).items():
+        for (topic, number), offset in self.inputs.positions().items():
             offsets = self.state.head.inputs[topic].offsets
             if offset > offsets[number]:
                 offsets[number], self._dirty = offset, True
 
-    def _share(self) -> list[Outgoing]:
-        """Trades changes with the other shards, then obeys rollbacks, then archives.
+    def _pass_silence(self) -> None:
+        since, silent = self._silent_at, self.inputs.caught_up and not self.has_input
+        self._silent_at = int(time.monotonic() * 1000) if silent else None
+        if since is not None and self._silent_at is not None:
+            self._pipeline.pass_silence(self._silent_at - since)
+            if len(self.state.waiting):
+                self._unstored_silence_ms += self._silent_at - since
+                self._dirty |= self._unstored_silence_ms >= _STORE_SILENCE_MS
 
-        In this order, changes made before a rollback go out under the epoch that it ends.
-        """
+    def _share(self) -> list[Outgoing]:
+        """In this order, changes made before a rollback go out under the epoch that it ends."""
         records = []
         if self._peers:
             records = self._exchange.publish()

@@ -2,8 +2,10 @@
 
 import json
 import random
+from itertools import pairwise
 
 import msgspec
+import numpy as np
 import pytest
 
 from stream_svm.features.packing import encode_all
@@ -11,7 +13,7 @@ from stream_svm.limits import MAX_KEY_BYTES
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.options import Fields, ModelOptions
-from stream_svm.pipeline.intake import take_in
+from stream_svm.pipeline.events import RECORD_OVERHEAD, concatenate, decode
 
 
 def record(chance, n):
@@ -28,22 +30,38 @@ def record(chance, n):
     return chance.choice(oddities) if chance.random() < 0.05 else (b"%d" % n, value)
 
 
+def columns(events):
+    features = [events.data[start:end] for start, end in pairwise(events.bounds)]
+    return repr([*(column.tolist() for column in events[:-2]), features])
+
+
 def test_pieces_add_up_to_the_whole_batch(monkeypatch):
     chance, decoder, model = random.Random(1), Decoder(Fields()), Model(ModelOptions())
     keys, values = zip(*(record(chance, n) for n in range(3000)), strict=True)
-    decode, pieces = decoder.decode, []
-    whole = decode(values, keys)
+    decode_piece, pieces = decoder.decode, []
+    whole = decode_piece(values, keys)
     packed = model.pack(whole.features)
-    assert whole.faults and whole.skipped and packed.faults
+    assert whole.faults and packed.faults
 
-    monkeypatch.setattr(decoder, "decode", lambda *piece: pieces.append(piece) or decode(*piece))
-    intake = take_in(decoder, values, keys)
+    monkeypatch.setattr(decoder, "decode", lambda *part: pieces.append(part) or decode_piece(*part))
+    events = decode(decoder, model, values, keys)
     assert len(pieces) > 10
-    assert intake.rows.tolist() == whole.rows
-    for column in ("ids", "labels", "weights", "faults", "skipped"):
-        assert getattr(intake, column) == getattr(whole, column)
-    assert intake.features == packed.data
-    assert intake.value_bytes == pytest.approx(sum(map(len, filter(None, values))), rel=0.02)
+    faults = {row: fault for row, fault in enumerate(events.faults) if fault}
+    assert faults == whole.faults | packed.faults
+    assert events.usable.tolist() == [bool(v) and i not in faults for i, v in enumerate(values)]
+    assert (events.ids.tolist(), events.labels.tolist()) == (whole.ids, whole.labels)
+    assert events.data == packed.data
+    size = sum(map(len, filter(None, values))) + RECORD_OVERHEAD * len(values)
+    assert events.sizes.sum() == pytest.approx(size, rel=0.02)
+
+
+def test_events_can_be_cut_joined_and_reordered():
+    chance = random.Random(2)
+    keys, values = zip(*(record(chance, n) for n in range(200)), strict=True)
+    events = decode(Decoder(Fields()), Model(ModelOptions()), values, keys)
+    swapped = concatenate([events.cut(120, 200), events.cut(0, 120)])
+    assert columns(swapped) != columns(events)
+    assert columns(swapped.take(np.roll(np.arange(200), 120))) == columns(events)
 
 
 @pytest.mark.parametrize("count", [0, 1, 15, 16, 2**16 - 1, 2**16])

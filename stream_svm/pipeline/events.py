@@ -1,0 +1,165 @@
+"""Events: decoded records as columns, which can be cut, joined and reordered cheaply."""
+
+from collections.abc import Iterator, Sequence
+from operator import length_hint
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_svm.compiled.arrays import Bytes, Flags, Floats, Ints, Objects
+from stream_svm.compiled.jit import entry_point
+from stream_svm.errors import Fault
+from stream_svm.features.packing import encode_all
+from stream_svm.limits import NO_TIME
+from stream_svm.messages import Decoder
+from stream_svm.model import Model
+
+RECORD_OVERHEAD = 64
+"""Counted on top of a value's bytes, so that a batch of tiny records is bounded too."""
+_PIECE_BYTES = 50_000
+"""Decoded, this much fits the processor's cache, and is encoded and freed while it is there."""
+_SAMPLE = 8
+
+Values = Sequence[bytes | None]
+
+
+class Events(NamedTuple):
+    """One entry for each record, usable or not."""
+
+    topics: Ints
+    """The input's number, among those of the command."""
+    partitions: Ints
+    offsets: Ints
+    """In a file, the line."""
+    timestamps: Ints
+    keys: Objects
+    values: Objects
+    sizes: Ints
+    """About how many bytes the record takes."""
+
+    usable: Flags
+    faults: Objects
+    """Why a record is not usable. None for one that is just skipped."""
+    times: Ints
+    """Event time: the message's own, or else its record's timestamp, or else NO_TIME."""
+    ids: Objects
+    labels: Objects
+    weights: Floats
+    """NaN where the message has none."""
+    kept: Objects
+    has_features: Flags
+
+    bounds: Ints
+    data: bytes
+    """Event i's packed features are `data[bounds[i]:bounds[i + 1]]`."""
+
+    @property
+    def length(self) -> int:
+        return len(self.times)
+
+    def placed(self, topic: int, partitions: Ints, offsets: Ints, timestamps: Ints) -> "Events":
+        """The same events, with where and when their records were written."""
+        return self._replace(
+            topics=np.full(self.length, topic),
+            partitions=partitions,
+            offsets=offsets,
+            timestamps=timestamps,
+            times=np.where(self.usable & (self.times == NO_TIME), timestamps, self.times),
+        )
+
+    def cut(self, start: int, end: int) -> "Events":
+        """A run of the events, which shares their memory."""
+        if end - start == self.length:
+            return self
+        columns = [column[start:end] for column in self[:-2]]
+        return Events._make([*columns, self.bounds[start : end + 1], self.data])
+
+    def take(self, rows: Ints) -> "Events":
+        starts = self.bounds[rows]
+        bounds = _bounds_of(self.bounds[rows + 1] - starts)
+        data = np.empty(bounds[-1], np.uint8)
+        _gather(np.frombuffer(self.data, np.uint8), starts, bounds, data)
+        return Events._make([*(column[rows] for column in self[:-2]), bounds, data.tobytes()])
+
+
+def concatenate(parts: Sequence[Events]) -> Events:
+    if len(parts) == 1:
+        return parts[0]
+    columns = map(np.concatenate, zip(*(part[:-2] for part in parts), strict=True))
+    lengths = np.concatenate([part.bounds[1:] - part.bounds[:-1] for part in parts])
+    data = b"".join([memoryview(part.data)[part.bounds[0] : part.bounds[-1]] for part in parts])
+    return Events._make([*columns, _bounds_of(lengths), data])
+
+
+def _bounds_of(lengths: Ints) -> Ints:
+    return np.concatenate([[0], lengths.cumsum()])
+
+
+@entry_point
+def _gather(source: Bytes, starts: Ints, bounds: Ints, target: Bytes) -> None:
+    for i, start in enumerate(starts):
+        for at in range(bounds[i + 1] - bounds[i]):
+            target[np.uint64(bounds[i] + at)] = source[np.uint64(start + at)]
+
+
+def decode(decoder: Decoder, model: Model, values: Values, keys: Values = ()) -> Events:
+    """Changes nothing and needs no lock. It passes on the errors of `Decoder.decode`."""
+    count = len(values)
+    ids, labels, weights, features = [], [], [], []
+    faults: dict[int, Fault] = {}
+    times, sizes, kept = np.full(count, NO_TIME), np.empty(count, np.int64), _nones(count)
+    for piece in _pieces(values):
+        messages = decoder.decode(values[piece], keys[piece])
+        ids += messages.ids
+        labels += messages.labels
+        weights += messages.weights
+        features.append(encode_all(messages.features))
+        sizes[piece] = messages.value_bytes // len(messages.ids) + RECORD_OVERHEAD
+        if messages.times is not None:
+            times[piece] = messages.times
+        if messages.kept is not None:
+            kept[piece] = messages.kept
+        if messages.faults:
+            faults |= {piece.start + row: fault for row, fault in messages.faults.items()}
+
+    packed = model.pack_encoded(b"".join(features), count)
+    nowhere, has_features = np.zeros(count, np.int64), packed.has_features
+    events = Events(
+        topics=nowhere,
+        partitions=nowhere,
+        offsets=nowhere,
+        timestamps=nowhere,
+        keys=_objects(keys) if keys else _nones(count),
+        values=_objects(values),
+        sizes=sizes,
+        usable=has_features.copy(),
+        faults=_nones(count),
+        times=times,
+        ids=_objects(ids),
+        labels=_objects(labels),
+        weights=np.full(count, np.nan)
+        if weights.count(None) == count
+        else np.array(weights, float),
+        kept=kept,
+        has_features=has_features,
+        bounds=packed.bounds,
+        data=packed.data,
+    )
+    events.usable[~has_features] = np.not_equal(events.labels[~has_features], _nones(1))
+    for row, fault in (faults | packed.faults).items():
+        events.usable[row], events.faults[row], events.labels[row] = False, fault, None
+    return events
+
+
+def _pieces(values: Values) -> Iterator[slice]:
+    typical = sum(map(length_hint, values[:_SAMPLE])) // _SAMPLE + RECORD_OVERHEAD
+    size = max(1, _PIECE_BYTES // typical)
+    return (slice(start, start + size) for start in range(0, len(values), size))
+
+
+def _objects(column: Sequence[Any]) -> Objects:
+    return np.fromiter(column, object, len(column))
+
+
+def _nones(count: int) -> Objects:
+    return np.empty(count, object)
