@@ -36,6 +36,8 @@ class Fields(Struct, frozen=True, kw_only=True):
     """For times that are written without one."""
     keep: tuple[str, ...] = ()
     """Paths whose values are copied to the prediction."""
+    kept_under: str = ""
+    """A prefix of those paths, for messages that gather the values in one object."""
     label_value: str | None = None
     """The label of every message, in place of the one at `label`."""
 

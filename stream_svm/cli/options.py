@@ -86,6 +86,7 @@ learning_options = together(
     setting("--multiclass", is_flag=True, help="Add classes as they appear."),
     _repeatable("--class-weight", "balanced|CLASS=W", "Weigh the loss by class."),
     reading_options,
+    _repeatable("--keep", "PATH", "Copy this field of the input into the prediction."),
     setting("--max-features", type=kinds.COUNT, help="The most features with a weight each."),
     setting("--warm-start", type=EXISTING_FILE, help="A model file that seeds a new model."),
 )

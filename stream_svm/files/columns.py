@@ -160,6 +160,25 @@ class WeightColumn(Column):
         return number
 
 
+class KeptColumn(Column):
+    """A column that is kept but is no feature. A cell that does not fit stays text."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, lambda _notice: None)
+
+    def read(self, cells: Sequence[str], faults: dict[int, Fault]) -> list[Any]:
+        self.observe(cells)
+        misfits: dict[int, Fault] = {}
+        values = super().read(cells, misfits)
+        return [cells[i] if i in misfits else value for i, value in enumerate(values)]
+
+    def _number(self, cell: str) -> int | float | None:
+        number = super()._number(cell)
+        if type(number) is float and cell.isdigit():
+            raise self._misfit("numbers that a float can hold", cell)
+        return number
+
+
 def _has_marks(cells: Sequence[str]) -> bool:
     text = "".join(cells)
     return "." in text or "," in text

@@ -12,7 +12,8 @@ from pathlib import PurePath
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.files import libsvm
 from stream_svm.files.lines import Rows, read_blocks, split_lines, without_blanks
-from stream_svm.files.table import read_table
+from stream_svm.files.table import read_table, standard_fields
+from stream_svm.messages.times import time_zone
 from stream_svm.options import Fields, ModelOptions
 
 logger = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class ExampleFile:
     ) -> None:
         if format not in (None, *FORMATS):
             raise BadUsage(f"--format must be one of {', '.join(FORMATS)}")
+        time_zone(fields.timezone)  # An unknown one is a fault of the command, not of the file.
         self._path, self._given, self._options = path, fields, options
         self._name = "standard input" if path == "-" else path
         self._needs_label = needs_label
@@ -66,24 +68,38 @@ class ExampleFile:
             self.format = format or _detect(path, head)
             if self.format == "jsonl":
                 _check_not_indented(head)
+            if self.format == "libsvm":
+                libsvm.check_fields(fields)
             batches = self._convert(blocks)
             self._opened: Iterator[Rows] | None = chain(list(islice(batches, 1)), batches)
-        self.fields = fields if self.format == "jsonl" else Fields()
+        self.fields = {
+            "jsonl": fields,
+            "csv": standard_fields(fields),
+            "libsvm": Fields(timezone=fields.timezone, keep=fields.keep),
+        }[self.format]
         """How to decode the values: tables and LIBSVM rows become standard messages."""
 
     def batches(self) -> Iterator[Rows]:
         """The rows from the start of the file, a few thousand at a time."""
         opened, self._opened = self._opened, None
         with self._explained():
-            if not opened and (self._path == "-" or not os.path.isfile(self._path)):
+            if not opened and not self._is_regular():
                 raise Fatal("it can be read only once; save it to a file first")
-            for rows in opened or self._convert(split_lines(read_blocks(self._path))):
+            for rows in opened or self._convert(self._again()):
                 if rows.values or rows.faults:
                     yield rows
 
+    def _is_regular(self) -> bool:
+        return self._path != "-" and os.path.isfile(self._path)
+
+    def _again(self) -> Iterator[Rows]:
+        return split_lines(read_blocks(self._path) if self._is_regular() else ())
+
     def _convert(self, blocks: Iterator[Rows]) -> Iterator[Rows]:
         if self.format == "csv":
-            return read_table(blocks, self._given, self._options, self._notify, self._needs_label)
+            return read_table(
+                blocks, self._again, self._given, self._options, self._notify, self._needs_label
+            )
         return map(libsvm.convert if self.format == "libsvm" else without_blanks, blocks)
 
     def _notify(self, notice: str) -> None:
@@ -100,7 +116,7 @@ class ExampleFile:
         except OSError as error:
             raise Fatal(f"cannot read {self._name}: {error.strerror or error}") from None
         except Fatal as error:
-            raise Fatal(f"cannot read {self._name}: {error}") from None
+            raise type(error)(f"cannot read {self._name}: {error}") from None
 
 
 def _peek(blocks: Iterator[Rows]) -> tuple[list[bytes], Iterator[Rows]]:

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from stream_svm.errors import Fatal
 from stream_svm.files.columns import Column, Kind, Notify, WeightColumn
 from stream_svm.files.numbers import resembles_number
@@ -51,9 +53,12 @@ class Roles(NamedTuple):
 
     id: int | None
     label: int | None
+    time: int | None
     weight: dict[int, WeightColumn]
     """Empty, or one column."""
     features: dict[int, Column]
+    kept: dict[str, int]
+    """By the name given to --keep."""
 
 
 class _Row(NamedTuple):
@@ -135,7 +140,10 @@ def _folded(name: str) -> str:
 def assign_roles(
     names: list[str], fields: Fields, options: ModelOptions, notify: Notify, needs_label: bool
 ) -> Roles:
-    id_, label, weight = (_find_part(names, fields, part) for part in ("id", "label", "weight"))
+    if not fields.features:
+        return _label_roles(names, fields)
+    parts = [_find_part(names, fields, part) for part in ("id", "label", "weight", "time")]
+    id_, label, weight, time = parts
     if label is None and fields.label:
         problem = f"{_no_such(fields.label, names)}; name the labels' column with --label-field"
         if needs_label:
@@ -146,14 +154,44 @@ def assign_roles(
             f"column {quote(names[weight])} is read as each example's weight; "
             "if it is a feature, pass --weight-field ''"
         )
-    rest = {i: name for i, name in enumerate(names) if i not in (id_, label, weight)}
+    rest = {i: name for i, name in enumerate(names) if i not in parts}
     for i in [i for i, name in rest.items() if not name or _PANDAS_NO_NAME.fullmatch(name)]:
         notify(f"column {i + 1} has no name, so it is ignored")
         del rest[i]
     prefix = fields.features + "."
     nested = {i: name.removeprefix(prefix) for i, name in rest.items() if name.startswith(prefix)}
     weights = {} if weight is None else {weight: WeightColumn(names[weight], notify, Kind.NUMBER)}
-    return Roles(id_, label, weights, _feature_columns(nested or rest, options, notify))
+    options = replace(options, ignore=tuple(name for name in options.ignore if name != fields.time))
+    features = _feature_columns(nested or rest, options, notify)
+    if not features and (id_ is None or label is None):
+        raise Fatal("it has no columns for features")
+    return Roles(id_, label, time, weights, features, _kept_columns(names, fields, notify))
+
+
+def _label_roles(names: list[str], fields: Fields) -> Roles:
+    """For a table of labels only, whose other columns are not read."""
+
+    def find(name: str, options: str) -> int:
+        if (position := _find(dict(enumerate(names)), name)) is None:
+            raise Fatal(f"{_no_such(name, names)}; set {options}")
+        return position
+
+    id_, given = find(fields.id, "--label-id-field"), fields.label_value is not None
+    label = None if given else find(fields.label, "--label-field, or --label-value")
+    time = find(fields.time, "--label-time-field") if fields.time else None
+    return Roles(id_, label, time, {}, {}, {})
+
+
+def _kept_columns(names: list[str], fields: Fields, notify: Notify) -> dict[str, int]:
+    """A feature's column is also found by the path that it has in a standard message."""
+    kept, columns = {}, dict(enumerate(names))
+    for path in fields.keep:
+        found = [_find(columns, name) for name in (path, path.removeprefix(fields.features + "."))]
+        if positions := [position for position in found if position is not None]:
+            kept[path] = positions[0]
+        else:
+            notify(f"--keep gives only null: {_no_such(path, names)}")
+    return kept
 
 
 def _feature_columns(

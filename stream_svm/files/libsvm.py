@@ -4,15 +4,23 @@ import re
 
 import msgspec
 
-from stream_svm.errors import Reason
+from stream_svm.errors import BadUsage, Reason
 from stream_svm.files.lines import Rows
 from stream_svm.messages.faults import Unusable, quote
+from stream_svm.options import Fields
 
 _NUMBER = r"[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+|[+-]?(?i:nan|inf)"
 _PAIR = re.compile(rf"[0-9]++:(?:{_NUMBER})")
 _PAIRS = re.compile(rf"(?:{_PAIR.pattern}(?:\s++|\Z))*+")
 _START = re.compile(r"\s*(?:([^\s:]++)(?:\s+|\Z))?(?:qid:[0-9]+(?:\s+|\Z))?")
 LOOKS_LIKE = re.compile(rb"\s*(?:[^\s:,;]+\s+)?(?:qid:\d+\s+)?(?:\d+:[-+.\w]+(?:\s+|\Z))++(?:#|\Z)")
+
+
+def check_fields(fields: Fields) -> None:
+    if not fields.features:
+        raise BadUsage("LIBSVM rows have no id, so they cannot be a --label-input")
+    if fields.time:
+        raise BadUsage("LIBSVM rows have no time; leave out --time-field")
 
 
 def convert(rows: Rows) -> Rows:

@@ -2,18 +2,20 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
 import msgspec
 
 from stream_svm.errors import Fatal, Fault, Reason
-from stream_svm.files.columns import MAY_MEAN_MISSING, Column, Notify
+from stream_svm.files.columns import MAY_MEAN_MISSING, Column, KeptColumn, Notify
+from stream_svm.files.dates import TimeColumn
 from stream_svm.files.header import Header, Roles, assign_roles, find_header
 from stream_svm.files.lines import Rows
 from stream_svm.limits import MAX_MESSAGE_BYTES
 from stream_svm.messages.faults import quote
+from stream_svm.messages.times import time_zone
 from stream_svm.options import Fields, ModelOptions
 
 HEADER_SAMPLE_LINES = 100
@@ -31,24 +33,55 @@ class _Example(msgspec.Struct, omit_defaults=True, gc=False):
     features: dict[str, Any] | None = None
     label: str | None = None
     weight: float | None = None
+    time: str | None = None
+    kept: dict[str, Any] | None = None
+
+
+def standard_fields(fields: Fields) -> Fields:
+    """How to decode what `read_table` makes of a table that has these fields."""
+    return Fields(
+        features="features" if fields.features else "",
+        time="time" if fields.time else "",
+        timezone=fields.timezone,
+        keep=fields.keep,
+        kept_under="kept.",
+        label_value=fields.label_value,
+    )
 
 
 def read_table(
-    blocks: Iterable[Rows], fields: Fields, options: ModelOptions, notify: Notify, needs_label: bool
+    blocks: Iterable[Rows],
+    again: Callable[[], Iterable[Rows]],
+    fields: Fields,
+    options: ModelOptions,
+    notify: Notify,
+    needs_label: bool,
 ) -> Iterator[Rows]:
+    """`again` gives the blocks from the start, or none if the file can be read only once."""
     csv.field_size_limit(MAX_MESSAGE_BYTES)
     faults: dict[int, Fault] = {}
-    lines = chain.from_iterable(_decoded(rows, faults) for rows in blocks)
+    lines = _lines(blocks, faults)
     sample = list(islice(lines, HEADER_SAMPLE_LINES))
-    header = find_header(sample, fields.label, notify)
+    header = find_header(sample, fields.label if fields.features else fields.id, notify)
     roles = assign_roles(header.names, fields, options, notify, needs_label)
-    if not roles.features and (roles.id is None or roles.label is None):
-        raise Fatal("it has no columns for features")
+
+    def every_time() -> Iterator[str]:
+        rows = _cells(islice(_lines(again(), {}), header.last_line, None), header, {})
+        yield from (cells[roles.time or 0] for _, _, cells in rows)
+
+    time = TimeColumn(fields.time, time_zone(fields.timezone), notify, every_time)
+    only_kept = {i: KeptColumn(header.names[i]) for i in {*roles.kept.values()} - {*roles.features}}
     rows = _cells(chain(sample[header.last_line :], lines), header, faults)
     while (batch := _take_batch(rows)) or faults:
-        numbers, values, misfits = _convert(batch, roles, header.dialect.delimiter, notify)
+        numbers, values, misfits = _convert(
+            batch, roles, time, only_kept, header.dialect.delimiter, notify
+        )
         yield Rows(numbers, values, dict(sorted((faults | misfits).items())))
         faults.clear()
+
+
+def _lines(blocks: Iterable[Rows], faults: dict[int, Fault]) -> Iterator[str]:
+    return chain.from_iterable(_decoded(rows, faults) for rows in blocks)
 
 
 def _decoded(rows: Rows, faults: dict[int, Fault]) -> list[str]:
@@ -98,7 +131,14 @@ def _take_batch(rows: Iterator[tuple[int, int, list[str]]]) -> dict[int, list[st
     return batch
 
 
-def _convert(batch: dict[int, list[str]], roles: Roles, delimiter: str, notify: Notify) -> Rows:
+def _convert(
+    batch: dict[int, list[str]],
+    roles: Roles,
+    time: TimeColumn,
+    only_kept: dict[int, KeptColumn],
+    delimiter: str,
+    notify: Notify,
+) -> Rows:
     if not batch:
         return Rows([], [], {})
     cells = [list(map(str.strip, column)) for column in zip(*batch.values(), strict=False)]
@@ -109,11 +149,15 @@ def _convert(batch: dict[int, list[str]], roles: Roles, delimiter: str, notify: 
     ids = nothing if roles.id is None else [cell or None for cell in cells[roles.id]]
     labels = nothing if roles.label is None else _labels(cells[roles.label], notify)
     weights = next((values[i] for i in roles.weight), nothing)
+    times = nothing if roles.time is None else time.read(cells[roles.time], misfits)
+    values |= {i: column.read(cells[i], misfits) for i, column in only_kept.items()}
     if roles.label is not None:
         misfits |= dict.fromkeys(_summary_rows(cells[0], labels), _SUMMARY)
-    names = [column.name for column in roles.features.values()]
-    by_row = zip(*(values[i] for i in roles.features), strict=True) if names else repeat(())
-    examples = list(map(_Example, ids, map(dict, map(zip, repeat(names), by_row)), labels, weights))
+    features = _objects({column.name: values[i] for i, column in roles.features.items()})
+    copied = (
+        _objects({name: values[i] for name, i in roles.kept.items()}) if roles.kept else nothing
+    )
+    examples = list(map(_Example, ids, features, labels, weights, times, copied))
     for row in _empty_rows([cells[i] for i in roles.features], len(batch)):
         if ids[row] and labels[row]:
             examples[row].features = None  # A late label.
@@ -125,6 +169,11 @@ def _convert(batch: dict[int, list[str]], roles: Roles, delimiter: str, notify: 
         msgspec.json.Encoder().encode_lines([examples[i] for i in kept]).splitlines(),
         {numbers[i]: fault for i, fault in misfits.items()},
     )
+
+
+def _objects(columns: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    rows = zip(*columns.values(), strict=True) if columns else repeat(())
+    return map(dict, map(zip, repeat(list(columns)), rows))
 
 
 def _read_columns(

@@ -1,4 +1,4 @@
-"""From the bytes of a record to an id, features, a label and a weight, or to a fault."""
+"""From the bytes of a record to its id, features, label, weight and time, or to a fault."""
 
 from stream_svm.messages.decoder import Decoder
 

@@ -104,9 +104,11 @@ def _variable_scale_decimal(name: str, value: Any) -> Any:
 def is_suspect(values: Iterable[object]) -> bool:
     """Whether `without_schema` could change or refuse a row with these values."""
     values = list(values)
-    if not {dict, list}.isdisjoint(map(type, values)):
+    kinds = set(map(type, values))
+    if dict in kinds or list in kinds:
         return True
-    return any(map(_ENCODED.fullmatch, {value for value in values if type(value) is str}))
+    texts = {value for value in values if type(value) is str} if str in kinds else ()
+    return any(map(_ENCODED.fullmatch, texts))
 
 
 def without_schema(value: Any, declared: Collection[str], name: str = "", depth: int = 0) -> Any:

@@ -1,26 +1,29 @@
-"""The decoder: a quick pass over the batch, then a careful one over whatever that left."""
+"""The decoder: from bytes to records, from records to checked parts, and from those to columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import length_hint
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
-from msgspec import msgpack
 from numpy.typing import NDArray
 
 from stream_svm.errors import Fault, Reason
 from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES, NO_TIME
-from stream_svm.messages import decimals
-from stream_svm.messages.envelopes import Envelope
-from stream_svm.messages.faults import Unusable, kind_of
+from stream_svm.messages.faults import Unusable, kind_of, quote
 from stream_svm.messages.keys import key_id, plain_ids
-from stream_svm.messages.parsing import Schemas, is_framed, parse_envelope, parse_json
-from stream_svm.messages.parts import Id, Parts, Splitter
-from stream_svm.messages.quick import Columns, QuickReader, absent
-from stream_svm.messages.times import parse_time, time_zone
+from stream_svm.messages.layout import Layout
+from stream_svm.messages.parsing import Schemas, is_framed
+from stream_svm.messages.parts import TIME, Id
+from stream_svm.messages.projection import Projection, absent
+from stream_svm.messages.records import RecordReader
+from stream_svm.messages.times import parse_times, time_zone
 from stream_svm.options import Fields, ModelOptions
 
 Values = Sequence[bytes | None]
+Columns = dict[str, list[Any]]
+Dropped = dict[int, Fault | None]
+"""The rows that hold no message, each with its fault, or None if it is skipped."""
 
 
 class Messages(NamedTuple):
@@ -53,113 +56,128 @@ class Decoder:
     def __init__(
         self, fields: Fields, registry: Schemas | None = None, options: ModelOptions | None = None
     ) -> None:
-        self._envelope = Envelope(fields)
-        self._registry = registry
-        self._declared = {*options.text, *options.categorical, *options.ignore} if options else ()
-        self._splitter = Splitter(fields)
-        self._quick = (
-            QuickReader(fields) if QuickReader.can_read(fields) and not fields.time else None
-        )
-        self._time, self._zone = fields.time, time_zone(fields.timezone)
+        declared = {*options.text, *options.categorical, *options.ignore} if options else ()
+        self._fields, self._layout, self._registry = fields, Layout(fields), registry
+        self._projection = Projection(self._layout)
+        self._reader = RecordReader(self._layout, registry, declared)
+        self._zone = time_zone(fields.timezone)
 
-    def decode(self, values: Values, keys: Values = ()) -> Messages:
-        """Raises nothing for any bytes, but passes on the registry's Unavailable and Fatal."""
+    def decode(self, values: Values, keys: Values = (), *, needs_time: bool = True) -> Messages:
+        """Raises nothing for any bytes, but passes on the registry's Unavailable and Fatal.
+
+        Without `needs_time`, a message that lacks its time has NO_TIME instead of a fault.
+        """
         size = _size(values)
-        faults = _too_large(keys, _size(keys), "key", MAX_KEY_BYTES)
-        faults |= _too_large(values, size, "value", MAX_MESSAGE_BYTES)
-        if faults:
-            values = [None if i in faults else value for i, value in enumerate(values)]
-        columns = self._quick.read(values) if self._quick else Columns.all_doubtful(len(values))
-        dropped = self._read_doubtful(values, columns, faults)
-        if any(keys) and not all(columns.ids):
-            dropped |= self._take_ids_from_keys(values, keys, columns.ids, dropped, faults)
-        times = self._times(values, dropped, faults) if self._time else None
-        for i in dropped:
-            for column in columns[:4]:
-                column[i] = None
-        return Messages(*columns[:4], times, None, faults, size)
+        # Each step adds the rows that it refuses to `dropped`, where a row's first entry stands.
+        dropped = _too_large(keys, _size(keys), "key", MAX_KEY_BYTES)
+        dropped |= _too_large(values, size, "value", MAX_MESSAGE_BYTES)
+        if dropped:
+            values = [None if i in dropped else value for i, value in enumerate(values)]
+        parts = self._parts(values, dropped)
+        ids = self._ids(parts["id"], values, keys, dropped)
+        labels = parts["label"] if self._fields.features else self._labels(parts, ids, dropped)
+        times = self._times(parts, needs_time, dropped) if self._fields.time else None
 
-    def _times(self, values: Any, dropped: set[int], faults: dict[int, Fault]) -> Any:
-        times = np.full(len(values), NO_TIME)
-        for i in {*range(len(values))} - dropped:
-            parts: Any = self._read(values[i])
-            if (time := parse_time(parts.time, self._zone)) is not None:
-                times[i] = time
-            elif parts.time is not None or parts.features is not None:
-                faults[i] = Fault(Reason.BAD_TIME, "the time is missing or unreadable")
-                dropped.add(i)
-        return times
+        blanks = dict.fromkeys(dropped)
+        return Messages(
+            _replaced(ids, blanks),
+            _replaced(parts["features"], blanks),
+            _replaced(labels, blanks),
+            _replaced(parts["weight"], blanks),
+            times,
+            _replaced(parts["kept"], blanks) if self._fields.keep else None,
+            {i: fault for i, fault in sorted(dropped.items()) if fault},
+            size,
+        )
 
-    def _read_doubtful(
-        self, values: Values, columns: Columns, faults: dict[int, Fault]
-    ) -> set[int]:
-        """Fills in the doubtful entries, and returns the positions that hold no message."""
-        ids, features, labels, weights = columns[:4]
-        dropped = set()
-        for i in sorted(columns.doubtful):
-            try:
-                if (value := values[i]) is not None and (parts := self._read(value)):
-                    ids[i], features[i], labels[i], weights[i] = parts[:4]
-                    continue
-            except Unusable as unusable:
-                faults[i] = unusable.fault
-            dropped.add(i)
-        return dropped
-
-    def _read(self, value: bytes) -> Parts | None:
-        framed = is_framed(value)
-        if not framed:
-            record = parse_envelope(value) if self._envelope.connect else parse_json(value)
-        elif self._registry:
-            record = self._registry.read(value)
+    def _parts(self, values: Values, dropped: Dropped) -> Columns:
+        """The projection reads what it can, and the record reader the rest."""
+        if self._projection.suits:
+            columns, unread = self._projection.read(values)
         else:
-            raise Unusable(
-                Reason.BAD_SCHEMA,
-                "the value is framed for a schema registry; set --schema-registry",
+            columns, unread = (
+                dict.fromkeys(self._reader.names, [None] * len(values)),
+                {*range(len(values))},
             )
-        if type(record) is not dict:
-            raise Unusable(Reason.MALFORMED, f"the value is {kind_of(record)}, not an object")
-        parts = self._splitter.split(record)
-        if (
-            parts
-            and self._envelope.debezium
-            and not framed
-            and type(record.get("schema")) is not dict
-        ):
-            return parts._replace(features=decimals.without_schema(parts.features, self._declared))
-        return parts
+        if not unread:
+            return columns
+        rows = _read_each(lambda i: self._reader.read(values[i]), sorted(unread), dropped)
+        return {
+            name: _replaced(column, {i: row.get(name) for i, row in rows.items()})
+            for name, column in columns.items()
+        }
 
-    def _take_ids_from_keys(
-        self,
-        values: Values,
-        keys: Values,
-        ids: list[Id],
-        dropped: set[int],
-        faults: dict[int, Fault],
-    ) -> set[int]:
-        """Fills in the missing ids, and returns the positions whose key cannot be one."""
+    def _ids(self, own: list[Id], values: Values, keys: Values, dropped: Dropped) -> list[Id]:
+        """The record key stands in for a missing id."""
+        if not any(keys) or all(own):
+            return own
         if plain := plain_ids(keys):
-            ids[:] = [key if id_ is None else id_ for id_, key in zip(ids, plain, strict=True)]
-            return set()
-        refused = {}
+            return [key if id_ is None else id_ for id_, key in zip(own, plain, strict=True)]
+
+        def from_key(i: int) -> Id:
+            # A binary number starts with a zero byte too, so trust a frame only beside another.
+            return key_id(keys[i] or b"", self._registry if is_framed(values[i] or b"") else None)
+
+        return _replaced(own, _read_each(from_key, (i for i in absent(own) if keys[i]), dropped))
+
+    def _labels(self, parts: Columns, ids: list[Id], dropped: Dropped) -> list[Any]:
+        """Of messages that hold only labels, each of which needs a label and an id."""
+        fields = self._fields
+        labels = parts["label"] if fields.label_value is None else [fields.label_value] * len(ids)
+        no_label = f"no label in {quote(fields.label)}; set --label-field, or --label-value"
+        no_id = f"no id in {quote(fields.id)} and no record key; set --label-id-field"
+        for i in absent(labels):
+            dropped.setdefault(i, Fault(Reason.NO_FEATURES, no_label))
         for i in absent(ids):
-            if i not in dropped and (key := keys[i]):
-                # A binary number starts with a zero byte too, so trust a frame only beside another.
-                registry = self._registry if is_framed(values[i] or b"") else None
-                try:
-                    ids[i] = key_id(key, registry)
-                except Unusable as unusable:
-                    refused[i] = unusable.fault
-        faults |= refused
-        return set(refused)
+            dropped.setdefault(i, Fault(Reason.BAD_ID, no_id))
+        return labels
+
+    def _times(self, parts: Columns, needed: bool, dropped: Dropped) -> NDArray[np.int64]:
+        """Among examples, a late label may lack its time."""
+        written, fields = parts["time"], self._fields
+        times = parse_times(written, self._zone)
+        untimed = list(absent(times))
+        option = "--time-field" if fields.features else "--label-time-field"
+        for i in untimed:
+            if (value := written[i]) is not None:
+                shown = kind_of(value) if type(value) is dict else quote(str(value))
+                detail = f"the time in {quote(fields.time)} is {shown}, {TIME.refusal}"
+                dropped.setdefault(i, Fault(TIME.reason, f"{detail} (see {option})"))
+            elif needed and (parts["features"][i] is not None or not fields.features):
+                detail = f"no time in {quote(fields.time)}; if it is elsewhere, set {option}"
+                dropped.setdefault(i, Fault(TIME.reason, detail))
+        return np.array(_replaced(times, dict.fromkeys([*untimed, *dropped], NO_TIME)), np.int64)
+
+
+def _read_each(read: Callable[[int], Any], rows: Iterable[int], dropped: Dropped) -> dict[int, Any]:
+    """What is read from each row. One that is refused, or gives nothing, is dropped."""
+    results = {}
+    for i in rows:
+        try:
+            if i not in dropped and (result := read(i)) is not None:
+                results[i] = result
+            else:
+                dropped.setdefault(i, None)
+        except Unusable as unusable:
+            dropped[i] = unusable.fault
+    return results
+
+
+def _replaced(column: list[Any], changes: dict[int, Any]) -> list[Any]:
+    """The column with other values at some positions. The one given is left as it is."""
+    if changes:
+        column = column.copy()
+        for i, value in changes.items():
+            column[i] = value
+    return column
 
 
 def _size(column: Values) -> int:
     """A little over the total. Encoding is twice as fast as adding up the lengths."""
-    return len(msgpack.encode(column))
+    return len(msgspec.msgpack.encode(column))
 
 
-def _too_large(column: Values, total: int, what: str, limit: int) -> dict[int, Fault]:
+def _too_large(column: Values, total: int, what: str, limit: int) -> Dropped:
     if total <= limit or max(map(length_hint, column)) <= limit:
         return {}
     return {

@@ -9,7 +9,7 @@ import msgspec
 from stream_svm.limits import MAX_ID_LENGTH
 from stream_svm.messages.faults import Unusable
 from stream_svm.messages.parsing import Schemas, is_framed, parse_envelope
-from stream_svm.messages.parts import Id, checked_id
+from stream_svm.messages.parts import ID, Id
 
 _BINARY = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _ORDINARY_BYTES = bytes(range(32, 256)).translate(None, b'{"')
@@ -26,7 +26,8 @@ def plain_ids(keys: Sequence[Any]) -> list[Id] | None:
 
 
 def key_id(key: bytes, schemas: Schemas | None) -> Id:
-    return checked_id(_structured(key, schemas) or _text(key), "the record key")
+    id_: Id = ID.checked(_structured(key, schemas) or _text(key), "the record key")
+    return id_
 
 
 def _text(key: bytes) -> str | bytes:

@@ -4,7 +4,8 @@ import pytest
 
 from stream_svm import limits
 from stream_svm.errors import Reason
-from stream_svm.messages import Decoder, decoder
+from stream_svm.messages import Decoder
+from stream_svm.messages.records import RecordReader
 from stream_svm.options import Fields
 from tests.messages.outcomes import FLAT, SKIPPED, change, inside, outcome, outcomes
 
@@ -95,8 +96,8 @@ def test_the_size_limits_are_exact():
 )
 def test_only_the_bad_record_is_read_twice(fields, value, monkeypatch):
     seen = []
-    read = decoder.Decoder._read
-    monkeypatch.setattr(Decoder, "_read", lambda self, data: read(self, seen.append(data) or data))
+    read = RecordReader.read
+    monkeypatch.setattr(RecordReader, "read", lambda self, x: read(self, seen.append(x) or x))
     results = outcomes(Decoder(fields), [value, b"{", value])
     assert results[::2] == [("a", X, 1, None)] * 2
     assert seen == [b"{"]

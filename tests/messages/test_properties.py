@@ -2,7 +2,9 @@
 
 import csv
 import json
+import math
 import random
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,9 @@ from hypothesis import strategies as st
 from stream_svm.errors import Fault
 from stream_svm.files import ExampleFile
 from stream_svm.messages import Decoder
+from stream_svm.messages.parts import PARTS
+from stream_svm.messages.projection import Projection
+from stream_svm.messages.records import RecordReader
 from stream_svm.messages.registry import Registry
 from stream_svm.options import Fields, ModelOptions
 from tests.messages.outcomes import (
@@ -35,6 +40,10 @@ LAYOUTS = [
     inside("payload"),
     inside("payload.after"),
     Fields(features="payload.x", label="payload.label", id="after.x.id"),
+    Fields(time="value", keep=("x", "weight", "features.x")),
+    Fields(features=".", time="value", keep=("x", "id", "value")),
+    Fields(features="", id="after.id", time="value"),
+    Fields(features="", id="payload.id", label_value="1"),
 ]
 NAMES = ["id", "label", "weight", "features", "x", "payload", "after", "schema", "payload.x"]
 NAMES += ["op", "before", "__deleted", "scale", "value"]
@@ -132,17 +141,71 @@ def check_fit_to_publish(result):
         assert weight is None or weight >= 0
 
 
+def everything(decoder, values, keys):
+    batch = decoder.decode([encoded(value) for value in values], keys)
+    times = [None] * len(values) if batch.times is None else batch.times.tolist()
+    kept = batch.kept or [None] * len(values)
+    return list(zip(outcomes(decoder, values, keys), times, kept, strict=True))
+
+
+def read_in_full(decoder, value, key):
+    """One record's result with the projection made to read nothing, and proof that it did not."""
+
+    def nothing(projection, _values):
+        return project(projection, [None])
+
+    project, read, seen = Projection.read, RecordReader.read, []
+    with (
+        patch.object(Projection, "read", nothing),
+        patch.object(RecordReader, "read", lambda *given: read(*seen.append(given) or given)),
+    ):
+        [result] = everything(decoder, [value], [key])
+    assert seen
+    return result
+
+
+@pytest.mark.parametrize("fields", LAYOUTS)
+def test_the_projection_reads_an_ordinary_record_of_each_layout(fields):
+    """Otherwise the next test would compare the record reader with itself."""
+    row = {"id": 1, "label": 1, "x": {"y": 1}, "value": 1}
+    record = row | {
+        "features": {},
+        "after": {"id": 1, "y": 1},
+        "payload": row | {"after": {"y": 1}},
+    }
+    with patch.object(RecordReader, "read") as reader:
+        [result] = outcomes(Decoder(fields), [record])
+    assert not reader.called
+    assert result != SKIPPED and not isinstance(result, Fault)
+
+
+DECODERS = list(map(Decoder, LAYOUTS))
+
+
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(st.lists(st.tuples(VALUES, VALUES), max_size=4))
 def test_any_record_has_one_outcome_whatever_the_path_or_batch(records):
     values, keys = [value for value, _ in records], [encoded(key) for _, key in records]
-    for fields in LAYOUTS:
-        careful = Decoder(fields)
-        careful._quick = None
-        alone = [outcomes(careful, [v], [k])[0] for v, k in zip(values, keys, strict=True)]
-        assert repr(outcomes(Decoder(fields), values, keys)) == repr(alone)
-        for result in alone:
+    for decoder in DECODERS:
+        alone = [read_in_full(decoder, v, k) for v, k in zip(values, keys, strict=True)]
+        assert repr(everything(decoder, values, keys)) == repr(alone)
+        for result, _, kept in alone:
             check_fit_to_publish(result)
+            json.dumps(kept, allow_nan=False, ensure_ascii=False).encode()
+
+
+EDGES = [None, True, 0, -1, 2**63 - 1, 2**63, -(2**63), -(2**63) - 1, 10**9, 10**9 + 1, 10**400]
+EDGES += [0.5, 1e308, math.nan, math.inf, "", "\ud800", "2024-03-01", [], {}, {"long": 5}]
+EDGES += ["é" * length for length in (256, 257, 1024, 1025)]
+
+
+@pytest.mark.parametrize("part", [part.name for part in PARTS])
+@pytest.mark.parametrize("features", ["features", "."])
+def test_both_readers_draw_each_line_in_the_same_place(part, features):
+    decoder = Decoder(Fields(features=features, time="time"))
+    values = [{"features": {"x": 1}, "time": 1, part: edge} for edge in EDGES]
+    alone = [read_in_full(decoder, value, None) for value in values]
+    assert repr(everything(decoder, values, ())) == repr(alone)
 
 
 def mutated(value, rng):

@@ -1,0 +1,73 @@
+"""Where a stream's messages hold things, as dotted paths."""
+
+from typing import Any
+
+from stream_svm.messages.parts import PARTS
+from stream_svm.options import Fields
+
+Record = dict[str, Any]
+
+_DELETED = "__deleted"
+"""The field that Debezium's ExtractNewRecordState adds to a flattened row."""
+
+
+class Layout:
+    """What `Fields` asks of each record. The paths tell which envelopes to expect."""
+
+    def __init__(self, fields: Fields) -> None:
+        self.features = fields.features
+        self.label = None if fields.features else fields.label_value
+        """The label of every message, if none is read."""
+        unused = {"time": not fields.time, "label": self.label is not None}
+        self.parts = [(p, getattr(fields, p.name)) for p in PARTS if not unused.get(p.name)]
+        self.kept = {name: fields.kept_under + name for name in fields.keep}
+        self.taken = [path for _, path in self.parts if is_among(path, self.features)]
+        """The paths that lead among the features, and whose values are not features."""
+        prefixes = ["" if self.features == "." else self.features + "."] if self.taken else []
+        self.deleted = [at + _DELETED for at in (prefixes if self.features else ["", "payload."])]
+        """Where a flattened row may say that it was deleted."""
+        roots = [self.features] if self.features else [path for _, path in self.parts]
+        self.connect = any(root.partition(".")[0] == "payload" for root in roots)
+        self.debezium = "after" in self.features.split(".")[:2]
+
+
+def is_among(path: str, holder: str) -> bool:
+    """Whether a path leads into the object at another."""
+    return holder == "." or (holder != "" and path.startswith(holder + "."))
+
+
+def locate(record: object, path: str) -> tuple[Record, str] | None:
+    """The object that holds a dotted path's value, and its key there.
+
+    A key may itself contain dots. The longest one that leads to a value wins.
+    """
+    if type(record) is not dict:
+        return None
+    if path in record:
+        return record, path
+    dot = len(path)
+    while (dot := path.rfind(".", 0, dot)) >= 0:
+        if place := locate(record.get(path[:dot]), path[dot + 1 :]):
+            return place
+    return None
+
+
+def lookup(record: Record, path: str) -> Any:
+    if "." not in path:
+        return record.get(path)
+    if path == ".":
+        return record
+    place = locate(record, path)
+    return place[0][place[1]] if place else None
+
+
+def remove(record: Record, path: str, holder: str) -> None:
+    """Takes a value out of the object at `holder`, with any objects that held nothing else."""
+    if "." not in path:
+        record.pop(path, None)
+        return
+    while place := locate(record, path):
+        del place[0][place[1]]
+    while (path := path.rpartition(".")[0]) and is_among(path, holder):
+        if (place := locate(record, path)) and place[0][place[1]] == {}:
+            del place[0][place[1]]

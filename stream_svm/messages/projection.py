@@ -1,0 +1,180 @@
+"""Parses ordinary JSON into a struct made for the layout, with one call of msgspec a message.
+
+It refuses nothing: a record that is not plainly a good one is left unread, for `RecordReader`.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import chain, compress, count, groupby, permutations, repeat
+from operator import getitem, is_, not_
+from typing import Any, Literal
+
+import msgspec
+
+from stream_svm.messages import decimals
+from stream_svm.messages.faults import Unusable
+from stream_svm.messages.kept import publishable
+from stream_svm.messages.layout import Layout, is_among
+from stream_svm.messages.parsing import plan_for
+
+Keys = tuple[str, ...]
+
+_NEEDS_ESCAPING = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
+_REFUSALS = (msgspec.DecodeError, ValueError, TypeError, RecursionError, Unusable)
+
+
+class Projection:
+    """A path that leads among the features is read from their dict. Any other is a typed field."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, features, kept = layout, layout.features, layout.kept.values()
+        types = {path: part.annotation() for part, path in layout.parts}
+        types |= dict.fromkeys(layout.deleted, Literal["false"] | None)
+        paths = list(dict.fromkeys([*types, *kept]))
+        self._inside = {
+            path: (dict.pop if path in types else dict.get, _keys(path)[-1])
+            for path in paths
+            if is_among(path, features)
+        }
+        outside = {p: Any if p in kept else types[p] for p in paths if p not in self._inside}
+        self._checks = {p: _checker(t) for p, t in types.items() if outside.get(p, Any) is Any}
+        others = {features: dict if self._inside else dict | list | None} if features else {}
+        others |= {"schema": msgspec.Raw} if layout.connect or layout.debezium else {}
+
+        self.suits = not (
+            _NEEDS_ESCAPING.search("".join([*paths, features]))
+            or {".", *others} & {*paths}
+            or len(types) < len(layout.parts) + len(layout.deleted)
+            or any(is_among(a, b) for a, b in permutations([*outside, *others], 2))
+            or any(_keys(path)[:-1] != _keys(features) for path in self._inside)
+        )
+        """False for odd names, overlapping paths, and paths deep among the features."""
+        if self.suits:
+            members = {_keys(path): kind for path, kind in (outside | others).items()}
+            shape = _shape(members, [*members, *map(_keys, self._inside)])
+            self._decode, self._blank = msgspec.json.Decoder(shape).decode, shape()
+            self._getters = {path: _getter(_keys(path)) for path in outside | others}
+
+    def read(self, values: Sequence[Any]) -> tuple[dict[str, list[Any]], set[int]]:
+        """A column for each name in `RecordReader`'s rows, and the positions left unread."""
+        layout, unread = self._layout, set[int]()
+        records = _each(map(self._decode, values), self._blank, unread)
+        found = {path: getter(records) for path, getter in self._getters.items()}
+        features: list[Any] = found[layout.features] if layout.features else [None] * len(values)
+        described = layout.connect and _decode_decimals(found, unread)
+        for path, (read, key) in self._inside.items():
+            found[path] = list(map(read, features, repeat(key), repeat(None)))
+        if layout.debezium and not described:
+            rows = [item.values() if type(item) is dict else item or () for item in features]
+            if decimals.is_suspect(chain.from_iterable(rows)):
+                unread.update(compress(count(), map(decimals.is_suspect, rows)))
+
+        checked = found | {p: check(found[p], unread) for p, check in self._checks.items()}
+        columns = {part.name: checked[path] for part, path in layout.parts}
+        if not all(held := features if layout.features else columns["id"]):
+            features = [item or None for item in features] if layout.taken else features
+            if None in compress(labels := columns.get("label", held), map(not_, held)):
+                unread.update(i for i in absent(labels) if not held[i])
+        if layout.kept:
+            kept = zip(*(found[path] for path in layout.kept.values()), strict=True)
+            named = map(dict, map(zip, repeat(layout.kept), kept))
+            columns["kept"] = _each(map(publishable, named), None, unread)
+        return columns | {"features": features}, unread
+
+
+def absent(column: Iterable[object]) -> Iterator[int]:
+    """The positions that hold None."""
+    return compress(count(), map(is_, column, repeat(None)))
+
+
+def _each(results: Iterator[Any], blank: object, unread: set[int]) -> list[Any]:
+    """Drains a `map`, going on after each item that fails, so that one costs the rest nothing."""
+    done: list[Any] = []
+    while True:
+        try:
+            done.extend(results)
+            return done
+        except _REFUSALS:
+            unread.add(len(done))
+            done.append(blank)
+
+
+def _checker(kind: Any) -> Callable[[list[Any], set[int]], list[Any]]:
+    """Checks a column. It is put in a struct, whose type msgspec compiles only once."""
+    shape: Any = msgspec.defstruct("Column", [("values", list[kind])], array_like=True)
+
+    def check_one(value: Any) -> Any:
+        return msgspec.convert([[value]], shape).values[0]
+
+    def check(column: list[Any], unread: set[int]) -> Any:
+        try:
+            return msgspec.convert([column], shape).values
+        except _REFUSALS:
+            return _each(map(check_one, column), None, unread)
+
+    return check
+
+
+def _decode_decimals(found: dict[str, list[Any]], unread: set[int]) -> bool:
+    """Applies each record's Connect schema. True if every record has one."""
+    end, described = 0, True
+    payload = [(_keys(path)[1:], found[path]) for path in found if is_among(path + ".", "payload")]
+    for schema, same in groupby(found["schema"]):
+        rows, text = range(end, end := end + len(list(same))), bytes(schema) or b"null"
+        described &= text.startswith(b"{") or unread.issuperset(rows)
+        try:
+            if fix := plan_for(text):
+                for keys, column in payload:
+                    unread.update(i for i in rows if not _is_fixed(fix, keys, column[i]))
+        except Unusable:
+            unread.update(rows)
+    return described
+
+
+def _keys(path: str) -> Keys:
+    return () if path == "." else tuple(path.split("."))
+
+
+def _is_fixed(fix: decimals.Fix, keys: Keys, value: Any) -> bool:
+    """A fix takes the whole payload, so the value is wrapped. True if it worked in place."""
+    payload = value
+    for key in reversed(keys):
+        payload = {key: payload}
+    try:
+        return reduce(getitem, keys, fix(payload)) is value
+    except _REFUSALS:
+        return False
+
+
+class _Nothing:
+    """No JSON value has this type, so a record with such a member is left unread."""
+
+
+def _shape(members: dict[Keys, Any], paths: list[Keys]) -> Any:
+    """The type that holds the members, skips all else, and refuses a path as a key with dots."""
+    if () in members:
+        return members[()]
+    fields: dict[str, tuple[Any, Any]] = {}
+    for key in dict.fromkeys(keys[0] for keys in members):
+        below = {keys[1:]: kind for keys, kind in members.items() if keys[0] == key}
+        kind = _shape(below, [keys[1:] for keys in paths if keys[:1] == (key,)])
+        has_default = isinstance(kind, type) and kind is not Any
+        fields[key] = kind, msgspec.field(default_factory=kind) if has_default else None
+    for keys in paths:
+        fields |= {".".join(keys[:end]): (_Nothing, None) for end in range(2, len(keys) + 1)}
+    named = [(_attribute(key), *field) for key, field in fields.items()]
+    return msgspec.defstruct("Record", named, rename={_attribute(k): k for k in fields}, gc=False)
+
+
+def _attribute(key: str) -> str:
+    return "key_" + key.encode().hex()
+
+
+def _getter(keys: Keys) -> Any:
+    """Reads one column. Compiled, as a named attribute is three times as fast as `attrgetter`.
+
+    The source holds only hexadecimal names, never the user's text.
+    """
+    member = ".".join(["record", *map(_attribute, keys)])
+    return eval(f"lambda records: [{member} for record in records]" if keys else "list")
