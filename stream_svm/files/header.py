@@ -141,7 +141,7 @@ def assign_roles(
     names: list[str], fields: Fields, options: ModelOptions, notify: Notify, needs_label: bool
 ) -> Roles:
     if not fields.features:
-        return _label_roles(names, fields)
+        return _label_roles(names, fields, notify)
     parts = [_find_part(names, fields, part) for part in ("id", "label", "weight", "time")]
     id_, label, weight, time = parts
     if label is None and fields.label:
@@ -168,7 +168,7 @@ def assign_roles(
     return Roles(id_, label, time, weights, features, _kept_columns(names, fields, notify))
 
 
-def _label_roles(names: list[str], fields: Fields) -> Roles:
+def _label_roles(names: list[str], fields: Fields, notify: Notify) -> Roles:
     """For a table of labels only, whose other columns are not read."""
 
     def find(name: str, options: str) -> int:
@@ -179,7 +179,9 @@ def _label_roles(names: list[str], fields: Fields) -> Roles:
     id_, given = find(fields.id, "--label-id-field"), fields.label_value is not None
     label = None if given else find(fields.label, "--label-field, or --label-value")
     time = find(fields.time, "--label-time-field") if fields.time else None
-    return Roles(id_, label, time, {}, {}, {})
+    weight = _find(dict(enumerate(names)), fields.weight) if fields.weight else None
+    weights = {} if weight is None else {weight: WeightColumn(names[weight], notify, Kind.NUMBER)}
+    return Roles(id_, label, time, weights, {}, {})
 
 
 def _kept_columns(names: list[str], fields: Fields, notify: Notify) -> dict[str, int]:

@@ -83,7 +83,7 @@ class Decoder:
             _replaced(ids, blanks),
             _replaced(parts["features"], blanks),
             _replaced(labels, blanks),
-            _replaced(parts.get("weight") or [None] * len(values), blanks),
+            _replaced(parts["weight"], blanks),
             times,
             _replaced(parts["kept"], blanks) if self._fields.keep else None,
             {i: fault for i, fault in sorted(dropped.items()) if fault},

@@ -106,8 +106,8 @@ def test_a_table_keeps_what_json_lines_would(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("rows.csv", "Report\nof.txn,amount,at,label\na,$5,5,yes\n"),
-        ("rows.jsonl", '{"of": {"txn": "a"}, "amount": 5, "at": 5, "label": "yes"}'),
+        ("rows.csv", "Report\nof.txn,amount,at,label,weight\na,$5,5,yes,2\n"),
+        ("rows.jsonl", '{"of": {"txn": "a"}, "amount": 5, "at": 5, "label": "yes", "weight": 2}'),
     ],
 )
 @pytest.mark.parametrize("label_value", [None, "1"])
@@ -115,7 +115,7 @@ def test_a_file_of_labels(tmp_path, name, content, label_value):
     fields = Fields(features="", id="of.txn", time="at", label_value=label_value)
     batch = decoded(tmp_path, content, fields, name)
     assert (batch.ids, batch.features, batch.labels) == (["a"], [None], [label_value or "yes"])
-    assert batch.times.tolist() == [5000]
+    assert (batch.times.tolist(), batch.weights) == ([5000], [2.0])
 
 
 def test_a_list_of_ids_is_a_file_of_labels(tmp_path):

@@ -15,7 +15,7 @@ from tests.messages.outcomes import (
     unscaled,
 )
 
-ROW = {"txn": 7, "fraud": "yes", "amount": "B9A=", "features": "none", "weight": "2 kg"}
+ROW = {"txn": 7, "fraud": "yes", "amount": "B9A=", "features": "none"}
 TXN = decimal_field("txn", 0)
 
 
