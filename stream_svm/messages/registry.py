@@ -87,18 +87,26 @@ class Registry:
                 self._references(found[key], found)
         return found
 
-    def _ask(self, request: Callable[[], T], subject: str) -> T:
-        """Only the registry's own word that it has no such schema counts against a record."""
+    def _ask(self, request: Callable[[], T], subject: str | None) -> T:
+        """Only the registry's own word that it has no such schema counts against a record.
+
+        With ACLs, Redpanda answers 403 for an id that does not exist. Credentials that can list a
+        subject are good, so then the 403 is about the `subject` of this request.
+        """
         try:
             return request()
         except SchemaRegistryError as error:
             status = error.http_status_code
-            if status == 404 and error.error_code in range(40401, 40500):
+            if subject and status == 404 and error.error_code in range(40401, 40500):
                 raise LookupError(f"the registry does not have {subject}") from None
+            if subject and status == 403 and self._ask(self._client.get_subjects, None):
+                raise LookupError(
+                    f"the registry does not have {subject}, or no ACL allows reading it"
+                ) from None
             if status in (401, 403):
                 raise Fatal(
-                    f"{self._name} refused access (HTTP {status}); "
-                    "check the credentials in its URL or in --schema-registry-config"
+                    f"{self._name} refused access (HTTP {status}); check the credentials in its "
+                    "URL or in --schema-registry-config, and their ACLs"
                 ) from None
             raise Unavailable(f"{self._name} answered HTTP {status}") from None
         except Exception as error:

@@ -185,6 +185,21 @@ def test_an_outage_is_never_the_records_fault(schema_registry, status):
     assert outcomes(decoder, [value]) == [X_IS_1]
 
 
+def test_a_403_for_one_id_is_told_from_bad_credentials(schema_registry):
+    value = schema_registry.register("s", SIMPLE) + b"\2"
+    schema_registry.readable = {"s"}
+    junk, good = read(schema_registry.url, b"\0junk", value)
+    assert (junk.reason, good) == (Reason.BAD_SCHEMA, X_IS_1)
+    assert "ACL" in junk.detail
+
+    schema_registry.readable = set()
+    with pytest.raises(Fatal, match="ACLs"):
+        read(schema_registry.url, value)
+    schema_registry.readable, schema_registry.failure = {"s"}, 403
+    with pytest.raises(Fatal, match="credentials"):
+        read(schema_registry.url, value)
+
+
 def test_a_registry_that_hangs_or_is_gone():
     with StandInRegistry() as registry:
         value = registry.register("s", SIMPLE) + b"\2"

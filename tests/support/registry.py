@@ -27,6 +27,8 @@ class StandInRegistry:
         self.failure = None
         """An HTTP status to give to every request, with a proxy's HTML page."""
         self.stalled = False
+        self.readable = None
+        """The subjects that ACLs allow. As on Redpanda, every other id is then forbidden."""
         self.requests = []
         self._schemas = []
         self._subjects = {}
@@ -86,7 +88,13 @@ class StandInRegistry:
             return self.failure, "<html>Try later</html>"
         if self.authorization and authorization != self.authorization:
             return 401, {"error_code": 401, "message": "Unauthorized"}
+        allowed = [s for s in self._subjects if self.readable is None or s in self.readable]
+        if path == "/subjects":
+            return 200, allowed
         if found := re.fullmatch(r"/schemas/ids/(\d+)", path):
+            ids = [version["id"] for subject in allowed for version in self._subjects[subject]]
+            if self.readable is not None and int(found[1]) not in ids:
+                return 403, {"error_code": 403, "message": "Forbidden (missing required ACLs)"}
             return _numbered(self._schemas, found[1], 40403)
         if found := re.fullmatch(r"/subjects/([^/]+)/versions/(\d+)", path):
             return _numbered(self._subjects.get(unquote(found[1]), []), found[2], 40402)
