@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint install bench
+.PHONY: demo test upgrade lint install bench
 
 demo: .venv/.product
 	.venv/bin/stream-svm demo $(ARGS)
@@ -10,6 +10,10 @@ demo: .venv/.product
 test: .venv/.dev
 	.venv/bin/python deploy/docker/warm_up.py
 	.venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# The last release, taken from git, runs on real Kafka and this tree takes over.
+upgrade: .venv/.dev
+	.venv/bin/pytest tests/compatibility/upgrade.py $(ARGS)
 
 lint: .venv/.dev
 	.venv/bin/ruff check .

@@ -1,14 +1,17 @@
 """Every format that was ever released opens whole, and goes on learning."""
 
 import json
+import pickle
 from pathlib import Path
 
 import pytest
 
 from stream_svm.admin.rollback import history
+from stream_svm.errors import Fatal
 from stream_svm.model.storage.file import load
 from stream_svm.model.storage.versions import FORMAT
 from stream_svm.state.names import Names
+from tests.compatibility import pickled
 from tests.compatibility.stored import CONFIG, NAME, STREAM, load_log, probe
 from tests.faults.audit import shard_states
 from tests.support import streams
@@ -46,3 +49,27 @@ def test_a_state_log(folder):
     assert daemon.metric("late_labels_total", outcome="repeated") == 1
     daemon.stop()
     assert published(log, NAME) == []
+
+
+@pytest.fixture
+def kept(folder):
+    return pickle.loads((folder.parent / "pickles" / f"{folder.name}.pickle").read_bytes())
+
+
+def test_a_pickled_estimator(kept):
+    for options, (estimator, scores) in zip(pickled.OPTIONS, kept["estimators"], strict=True):
+        assert estimator.score_many(pickled.PROBES) == pytest.approx(scores, rel=1e-9)
+        estimator.learn_many(*pickled.stream(options, seed=4))
+        assert estimator.score_many(pickled.PROBES) != pytest.approx(scores)
+
+
+def test_a_message_from_another_shard(kept):
+    for options, update, scores in kept["updates"]:
+        assert pickled.scores_after_merging(options, update) == pytest.approx(scores, rel=1e-9)
+
+
+def test_a_damaged_model_file_is_refused(folder, tmp_path):
+    path = tmp_path / "model.json"
+    path.write_text((folder / "default.json").read_text().replace("AAAA", "AAAB", 1))
+    with pytest.raises(Fatal, match="checksum"):
+        load(path)
