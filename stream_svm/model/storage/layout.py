@@ -13,7 +13,7 @@ WHOLE = "whole"
 _CACHE_LINE = 64
 
 
-class Layout(NamedTuple):
+class ArraySpec(NamedTuple):
     type: DTypeLike
     """A new model's array holds its defaults: those given to `record`, or else zeros."""
     shape: tuple[int | str, ...]

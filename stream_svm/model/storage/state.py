@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from stream_svm.compiled.arrays import Bytes, Flags, Floats, Records
 from stream_svm.limits import MAX_CLASSES
-from stream_svm.model.storage.layout import WHOLE, Layout
+from stream_svm.model.storage.layout import WHOLE, ArraySpec
 from stream_svm.model.storage.sections import record
 
 BIAS_ROW = 0
@@ -85,37 +85,39 @@ Singles = NDArray[np.float32]
 class State(NamedTuple):
     """Of the axes "sums" and "weights", the learner's own is 2 long and the other is empty."""
 
-    core: Annotated[Records, Layout(CORE, (1,), WHOLE)]
-    totals: Annotated[Records, Layout(TOTALS, (1,), WHOLE)]
-    class_counts: Annotated[Floats, Layout("f8", ("classes",), WHOLE)]
-    blocks: Annotated[Bytes, Layout("u1", (DRIFT_BLOCKS,), WHOLE)]
+    core: Annotated[Records, ArraySpec(CORE, (1,), WHOLE)]
+    totals: Annotated[Records, ArraySpec(TOTALS, (1,), WHOLE)]
+    class_counts: Annotated[Floats, ArraySpec("f8", ("classes",), WHOLE)]
+    blocks: Annotated[Bytes, ArraySpec("u1", (DRIFT_BLOCKS,), WHOLE)]
     """Errors in each block of examples that the drift detector's window was built from."""
-    entries: Annotated[Records, Layout(ENTRY, ("rows",), "added")]
-    names: Annotated[Bytes, Layout("u1", ("chunks", NAME_CHUNK), "spelled")]
-    moments: Annotated[Records, Layout(MOMENTS, ("rows",), "measured")]
-    sums: Annotated[Floats, Layout("f8", ("rows", "outputs", "sums"), "stepped")]
+    entries: Annotated[Records, ArraySpec(ENTRY, ("rows",), "added")]
+    names: Annotated[Bytes, ArraySpec("u1", ("chunks", NAME_CHUNK), "spelled")]
+    moments: Annotated[Records, ArraySpec(MOMENTS, ("rows",), "measured")]
+    sums: Annotated[Floats, ArraySpec("f8", ("rows", "outputs", "sums"), "stepped")]
     """[row, output, V or U]: see pegasos.py."""
-    weights: Annotated[Singles, Layout("f4", ("rows", "outputs", "weights", LEARNERS), "stepped")]
+    weights: Annotated[
+        Singles, ArraySpec("f4", ("rows", "outputs", "weights", LEARNERS), "stepped")
+    ]
     """[row, output, V or U, learner]: see lanes.py."""
-    squared_gradients: Annotated[Singles, Layout("f4", ("rows",), "stepped")]
+    squared_gradients: Annotated[Singles, ArraySpec("f4", ("rows",), "stepped")]
     """AdaGrad's sum."""
 
     # What follows is not stored. It comes from the options or from the arrays above.
-    settings: Annotated[Records, Layout(SETTINGS, (1,))]
-    slots: Annotated[NDArray[np.int32], Layout("i4", (2,))]
+    settings: Annotated[Records, ArraySpec(SETTINGS, (1,))]
+    slots: Annotated[NDArray[np.int32], ArraySpec("i4", (2,))]
     """An open-addressing table from key to row, made anew as the rows grow. 0 is an empty slot."""
-    shortcuts: Annotated[Records, Layout(SHORTCUT, (SHORTCUTS,))]
+    shortcuts: Annotated[Records, ArraySpec(SHORTCUT, (SHORTCUTS,))]
     """[a number's row, modulo SHORTCUTS]: its key, and the rows of its z-score and knots, or 0."""
-    hits: Annotated[Singles, Layout("f4", ("rows",))]
+    hits: Annotated[Singles, ArraySpec("f4", ("rows",))]
     """Steps taken since this shard last published its changes."""
-    pace: Annotated[Floats, Layout("f8", (LEARNERS,))]
+    pace: Annotated[Floats, ArraySpec("f8", (LEARNERS,))]
     """The sum over those steps of how far each could move the margin, up to 1."""
-    added: Annotated[Flags, Layout("?", ("rows",))]
-    spelled: Annotated[Flags, Layout("?", ("chunks",))]
-    measured: Annotated[Flags, Layout("?", ("rows",))]
-    stepped: Annotated[Flags, Layout("?", ("rows",))]
+    added: Annotated[Flags, ArraySpec("?", ("rows",))]
+    spelled: Annotated[Flags, ArraySpec("?", ("chunks",))]
+    measured: Annotated[Flags, ArraySpec("?", ("rows",))]
+    stepped: Annotated[Flags, ArraySpec("?", ("rows",))]
 
 
-LAYOUTS: dict[str, Layout] = {
+SPECS: dict[str, ArraySpec] = {
     name: hint.__metadata__[0] for name, hint in get_type_hints(State, include_extras=True).items()
 }

@@ -6,14 +6,14 @@ from stream_svm.compiled.arrays import Records
 from stream_svm.features.tokens import MAX_NAME_BYTES
 from stream_svm.model.encoding.rows import index_rows
 from stream_svm.model.learners.interface import learner_for
-from stream_svm.model.storage.layout import WHOLE, Layout, resized
+from stream_svm.model.storage.layout import WHOLE, ArraySpec, resized
 from stream_svm.model.storage.sections import Sections, from_sections, to_sections
-from stream_svm.model.storage.state import LAYOUTS, State
+from stream_svm.model.storage.state import SPECS, State
 from stream_svm.model.storage.versions import Unknown
 
-_STORED = {name: layout.stored for name, layout in LAYOUTS.items() if layout.stored}
+_STORED = {name: spec.stored for name, spec in SPECS.items() if spec.stored}
 _MARKS = [marks for marks in dict.fromkeys(_STORED.values()) if marks != WHOLE]
-_TYPES = {name: np.dtype(LAYOUTS[name].type) for name in _STORED}
+_TYPES = {name: np.dtype(SPECS[name].type) for name in _STORED}
 _TYPES |= dict.fromkeys(_MARKS, np.dtype(np.uint32))
 """Marks are stored as the numbers of the rows that they mark."""
 
@@ -25,22 +25,22 @@ class Store:
         self.learner = learner_for(settings)
         self._axes = {"rows": 1, "chunks": 1, "outputs": 1} | self.learner.AXES
         self.state = State._make(
-            resized(np.zeros([0] * len(layout.shape), layout.type), *self._shape(layout))
-            for layout in LAYOUTS.values()
+            resized(np.zeros([0] * len(spec.shape), spec.type), *self._shape(spec))
+            for spec in SPECS.values()
         )
         self.state.settings[:] = settings
 
-    def _shape(self, layout: Layout) -> list[int]:
-        return [self._axes.get(axis, 0) if isinstance(axis, str) else axis for axis in layout.shape]
+    def _shape(self, spec: ArraySpec) -> list[int]:
+        return [self._axes.get(axis, 0) if isinstance(axis, str) else axis for axis in spec.shape]
 
     def grow(self, axis: str, size: int) -> None:
         """Make an axis at least that long, in every array that has it."""
         if size > self._axes.get(axis, 0):
             self._axes[axis] = size
             grown = {
-                name: resized(getattr(self.state, name), *self._shape(layout))
-                for name, layout in LAYOUTS.items()
-                if axis in layout.shape
+                name: resized(getattr(self.state, name), *self._shape(spec))
+                for name, spec in SPECS.items()
+                if axis in spec.shape
             }
             self.state = self.state._replace(**grown)
 
@@ -122,7 +122,7 @@ class Store:
 
     def _put(self, name: str, values: Records, rows: Records | None) -> None:
         """Write `values` at `rows`, or from the start. An axis that is too short grows."""
-        axes, places = LAYOUTS[name].shape, tuple(map(slice, values.shape))
+        axes, places = SPECS[name].shape, tuple(map(slice, values.shape))
         sizes = values.shape if rows is None else (int(rows.max()) + 1, *values.shape[1:])
         for axis, size in zip(axes, sizes, strict=True):
             if isinstance(axis, str):
