@@ -17,18 +17,20 @@ from stream_svm.compiled.arrays import Floats, Ints
 from stream_svm.errors import BadUsage, Fatal, Fault
 from stream_svm.features.packing import Packed
 from stream_svm.limits import MAX_WEIGHT
+from stream_svm.messages.calendar import add_calendar, take_times
+from stream_svm.messages.times import time_zone
 from stream_svm.model import SCORE_NOW, UNLABELLED, Examples, Model, Recall, Scores
 from stream_svm.model.classes import Classes
 from stream_svm.model.memos import SCORES
 from stream_svm.model.storage import file as model_file
-from stream_svm.options import DEFAULT_MAX_FEATURES, ModelOptions
+from stream_svm.options import DEFAULT_MAX_ENTITIES, DEFAULT_MAX_FEATURES, ModelOptions
 
 Label = bool | int | float | str
 Features = Mapping[Any, Any] | Sequence[float] | np.ndarray
 FieldNames = str | Iterable[Hashable] | None
 
 _Number = int | float | np.integer | np.floating
-_FIELD_OPTIONS = ("text", "categorical", "numeric", "ignore")
+_FIELD_OPTIONS = ("text", "categorical", "numeric", "ignore", "entity", "datetime")
 _FLAG = re.compile(r"--([a-z][a-z-]+)")
 _STEPS_BETWEEN_WARNINGS = 100
 
@@ -61,12 +63,20 @@ class StreamSVM(base.MiniBatchClassifier):
         numeric: FieldNames = None,
         ignore: FieldNames = None,
         max_features: int = DEFAULT_MAX_FEATURES,
+        entity: FieldNames = None,
+        max_entities: int = DEFAULT_MAX_ENTITIES,
+        datetime: FieldNames = None,
+        time_field: str | None = None,
+        timezone: str = "UTC",
     ) -> None:
         self.lam, self.multiclass, self.max_features = lam, multiclass, max_features
         self.classes, self.class_weight = _listed(classes), class_weight
         self.text, self.categorical = _listed(text), _listed(categorical)
         self.numeric, self.ignore = _listed(numeric), _listed(ignore)
+        self.entity, self.max_entities = _listed(entity), max_entities
+        self.datetime, self.time_field, self.timezone = _listed(datetime), time_field, timezone
         try:
+            time_zone(timezone)
             self._model = Model(self._options())
         except BadUsage as error:
             raise ValueError(_as_parameters(str(error))) from None
@@ -86,6 +96,9 @@ class StreamSVM(base.MiniBatchClassifier):
             multiclass=bool(self.multiclass),
             class_weight=tuple(weights),
             max_features=int(self.max_features),
+            max_entities=int(self.max_entities),
+            time_field=self.time_field or "",
+            timezone=self.timezone,
             **fields,
         )
 
@@ -153,6 +166,9 @@ class StreamSVM(base.MiniBatchClassifier):
             multiclass=options.multiclass,
             class_weight=weights or ("balanced" if pairs else None),
             max_features=options.max_features,
+            max_entities=options.max_entities,
+            time_field=options.time_field or None,
+            timezone=options.timezone,
             **{name: getattr(options, name) or None for name in _FIELD_OPTIONS},
         )
         loaded._model, loaded._labels = model, labels
@@ -164,11 +180,12 @@ class StreamSVM(base.MiniBatchClassifier):
         for weight in w:
             if not (isinstance(weight, _Number) and 0 <= weight <= MAX_WEIGHT):
                 raise ValueError(f"the weight {weight!r} is not a number from 0 to {MAX_WEIGHT:g}")
-        packed, labels = self._pack(rows), list(map(_plain, y))
+        (packed, times), labels = self._pack(rows), list(map(_plain, y))
         numbers = self._number(labels)
 
         before = self._model.step
-        self._model.run(Examples(packed.data, packed.bounds[:-1], numbers, np.array(w, float)))
+        examples = Examples(packed.data, packed.bounds[:-1], numbers, np.array(w, float))
+        self._model.run(self._model.enrich(examples._replace(traffic=True), times))
         taught = zip(numbers.tolist(), labels, w, strict=True)
         self._labels |= {number: label for number, label, weight in taught if weight > 0}
         if self._model.step // _STEPS_BETWEEN_WARNINGS > before // _STEPS_BETWEEN_WARNINGS:
@@ -188,15 +205,19 @@ class StreamSVM(base.MiniBatchClassifier):
         _refuse(faults, len(labels))
         return numbers
 
-    def _pack(self, rows: list[Any]) -> Packed:
-        packed = self._model.pack(list(map(_features, rows)))
-        _refuse(packed.faults, len(rows))
-        return packed
+    def _pack(self, rows: list[Any]) -> tuple[Packed, Ints]:
+        """The rows' features, and their times."""
+        options = self._model.options
+        features, times, untimed = take_times(options, list(map(_features, rows)))
+        dated, undated = add_calendar(options, features, times)
+        packed = self._model.pack(dated)
+        _refuse(packed.faults | undated | untimed, len(rows))
+        return packed, times
 
     def _score(self, rows: list[Any], recall: Recall | None = None) -> Scores:
-        packed, unlabelled = self._pack(rows), np.full(len(rows), UNLABELLED)
+        (packed, times), unlabelled = self._pack(rows), np.full(len(rows), UNLABELLED)
         examples = Examples(packed.data, packed.bounds[:-1], unlabelled, np.ones(len(rows)), recall)
-        return self._model.run(examples)
+        return self._model.run(self._model.enrich(examples, times))
 
     def _predictions(self, rows: list[Any]) -> list[Label | None]:
         return list(map(self._labels.get, self._score(rows).classes.tolist()))

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 DEFAULT_MAX_FEATURES = 1_000_000
+DEFAULT_MAX_ENTITIES = 1_000_000
 DEFAULT_MAX_PENDING = 1_000_000
 
 
@@ -19,6 +20,12 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     numeric: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     max_features: int = DEFAULT_MAX_FEATURES
+    entity: tuple[str, ...] = ()
+    max_entities: int = DEFAULT_MAX_ENTITIES
+    datetime: tuple[str, ...] = ()
+    time_field: str = ""
+    """The name that the hour and weekday of an example's time go by."""
+    timezone: str = "UTC"
 
 
 class Fields(Struct, frozen=True, kw_only=True):

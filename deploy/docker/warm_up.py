@@ -1,17 +1,18 @@
 """Compiles the kernel into NUMBA_CACHE_DIR while the image is built."""
 
-from stream_svm.options import LabelWait
+from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.service.config import Config
 from stream_svm.service.warm_up import warm_up
 from stream_svm.state.names import Names
 
-# Late labels and a second shard call compiled functions of their own.
+# Late labels, entities and a second shard call compiled functions of their own.
 warm_up(
     Config(
         names=Names("warm-up"),
         inputs=("examples",),
         output="predictions",
         label_wait=LabelWait(wait_ms=1000),
+        options=ModelOptions(entity=("card",)),
         shards=2,
     )
 )

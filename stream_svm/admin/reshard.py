@@ -89,6 +89,7 @@ def _divide(old: list[ShardState], shards: int) -> list[ShardState]:
                 inputs = new[partition % shards].head.inputs
                 inputs.setdefault(name, Position(position.topic_id)).offsets[partition] = offset
     _deal_waiting_rows(old, new[:shards])
+    _share_entities(old, new[:shards])
     return new
 
 
@@ -97,9 +98,17 @@ def _model_for(shard: int, shards: int, old: list[ShardState]) -> Model:
         return Model(old[0].model.options)
     if shard < len(old):
         return old[shard].model
-    model = Model.from_snapshot(old[0].model.snapshot())
+    model = Model.from_snapshot(old[0].model.snapshot(with_entities=False))
     model.clear_totals()
     return model
+
+
+def _share_entities(old: list[ShardState], new: list[ShardState]) -> None:
+    """Nothing tells an entity's partition, so each shard gets all. Others' go as the idlest."""
+    sources = [state.model for state in old]
+    for state in new:
+        state.model.pool_entities(sources, state.model.options)
+        sources = [state.model]
 
 
 def _deal_waiting_rows(old: list[ShardState], new: list[ShardState]) -> None:

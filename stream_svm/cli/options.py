@@ -72,7 +72,11 @@ reading_options = together(
         metavar="PATH",
         help="Where the time is, in place of the record's timestamp.",
     ),
-    setting("--timezone", metavar="NAME", default="UTC", help="The zone of times that have none."),
+    setting(
+        "--timezone",
+        metavar="NAME",
+        help="For times that have no zone, and the calendar. UTC by default.",
+    ),
 )
 learning_options = together(
     setting(
@@ -87,6 +91,9 @@ learning_options = together(
     _repeatable("--class-weight", "balanced|CLASS=W", "Weigh the loss by class."),
     reading_options,
     _repeatable("--keep", "PATH", "Copy this field of the input into the prediction."),
+    _repeatable("--entity", "FIELD", "A card, user or address, whose recent past gives features."),
+    setting("--max-entities", type=kinds.COUNT, help="The most values of those to remember."),
+    _repeatable("--datetime", "FIELD", "Read this feature as a time: hour, weekday and age."),
     setting("--max-features", type=kinds.COUNT, help="The most features with a weight each."),
     setting("--warm-start", type=EXISTING_FILE, help="A model file that seeds a new model."),
 )
@@ -110,7 +117,7 @@ def fields(given: Given) -> "Fields":
     return Fields(
         **paths,
         time=given["time_field"] or "",
-        timezone=given["timezone"],
+        timezone=given["timezone"] or "UTC",
         keep=tuple(given.get("keep", ())),
     )
 
@@ -121,10 +128,15 @@ def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
 
     from stream_svm.options import ModelOptions
 
+    if given.get("max_entities") and not (given["entity"] or (seed and seed.options.entity)):
+        raise click.UsageError("--max-entities needs --entity.")
     chosen = {name: given[name] for name in ModelOptions.__struct_fields__ if given.get(name)}
     chosen |= {
         name: kinds.items(chosen[name]) for name in chosen.keys() & {"classes", "class_weight"}
     }
+    if path := chosen.get("time_field"):  # Its calendar is named as any feature beside it is.
+        name = path.removeprefix(given["features_field"] + ".")
+        chosen["time_field"] = path if path in given["ignore"] else name
     return replace(seed.options if seed else ModelOptions(), **chosen)
 
 

@@ -1,6 +1,7 @@
 """`stream-svm replay`."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -95,6 +96,10 @@ def _check_usage(given: options.Given) -> None:
         raise BadUsage("--shuffle would break the order of time that --label-wait goes by.")
     if given["on_timeout"] and given["epochs"] > 1:
         raise BadUsage("--epochs would send time back, so --on-timeout's waits could not end.")
+    if given["entity"] and (given["epochs"] > 1 or given["shuffle"] is not None):
+        raise BadUsage("--epochs and --shuffle would let --entity see each example's future.")
+    if given["entity"] and not given["time_field"]:
+        logging.getLogger(__name__).warning("Without --time-field, --entity's history never fades.")
     files = [given["file"], *given["label_input"], given["predictions"], given["save"]]
     paths = [os.path.realpath(file) for file in files if file and file != "-"]
     if len(set(paths)) < len(paths):

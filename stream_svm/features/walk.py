@@ -21,6 +21,7 @@ from stream_svm.compiled import wire
 from stream_svm.compiled.arrays import Bytes, Ints
 from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.errors import BadUsage
+from stream_svm.features import derived
 from stream_svm.features.text import alphabet, emit_text
 from stream_svm.features.tokens import (
     CATEGORY,
@@ -42,6 +43,7 @@ from stream_svm.options import ModelOptions
 BY_TYPE, NUMERIC, CATEGORICAL, TEXT, IGNORE = range(5)
 FINE, NOT_A_CONTAINER, TOO_DEEP, TOO_MANY, BAD_KEY, BAD_TYPE, NOT_A_NUMBER = range(7)
 
+_CALENDAR = {"hour": "categorical", "weekday": "categorical", "age": "numeric"}
 _MODES = {"numeric": NUMERIC, "categorical": CATEGORICAL, "text": TEXT, "ignore": IGNORE}
 
 
@@ -61,6 +63,14 @@ def rules_for(options: ModelOptions) -> Rules:
         for field in getattr(options, flag):
             if flags.setdefault(field, flag) != flag:
                 raise BadUsage(f"--{flags[field]} and --{flag} both name {field!r}: keep one")
+    for flag, allowed in ("entity", ("ignore", "categorical")), ("datetime", ()):
+        for field in getattr(options, flag):
+            if field in flags and flags[field] not in allowed:
+                raise BadUsage(f"--{flags[field]} and --{flag} both name {field!r}: keep one")
+    # The value of such a field is no feature. What the calendar makes of it is.
+    flags = dict.fromkeys(options.entity + options.datetime, "ignore") | flags
+    for field in options.datetime:
+        flags = {f"{field}.{part}": mode for part, mode in _CALENDAR.items()} | flags
     return Rules(
         keys=np.array([hash_name(field) for field in flags], np.uint64),
         modes=np.array([_MODES[flag] for flag in flags.values()], np.int64),
@@ -160,7 +170,8 @@ def walk(data: Bytes, at: int, rules: Rules, tokens: Tokens) -> tuple[int, int, 
 
     After a fault, the count is instead the length of the field's name in `tokens.path`.
     """
-    kind, payload, at = wire.read_item(data, at)
+    has_derived = data[np.uint64(at)] == derived.MARK
+    kind, payload, at = wire.read_item(data, at + has_derived)
     if kind != wire.MAP and kind != wire.LIST:
         return (FINE if kind == wire.NULL else NOT_A_CONTAINER), 0, at
     _open(tokens.frames[0], (EMPTY_HASH, 0), BY_TYPE, kind, payload)
@@ -189,4 +200,22 @@ def walk(data: Bytes, at: int, rules: Rules, tokens: Tokens) -> tuple[int, int, 
             outcome, count = _emit_value(tokens, count, name, mode, data, (kind, payload, at))
         if outcome != FINE or count == FULL:
             return (TOO_MANY if outcome == FINE else outcome), name[1], at
+    if has_derived:
+        count, at = _walk_derived(data, at, tokens, count)
     return FINE, count, at
+
+
+@compiled
+def _walk_derived(data: Bytes, at: int, tokens: Tokens, count: int) -> tuple[int, int]:
+    """They are numbers, whatever the rules say of the field that they come from."""
+    _, groups, at = wire.read_item(data, at)
+    for _ in range(groups):
+        _, length, at = wire.read_item(data, at)
+        prefix = spell_bytes(tokens.path, (EMPTY_HASH, 0), data, at - length, at)
+        prefix = spell(tokens.path, prefix, ord("."))
+        _, members, at = wire.read_item(data, at)
+        for _ in range(members):
+            name, value = derived.read_member(data, at, tokens.path, prefix)
+            count = emit(tokens, count, name, name[1], NUMBER, value)
+            at += derived.MEMBER_BYTES
+    return count, at

@@ -1,6 +1,7 @@
 """Joins late labels to their examples by id, whichever is read first."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -81,8 +82,9 @@ class Join:
         """Returns the events scored, then their `Scores`. Rows from `first` on are new."""
         width, places, scoring = self._model.memo_width, steps["place"], steps["event"] != ABSENT
         recall = Recall(np.full(len(steps), SCORE_NOW), np.zeros((len(steps), width)))
-        scored, starts = scoring.nonzero()[0], np.empty(len(steps), np.int64)
-        starts[scored] = events.starts[steps["event"][scored]]
+        scored, (starts, ends) = scoring.nonzero()[0], np.empty((2, len(steps)), np.int64)
+        arrivals = steps["event"][scored]
+        starts[scored], ends[scored] = events.starts[arrivals], events.ends[arrivals]
         newcomers = (scoring & (places != ABSENT)).nonzero()[0]
 
         recent = (~scoring & (places >= first)).nonzero()[0]
@@ -91,14 +93,16 @@ class Join:
         older = (~scoring & (places < first)).nonzero()[0]
         recall.sources[older] = older
         extended, starts[older], recall.memos[older] = self._recall(places[older], data, width)
-        scores = self._model.run(
-            Examples(extended, starts, steps["label"], steps["weight"], recall)
-        )
+        examples = Examples(extended, starts, steps["label"], steps["weight"], recall, traffic=True)
+        if self._model.entities:
+            examples, ends = self._model.entities.enrich(examples, steps["time"])
+        scores = self._model.run(examples)
 
         living = self._waiting.examples.living(first)
         staying = newcomers[living - first]
-        self._store(living, recall.memos[staying], events, steps["event"][staying], data)
-        return steps["event"][scored], *(column[scored] for column in scores)
+        spans = zip(examples.starts[staying].tolist(), ends[staying].tolist(), strict=True)
+        self._store(living, recall.memos[staying], examples.data, spans)
+        return arrivals, *(column[scored] for column in scores)
 
     def _recall(self, places: Ints, packed: bytes, width: int) -> tuple[bytes, Ints, Floats]:
         """The batch's data plus earlier batches' examples; where those start; and their memos."""
@@ -115,9 +119,10 @@ class Join:
         return data, starts + widths * _MEMO.itemsize, memos
 
     def _store(
-        self, places: Ints, memos: Floats, events: Arrivals, rows: Ints, data: bytes
+        self, places: Ints, memos: Floats, data: bytes, spans: Iterable[tuple[int, int]]
     ) -> None:
+        """An example waits with the features that it was scored on."""
         as_bytes = memos.astype(_MEMO).view(f"V{memos.shape[1] * _MEMO.itemsize}").ravel().tolist()
-        parts = zip(as_bytes, events.starts[rows].tolist(), events.ends[rows].tolist(), strict=True)
-        payloads = [memo + data[start:end] for memo, start, end in parts]
+        parts = zip(as_bytes, spans, strict=True)
+        payloads = [memo + data[start:end] for memo, (start, end) in parts]
         self._waiting.examples.payloads[places] = np.fromiter(payloads, object, len(payloads))

@@ -34,6 +34,7 @@ class Examples(NamedTuple):
     """Class numbers (binary: 0 negative, 1 positive), or UNLABELLED."""
     weights: Floats
     recall: Recall | None = None
+    traffic: bool = False
 
 
 class Scores(NamedTuple):

@@ -13,6 +13,7 @@ from stream_svm.features.walk import rules_for
 from stream_svm.model import kernel, memos
 from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Recall, Scores
 from stream_svm.model.classes import Classes
+from stream_svm.model.entities.entities import Entities
 from stream_svm.model.reports import insight
 from stream_svm.model.reports.advice import Adviser
 from stream_svm.model.reports.drift import NO_BLOCK, DriftDetector
@@ -44,7 +45,7 @@ class Model:
     def __init__(self, options: ModelOptions) -> None:
         self._reset(options)
         self._whole_delta = False
-        self._shards = 1
+        self.shards = 1
         self._baseline: Baseline | None = None
 
     def _reset(self, options: ModelOptions) -> None:
@@ -55,11 +56,23 @@ class Model:
         self._store.widen(len(self._classes.names))
         self._drift = DriftDetector()
         self._adviser = Adviser(self._store)
+        self.entities = self._new_entities(options)
+
+    def _new_entities(self, options: ModelOptions) -> Entities | None:
+        return Entities(options, binary=not self._classes.multiclass) if options.entity else None
 
     def configure(self, options: ModelOptions) -> None:
-        """Adopt new class weights. Any other change of options is Fatal."""
+        """Adopt the options that leave the weights their meaning. Any other change is Fatal."""
         check_same_model(self.options, options)
+        if self.entities and options.max_entities != self.options.max_entities:
+            self.pool_entities([self], options)
         self._adopt(options)
+
+    def pool_entities(self, models: Sequence["Model"], options: ModelOptions) -> None:
+        """Take as this model's history the latest that any of `models` has of each entity."""
+        if pooled := self._new_entities(options):
+            pooled.take_over([model.entities for model in models if model.entities])
+            self.entities, self._whole_delta = pooled, True
 
     def _adopt(self, options: ModelOptions) -> None:
         """Bring the kernel's settings and arrays in line with the options and the classes."""
@@ -104,11 +117,15 @@ class Model:
             self._adopt(self.options)
         return numbered
 
+    def enrich(self, examples: Examples, times: Ints) -> Examples:
+        """Add each example's entity history, before it is run. Traffic joins that history."""
+        return self.entities.enrich(examples, times)[0] if self.entities else examples
+
     def run(self, examples: Examples) -> Scores:
         """Score, count the losses, and learn, one example after another."""
         if (examples.labels != UNLABELLED).any():
             self._drift.prepare(self._store.state)
-            if self._shards > 1:
+            if self.shards > 1:
                 self._current_baseline()
         return self._run(examples)[0]
 
@@ -189,9 +206,10 @@ class Model:
         totals[:] = with_defaults(np.zeros_like(totals))
         self._drift = DriftDetector()
 
-    def image(self, whole: bool = True) -> Image:
+    def image(self, whole: bool = True, with_entities: bool = True) -> Image:
         options, names = msgspec.structs.asdict(self.options), list(self._classes.names)
-        return Image(FORMAT, options, names, whole, self._store.dump(whole))
+        entities = self.entities.dump(whole) if self.entities and with_entities else {}
+        return Image(FORMAT, options, names, whole, self._store.dump(whole), entities)
 
     @classmethod
     def from_image(cls, image: Image) -> Self:
@@ -207,12 +225,14 @@ class Model:
             self._classes.add(name)
         self._adopt(options)
         self._store.load(image.sections)
+        if self.entities:
+            self.entities.load(image.entities)
         self._drift = DriftDetector()
         self._adviser.skip_to(self._store)
         self._baseline = None
 
-    def snapshot(self) -> bytes:
-        return msgspec.msgpack.encode(self.image())
+    def snapshot(self, with_entities: bool = True) -> bytes:
+        return msgspec.msgpack.encode(self.image(with_entities=with_entities))
 
     @classmethod
     def from_snapshot(cls, data: bytes) -> Self:
@@ -223,6 +243,8 @@ class Model:
         """All that has changed since the last delta was taken or applied."""
         delta = msgspec.msgpack.encode(self.image(self._whole_delta))
         self._store.clear_marks()
+        if self.entities:
+            self.entities.clear_marks()
         self._whole_delta = False
         return delta
 
@@ -231,10 +253,12 @@ class Model:
             self._load(decode(data, Image, format1.image))
 
     def rewind(self, older: "Model") -> None:
-        """Become `older`, but keep the totals, the class weights and every class's number."""
+        """Become `older`, but keep the options, totals, entities and class numbers."""
         check_same_model(older.options, self.options)
         options, names, now = self.options, self._classes.names, self._store.state
-        self._load(older.image())
+        entities = self.entities
+        self._load(older.image(with_entities=False))
+        self.entities = entities
         then = self._classes
         self._classes = Classes(options)
         for name in names[self._classes.declared :]:
@@ -249,7 +273,7 @@ class Model:
 
     def set_shards(self, n: int) -> None:
         """Say how many shards learn this model together. Call it before learning anything."""
-        self._shards = n
+        self.shards = n
 
     def _current_baseline(self) -> Baseline:
         """It starts at the first change, so a follower's deltas cost it nothing."""
@@ -266,4 +290,4 @@ class Model:
         classes, update = decode_update(changes, learners=self._store.table.shape[3])
         numbers, _ = self.number_labels(classes)
         self._store.make_room(len(update.entries), len(update.names))
-        merge(self._store, self._current_baseline(), update, numbers, self._shards)
+        merge(self._store, self._current_baseline(), update, numbers, self.shards)

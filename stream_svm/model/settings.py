@@ -12,7 +12,8 @@ from stream_svm.options import ModelOptions
 MOST_FEATURES = 100_000_000
 _FEWEST_SHARED_ROWS = 1 << 10
 _MOST_SHARED_ROWS = 1 << 16
-_UNORDERED = ("text", "categorical", "numeric", "ignore")
+_UNORDERED = ("text", "categorical", "numeric", "ignore", "entity", "datetime")
+_CHANGEABLE = ("class_weight", "max_entities", "time_field", "timezone")
 
 
 def settings_for(options: ModelOptions, classes: Classes) -> Records:
@@ -36,7 +37,7 @@ def check_same_model(stored: ModelOptions, given: ModelOptions) -> None:
     """Refuse any change that would give the stored weights another meaning."""
     for field in ModelOptions.__struct_fields__:
         old, new = getattr(stored, field), getattr(given, field)
-        if field != "class_weight" and (
+        if field not in _CHANGEABLE and (
             set(old) != set(new) if field in _UNORDERED else old != new
         ):
             raise Fatal(

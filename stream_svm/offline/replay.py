@@ -120,8 +120,8 @@ class Replay:
             self._rejects |= {(number, line): fault for line, fault in rows.faults.items()}
             if rows.values:
                 events = decode(file.decoder, self._pipeline.model, rows.values)
-                lines, stamps = np.array(rows.lines), timestamps.of_next(events.times)
-                yield events.placed(number, events.partitions, lines, stamps)
+                np.copyto(events.times, timestamps.of_next(events.times), where=events.usable)
+                yield events.placed(number, events.partitions, np.array(rows.lines))
 
     def summary(self) -> dict[str, float]:
         counts, totals = self._pipeline.counts, self._pipeline.model.report().totals

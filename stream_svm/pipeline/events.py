@@ -12,7 +12,9 @@ from stream_svm.errors import Fault
 from stream_svm.features.packing import encode_all
 from stream_svm.limits import NO_TIME
 from stream_svm.messages import Decoder
+from stream_svm.messages.calendar import add_calendar
 from stream_svm.model import Model
+from stream_svm.pipeline.keying import find_miskeyed
 
 RECORD_OVERHEAD = 64
 """Counted on top of a value's bytes, so that a batch of tiny records is bounded too."""
@@ -41,13 +43,15 @@ class Events(NamedTuple):
     faults: Objects
     """Why a record is not usable. None for one that is just skipped."""
     times: Ints
-    """Event time: the message's own, or else its record's timestamp, or else NO_TIME."""
+    """Event time: the message's own, or else its record's timestamp. NO_TIME if it is unusable."""
     ids: Objects
     labels: Objects
     weights: Floats
     """NaN where the message has none."""
     kept: Objects
     has_features: Flags
+    miskeyed: Flags
+    """With shards: whether the record's key is none of its `--entity` values."""
 
     bounds: Ints
     data: bytes
@@ -57,15 +61,10 @@ class Events(NamedTuple):
     def length(self) -> int:
         return len(self.times)
 
-    def placed(self, topic: int, partitions: Ints, offsets: Ints, timestamps: Ints) -> "Events":
-        """The same events, with where and when their records were written."""
-        return self._replace(
-            topics=np.full(self.length, topic),
-            partitions=partitions,
-            offsets=offsets,
-            timestamps=timestamps,
-            times=np.where(self.usable & (self.times == NO_TIME), timestamps, self.times),
-        )
+    def placed(self, topic: int, partitions: Ints, offsets: Ints) -> "Events":
+        """The same events, with where their records are."""
+        topics = np.full(self.length, topic)
+        return self._replace(topics=topics, partitions=partitions, offsets=offsets)
 
     def cut(self, start: int, end: int) -> "Events":
         """A run of the events, which shares their memory."""
@@ -102,25 +101,36 @@ def _gather(source: Bytes, starts: Ints, bounds: Ints, target: Bytes) -> None:
             target[np.uint64(bounds[i] + at)] = source[np.uint64(start + at)]
 
 
-def decode(decoder: Decoder, model: Model, values: Values, keys: Values = ()) -> Events:
+def decode(
+    decoder: Decoder,
+    model: Model,
+    values: Values,
+    keys: Values = (),
+    timestamps: Ints | None = None,
+    needs_time: bool = True,
+) -> Events:
     """Changes nothing and needs no lock. It passes on the errors of `Decoder.decode`."""
-    count = len(values)
+    count, options = len(values), model.options
     ids, labels, weights, features = [], [], [], []
     faults: dict[int, Fault] = {}
-    times, sizes, kept = np.full(count, NO_TIME), np.empty(count, np.int64), _nones(count)
+    timestamps = np.full(count, NO_TIME) if timestamps is None else timestamps
+    times, sizes = timestamps.copy(), np.empty(count, np.int64)
+    kept, miskeyed = _nones(count), np.zeros(count, np.bool_)
     for piece in _pieces(values):
-        messages = decoder.decode(values[piece], keys[piece])
+        messages = decoder.decode(values[piece], keys[piece], needs_time=needs_time)
+        if messages.times is not None:
+            np.copyto(times[piece], messages.times, where=messages.times != NO_TIME)
+        if messages.kept is not None:
+            kept[piece] = messages.kept
+        if options.entity and model.shards > 1 and keys:
+            miskeyed[piece] = find_miskeyed(options.entity, messages.features, keys[piece])
+        dated, undated = add_calendar(options, messages.features, times[piece])
         ids += messages.ids
         labels += messages.labels
         weights += messages.weights
-        features.append(encode_all(messages.features))
+        features.append(encode_all(dated))
         sizes[piece] = messages.value_bytes // len(messages.ids) + RECORD_OVERHEAD
-        if messages.times is not None:
-            times[piece] = messages.times
-        if messages.kept is not None:
-            kept[piece] = messages.kept
-        if messages.faults:
-            faults |= {piece.start + row: fault for row, fault in messages.faults.items()}
+        faults |= {piece.start + row: fault for row, fault in (messages.faults | undated).items()}
 
     packed = model.pack_encoded(b"".join(features), count)
     nowhere, has_features = np.zeros(count, np.int64), packed.has_features
@@ -128,7 +138,7 @@ def decode(decoder: Decoder, model: Model, values: Values, keys: Values = ()) ->
         topics=nowhere,
         partitions=nowhere,
         offsets=nowhere,
-        timestamps=nowhere,
+        timestamps=timestamps,
         keys=_objects(keys) if keys else _nones(count),
         values=_objects(values),
         sizes=sizes,
@@ -142,12 +152,14 @@ def decode(decoder: Decoder, model: Model, values: Values, keys: Values = ()) ->
         else np.array(weights, float),
         kept=kept,
         has_features=has_features,
+        miskeyed=miskeyed,
         bounds=packed.bounds,
         data=packed.data,
     )
     events.usable[~has_features] = np.not_equal(events.labels[~has_features], _nones(1))
     for row, fault in (faults | packed.faults).items():
         events.usable[row], events.faults[row], events.labels[row] = False, fault, None
+    events.times[~events.usable] = NO_TIME
     return events
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from stream_svm.compiled.arrays import Flags, Ints
+from stream_svm.compiled.arrays import Flags, Floats, Ints
 from stream_svm.errors import Fault, Reason
 from stream_svm.features.packing import Packed
 from stream_svm.join.join import Join
@@ -45,6 +45,7 @@ class Pipeline:
         self.counts: Counter[str] = Counter()
         """Predictions, skips, faults by reason, and what became of late labels."""
         self._join = Join(model, waiting, label_wait, self.counts) if label_wait else None
+        self._warned_of_keys = False
 
     def process(self, events: Events) -> Outcome:
         labels, usable, faults = self.check(events)
@@ -54,8 +55,12 @@ class Pipeline:
             scored = rows[joined]
         else:
             scored, weights = rows, np.where(np.isnan(events.weights), 1.0, events.weights)
-            examples = Examples(events.data, events.bounds[rows], labels[rows], weights[rows])
+            examples = _examples(
+                self.model, events, rows, labels[rows], weights[rows], traffic=True
+            )
             scores = self.model.run(examples)
+        if miskeyed := int(events.miskeyed[scored].sum()):
+            self._note_miskeyed(miskeyed)
 
         skipped = events.length - len(rows) - len(faults)
         self.counts.update(predictions=len(scored), skipped=skipped)
@@ -63,6 +68,15 @@ class Pipeline:
         for warning in self.model.take_warnings():
             logger.warning("%s", warning)
         return Outcome(_predictions(self.model, events, scored, scores), faults)
+
+    def _note_miskeyed(self, count: int) -> None:
+        self.counts["miskeyed"] += count
+        if not self._warned_of_keys:
+            self._warned_of_keys = True
+            logger.warning(
+                "Examples are not keyed by their --entity, so each shard sees only part of an "
+                "entity's history. Key the examples and the labels by it."
+            )
 
     def check(self, events: Events) -> tuple[Ints, Flags, dict[int, Fault]]:
         """Each event's class number, whether the model can use it, and all the faults."""
@@ -86,6 +100,13 @@ class Pipeline:
         """Lets the clock run on, for a time in which every input was read to its end and silent."""
         if self._join:
             self._join.pass_silence(milliseconds)
+
+
+def _examples(
+    model: Model, events: Events, rows: Ints, labels: Ints, weights: Floats, traffic: bool
+) -> Examples:
+    examples = Examples(events.data, events.bounds[rows], labels, weights, traffic=traffic)
+    return model.enrich(examples, events.times[rows])
 
 
 def _arrivals(events: Events, rows: Ints, labels: Ints) -> Arrivals:
@@ -112,15 +133,16 @@ def predict(model: Model, events: Events, explain: bool) -> list[dict[str, objec
     """An answer for each event. Labels are ignored and nothing changes."""
     rows = (events.usable & events.has_features).nonzero()[0]
     unlabelled, weights = np.full(len(rows), UNLABELLED), np.ones(len(rows))
-    scores = model.run(Examples(events.data, events.bounds[rows], unlabelled, weights))
+    examples = _examples(model, events, rows, unlabelled, weights, traffic=False)
+    scores = model.run(examples)
 
     answers = [fault or _NOTHING_TO_SCORE for fault in events.faults]
     predictions = _predictions(model, events, rows, scores).objects()
-    packed = Packed(events.data, events.bounds, {})
-    for row, prediction in zip(rows.tolist(), predictions, strict=True):
+    packed = Packed(examples.data, examples.starts, {})
+    for i, (row, prediction) in enumerate(zip(rows.tolist(), predictions, strict=True)):
         answers[row] = answer = msgspec.to_builtins(prediction)
         if explain:
-            answer["contributions"], answer["bias"] = model.explain(packed, row)
+            answer["contributions"], answer["bias"] = model.explain(packed, i)
     return answers
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
+
 from stream_svm.errors import Fault, Fenced, Unavailable
 from stream_svm.log.interface import Log, Membership, Partition
 from stream_svm.pipeline.events import decode
@@ -194,7 +196,9 @@ class Daemon:
         with self._reading() as state:
             if state is None:
                 return None
-        events = decode(self.config.decoder, state.model, values)  # It may wait for the registry.
+        now = np.full(len(values), int(time.time() * 1000))
+        # Outside the lock, since it may wait for the registry.
+        events = decode(self.config.decoder, state.model, values, (), now, needs_time=False)
         with self._reading() as state:
             return predict(state.model, events, explain) if state else None
 

@@ -91,6 +91,7 @@ class Metrics:
         return {
             "predictions": self._counter("predictions", "Predictions published."),
             "skipped": self._counter("skipped", "Tombstones and deletes skipped."),
+            "miskeyed": self._counter("miskeyed_examples", "Examples not keyed by their entity."),
             "rollbacks": self._counter("rollbacks", "Rollbacks obeyed, by each shard."),
             **self._labelled("dead_letters", "Unusable records.", "reason", Reason),
             **self._labelled("late_labels", "What became of late labels.", "outcome", outcomes),

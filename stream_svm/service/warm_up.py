@@ -18,7 +18,8 @@ def warm_up(config: Config) -> None:
     model.set_shards(config.shards)
     follower.set_shards(config.shards)
     label = config.options.classes[0] if config.options.classes else 1
-    example = msgspec.json.encode({"id": "a", "features": {"x": 1}, "label": label})
+    features = dict.fromkeys(["x", *config.options.entity], 1)
+    example = msgspec.json.encode({"id": "a", "features": features, "label": label})
     events, merge = decode(Decoder(Fields()), model, [example]), Merge(2)
     for queue in merge.queues:
         queue.add(events)

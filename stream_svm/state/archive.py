@@ -23,7 +23,7 @@ class Archive(msgspec.Struct, forbid_unknown_fields=True):
     def of(cls, model: Model, lineage: str, time: float) -> "Archive":
         report = model.report()
         losses = report.recent_hinge_loss, report.recent_zero_one_loss
-        return cls(lineage, time, report.step, *losses, model.snapshot())
+        return cls(lineage, time, report.step, *losses, model.snapshot(with_entities=False))
 
     def addressed_to(self, partition: Partition) -> Outgoing:
         records = encode_frame(Kind.ARCHIVE, self.step, [msgspec.msgpack.encode(self)])

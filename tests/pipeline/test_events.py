@@ -43,7 +43,9 @@ def test_pieces_add_up_to_the_whole_batch(monkeypatch):
     packed = model.pack(whole.features)
     assert whole.faults and packed.faults
 
-    monkeypatch.setattr(decoder, "decode", lambda *part: pieces.append(part) or decode_piece(*part))
+    monkeypatch.setattr(
+        decoder, "decode", lambda *part, **_: pieces.append(part) or decode_piece(*part)
+    )
     events = decode(decoder, model, values, keys)
     assert len(pieces) > 10
     faults = {row: fault for row, fault in enumerate(events.faults) if fault}

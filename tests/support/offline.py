@@ -22,9 +22,10 @@ class Replayed(NamedTuple):
 
 def events_of(model, messages, times=None, partitions=None, first=0, fields=None):
     """Messages as one topic's records, with these timestamps and offsets from `first` on."""
-    events = decode(Decoder(fields or Fields()), model, [encode(message) for message in messages])
-    partitions, times = (np.array(c or [0] * events.length, np.int64) for c in (partitions, times))
-    return events.placed(0, partitions, first + np.arange(events.length), times)
+    values = [encode(message) for message in messages]
+    partitions, times = (np.array(c or [0] * len(values), np.int64) for c in (partitions, times))
+    events = decode(Decoder(fields or Fields()), model, values, (), times)
+    return events.placed(0, partitions, first + np.arange(len(values)))
 
 
 def replayed(

@@ -18,6 +18,7 @@ class Image(Versioned, forbid_unknown_fields=True):
     whole: bool
     """Whether it replaces the model."""
     sections: Sections
+    entities: Sections = msgspec.field(default_factory=dict)
 
     def model_options(self) -> ModelOptions:
         refuse_unknown("option", self.options, ModelOptions.__struct_fields__)
@@ -25,7 +26,7 @@ class Image(Versioned, forbid_unknown_fields=True):
 
     def checksum(self) -> int:
         checksum = 0
-        for name, section in sorted(self.sections.items()):
+        for name, section in sorted(self.sections.items()) + sorted(self.entities.items()):
             label = msgspec.json.encode((name, section.type, section.shape))
             checksum = zlib.crc32(section.data, zlib.crc32(label, checksum))
         return checksum

@@ -57,20 +57,19 @@ class _Source:
             return
         values = list(chain.from_iterable(batch.values for batch in batches))
         keys = list(chain.from_iterable(batch.keys for batch in batches))
+        timestamps = np.concatenate([_ints(batch.timestamps) for batch in batches])
+        timestamps[timestamps < 0] = int(time.time() * 1000)
         try:
-            events = decode(self._decoder, model, values, keys)
+            events = decode(self._decoder, model, values, keys, timestamps)
         except Unavailable as error:
             raise _RegistryDown(str(error)) from error
         self._undecoded = ()
 
         lengths = [len(batch.values) for batch in batches]
-        timestamps = np.concatenate([_ints(batch.timestamps) for batch in batches])
-        timestamps[timestamps < 0] = int(time.time() * 1000)
         events = events.placed(
             self.number,
             np.repeat([batch.partition.number for batch in batches], lengths),
             np.concatenate([_ints(batch.offsets) for batch in batches]),
-            timestamps,
         )
         start = 0
         for batch, length in zip(batches, lengths, strict=True):

@@ -1,0 +1,1 @@
+"""The recent past of each card, user or address, as features. Start with history.py."""

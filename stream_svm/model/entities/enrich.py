@@ -1,0 +1,201 @@
+"""The compiled pass that gives each example its entities' history, and then adds it to that."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_svm.compiled.arrays import Bytes, Floats, Ints, Records
+from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.features import derived
+from stream_svm.features.tokens import CATEGORY, MAX_NAME_BYTES, NUMBER, Tokens
+from stream_svm.features.walk import FINE, Rules, walk
+from stream_svm.limits import NO_TIME
+from stream_svm.model.batches import SCORE_NOW, UNLABELLED
+from stream_svm.model.entities import history
+from stream_svm.model.entities.table import MOST_FOLLOWED, NO_ROW, EntityTable, find, visit
+
+_MAP_16, _STRING_16, _SMALL_MAP = 0xDE, 0xDA, 0x80
+_ABSENT = -1
+MOST_BYTES_PER_ENTITY = (1 + MOST_FOLLOWED) * (2 * MAX_NAME_BYTES + 48)
+
+
+class Reading(NamedTuple):
+    """How to find an example's entity values and numbers, and working space for that."""
+
+    rules: Rules
+    names: Bytes
+    name_bounds: Ints
+    binary: bool
+    """Only then is there a positive class."""
+    numbers: Ints
+    """[followed field]: its token in the example at hand."""
+    copy: Records
+    """One entity, for an example that must not change the table."""
+
+
+class Steps(NamedTuple):
+    data: Bytes
+    starts: Ints
+    labels: Ints
+    weights: Floats
+    sources: Ints
+    times: Ints
+    traffic: bool
+
+
+@entry_point
+def enrich(
+    table: EntityTable,
+    reading: Reading,
+    tokens: Tokens,
+    steps: Steps,
+    out: Bytes,
+    bounds: Ints,
+    first: int,
+) -> int:
+    """Go through the steps from `first` on. Each that is scored now goes to `out[bounds[i]:]`.
+
+    Return where it stopped, which is early if `out` or `table.numbers` is too small.
+    """
+    entities = len(reading.name_bounds) - 1
+    for i in range(first, len(steps.starts)):
+        start, at = steps.starts[i], bounds[i]
+        outcome, count, end = walk(steps.data, start, reading.rules, tokens)
+        count = count if outcome == FINE else 0
+        if steps.sources[i] == SCORE_NOW:
+            if at + end - start + 4 + entities * MOST_BYTES_PER_ENTITY > len(out):
+                return i
+            if not _find_numbers(table, reading, tokens, count, steps.traffic):
+                return i
+            out[at] = derived.MARK
+            header = _copy(out, at + 1, steps.data, start, end)
+            at, groups = header + 3, 0
+            for entity in range(entities):
+                token = _find_value(reading, tokens, count, entity)
+                if token != _ABSENT:
+                    at, more = _write(table, reading, tokens, token, steps, i, out, at)
+                    groups += more
+            out[header], out[header + 1], out[header + 2] = _MAP_16, groups >> 8, groups & 255
+        bounds[i + 1] = at
+        if reading.binary and steps.labels[i] != UNLABELLED and steps.weights[i] > 0:
+            _note_label(table, reading, tokens, count, steps.labels[i] == 1, steps.times[i])
+    return len(steps.starts)
+
+
+@compiled
+def _write(
+    table: EntityTable,
+    reading: Reading,
+    tokens: Tokens,
+    token: int,
+    steps: Steps,
+    i: int,
+    out: Bytes,
+    at: int,
+) -> tuple[int, int]:
+    """Write one entity's features. Return where they end, and in how many groups they are."""
+    value = tokens.items[token]
+    row = find(table, value.key)
+    reading.copy[0] = table.entities[row]
+    entity = reading.copy[0]
+    if row == NO_ROW:
+        entity.time = NO_TIME
+    history.advance(entity, steps.times[i])
+
+    header = _write_name(out, at, tokens, value, value, False)
+    at = history.write_activity(out, header + 1, entity)
+    if reading.binary:
+        at = history.write_outcomes(out, at, entity, table.summary[0].positive_share)
+    out[header], groups = _SMALL_MAP + (at - header) // derived.MEMBER_BYTES, 1
+    for field in range(table.numbers.shape[1]):
+        if reading.numbers[field] != _ABSENT and table.numbers[row, field].seen:
+            number = tokens.items[reading.numbers[field]]
+            at = _write_name(out, at, tokens, value, number, True)
+            out[at], groups = _SMALL_MAP + 2, groups + 1
+            at = history.write_number(out, at + 1, table.numbers[row, field], number.value)
+
+    if steps.traffic:
+        row = visit(table, value.key, row)
+        entity.key, entity.visit = value.key, table.entities[row].visit
+        history.note_example(entity)
+        table.entities[row] = entity
+        for field in range(table.numbers.shape[1]):
+            if reading.numbers[field] != _ABSENT:
+                number = tokens.items[reading.numbers[field]]
+                history.note_number(table.numbers[row, field], number.value)
+    return at, groups
+
+
+@compiled
+def _note_label(
+    table: EntityTable, reading: Reading, tokens: Tokens, count: int, positive: bool, time: int
+) -> None:
+    history.note_share(table.summary[0], positive)
+    for entity in range(len(reading.name_bounds) - 1):
+        token = _find_value(reading, tokens, count, entity)
+        row = NO_ROW if token == _ABSENT else find(table, tokens.items[token].key)
+        if row != NO_ROW:
+            if time > table.entities[row].time:
+                history.advance(table.entities[row], time)
+            history.note_outcome(table.entities[row], positive)
+            table.changed[row] = True
+
+
+@compiled
+def _find_value(reading: Reading, tokens: Tokens, count: int, entity: int) -> int:
+    """The token of an entity's value. Of a list, that is the first."""
+    start, length = reading.name_bounds[entity], reading.name_bounds[entity + 1]
+    length -= start
+    for i in range(count):
+        token = tokens.items[i]
+        if token.kind == CATEGORY and token.field_length == length:
+            same = 0
+            while (
+                same < length and tokens.letters[token.start + same] == reading.names[start + same]
+            ):
+                same += 1
+            if same == length:
+                return i
+    return _ABSENT
+
+
+@compiled
+def _find_numbers(
+    table: EntityTable, reading: Reading, tokens: Tokens, count: int, traffic: bool
+) -> bool:
+    """Fill `reading.numbers`. Return whether the table is wide enough for the fields followed."""
+    summary = table.summary[0]
+    for field in range(MOST_FOLLOWED):
+        reading.numbers[field] = _ABSENT
+    for i in range(count):
+        if tokens.items[i].kind == NUMBER:
+            field = 0
+            while field < summary.followed and summary.followed_keys[field] != tokens.items[i].key:
+                field += 1
+            if traffic and field == summary.followed < MOST_FOLLOWED:
+                summary.followed_keys[field], summary.followed = tokens.items[i].key, field + 1
+            if field < summary.followed:
+                reading.numbers[field] = i
+    return bool(summary.followed <= table.numbers.shape[1])
+
+
+@compiled
+def _write_name(out: Bytes, at: int, tokens: Tokens, value: Any, number: Any, both: bool) -> int:
+    """Write "card", or "card.amount", as a MessagePack string."""
+    length = value.field_length + (1 + number.length if both else 0)
+    if length < 32:
+        out[at], at = 0xA0 + length, at + 1
+    else:
+        out[at], out[at + 1], out[at + 2], at = _STRING_16, length >> 8, length & 255, at + 3
+    at = _copy(out, at, tokens.letters, value.start, value.start + value.field_length)
+    if not both:
+        return at
+    out[at] = ord(".")
+    return _copy(out, at + 1, tokens.letters, number.start, number.start + number.length)
+
+
+@compiled
+def _copy(out: Bytes, at: int, source: Bytes, start: int, end: int) -> int:
+    for i in range(end - start):
+        out[np.uint64(at + i)] = source[np.uint64(start + i)]
+    return at + end - start

@@ -1,0 +1,122 @@
+"""What an entity's record says about its next example, and how examples and labels change it.
+
+Its sums fade with half-lives of an hour, a day and 30 days, so there is no window to choose.
+docs/entities.md gives each feature's formula. An example's features never include the example.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stream_svm.compiled.arrays import Bytes
+from stream_svm.compiled.jit import compiled
+from stream_svm.features import derived
+from stream_svm.features.derived import write_member
+from stream_svm.limits import NO_TIME
+
+HALF_LIVES = np.array([3600.0, 86_400.0, 30 * 86_400.0])
+_LONG_BEFORE_MS = 3_600_000
+_SHARE_MEMORY = 100_000.0
+_USUAL_MEMORY = 64.0
+_LATELY_MEMORY = 4.0
+_FARTHEST = 8.0
+_LARGEST = 1e30
+"""Numbers are clipped to this size, which float32 can hold."""
+
+
+@compiled
+def advance(entity: Any, time: int) -> None:
+    """Bring a record forward to `time`. It goes back only if two events in a row insist."""
+    elapsed = time - entity.time if NO_TIME not in (time, entity.time) else 0
+    entity.stragglers = entity.stragglers + 1 if elapsed < -_LONG_BEFORE_MS else 0
+    if time != NO_TIME and (elapsed >= 0 or entity.stragglers > 1):
+        entity.time, entity.stragglers = time, 0
+    if elapsed <= 0:
+        return
+    seconds = elapsed / 1000
+    for i, half_life in enumerate(HALF_LIVES):
+        kept = math.exp2(-seconds / half_life)
+        entity.count[i] *= kept
+        entity.resolved[i] *= kept
+        entity.positives[i] *= kept
+    entity.idle += seconds
+    entity.run_age += seconds
+
+
+@compiled
+def write_activity(out: Bytes, at: int, entity: Any) -> int:
+    for i in range(len(HALF_LIVES)):
+        at = write_member(out, at, derived.COUNT + i, math.log1p(np.float64(entity.count[i])))
+    if entity.visit:
+        at = write_member(out, at, derived.IDLE, math.log1p(np.float64(entity.idle)))
+    return at
+
+
+@compiled
+def write_outcomes(out: Bytes, at: int, entity: Any, positive_share: float) -> int:
+    """Its positives against those expected of any entity with as many labels, and its run."""
+    for i in range(len(HALF_LIVES)):
+        lift = (1.0 + entity.positives[i]) / (1.0 + positive_share * entity.resolved[i])
+        at = write_member(out, at, derived.POSITIVES + i, math.log(lift))
+    at = write_member(out, at, derived.RUN, math.log1p(np.float64(entity.run)))
+    if entity.run:
+        at = write_member(out, at, derived.RUN_AGE, math.log1p(np.float64(entity.run_age)))
+    return at
+
+
+@compiled
+def write_number(out: Bytes, at: int, number: Any, value: float) -> int:
+    at = write_member(out, at, derived.VS_USUAL, _departure(number, _clipped(value)))
+    return write_member(out, at, derived.LATELY, np.float64(number.lately))
+
+
+@compiled
+def note_example(entity: Any) -> None:
+    for i in range(len(HALF_LIVES)):
+        entity.count[i] += 1
+    entity.idle = 0
+
+
+@compiled
+def note_number(number: Any, value: float) -> None:
+    """Once there are three values, a wild one counts for no more than three times the usual."""
+    value = _clipped(value)
+    change, size = value - number.usual, abs(value)
+    if number.seen:
+        unusual = min(abs(_departure(number, value)), _FARTHEST / 2)
+        number.lately += (unusual - number.lately) / _LATELY_MEMORY
+    if number.seen >= 3 and number.usual_size > 0:
+        change = min(max(change, -2.0 * number.usual_size), 2.0 * number.usual_size)
+        size = min(size, 3.0 * number.usual_size)
+    number.seen = min(number.seen + 1.0, _USUAL_MEMORY)
+    number.usual += change / number.seen
+    number.usual_size += (size - number.usual_size) / number.seen
+
+
+@compiled
+def note_outcome(entity: Any, positive: bool) -> None:
+    for i in range(len(HALF_LIVES)):
+        entity.resolved[i] += 1
+        entity.positives[i] += positive
+    if not entity.run:
+        entity.run_age = 0
+    entity.run = entity.run + 1 if positive else 0
+
+
+@compiled
+def note_share(summary: Any, positive: bool) -> None:
+    summary.learned = min(summary.learned + 1, _SHARE_MEMORY)
+    summary.positive_share += (positive - summary.positive_share) / summary.learned
+
+
+@compiled
+def _clipped(value: float) -> float:
+    return np.float64(np.float32(min(max(value, -_LARGEST), _LARGEST)))
+
+
+@compiled
+def _departure(number: Any, value: float) -> float:
+    """How far a value is from the usual one, in units of the usual size."""
+    departure = (value - number.usual) / max(np.float64(number.usual_size), 1 / _LARGEST)
+    return float(min(max(departure, -_FARTHEST), _FARTHEST))
