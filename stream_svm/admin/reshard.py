@@ -88,6 +88,8 @@ def _divide(old: list[ShardState], shards: int) -> list[ShardState]:
             for partition, offset in position.offsets.items():
                 inputs = new[partition % shards].head.inputs
                 inputs.setdefault(name, Position(position.topic_id)).offsets[partition] = offset
+            for partition, epoch in position.leader_epochs.items():
+                new[partition % shards].head.inputs[name].leader_epochs[partition] = epoch
     _deal_waiting_rows(old, new[:shards])
     _share_entities(old, new[:shards])
     return new

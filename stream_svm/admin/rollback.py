@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from stream_svm.errors import Fatal
-from stream_svm.log.interface import Log, Partition
+from stream_svm.log.interface import Log, Partition, same_topic
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.state.archive import Archive, read_archives
 from stream_svm.state.frames import Assembler
@@ -17,7 +17,7 @@ def history(log: Log, names: Names) -> Iterator[Archive]:
     """The archived models, oldest first."""
     lineage = state_topic(log, names).id
     for archive, _ in read_archives(read_to_end(log, names.archives), Assembler()):
-        if archive.lineage == lineage:
+        if same_topic(archive.lineage, lineage):
             yield archive
 
 

@@ -16,6 +16,10 @@ EARLIEST = -2
 MAX_RECORD_BYTES = 8 * 1024 * 1024
 """The largest record that a writer sends, if the topic's `max.message.bytes` allows it."""
 
+NO_EPOCH = -1
+NO_TOPIC_ID = "A" * 22
+"""Sixteen zero bytes, which is what a cluster without topic ids gives for every topic."""
+
 
 class Partition(NamedTuple):
     topic: str
@@ -26,6 +30,11 @@ class Topic(NamedTuple):
     id: str
     """Changes when the topic is deleted and created again. Every adapter spells it alike."""
     partitions: int
+
+
+def same_topic(first_id: str, second_id: str) -> bool:
+    """Only two real ids can show that a topic was made again. An upgrade may bring the first."""
+    return first_id == second_id or NO_TOPIC_ID in (first_id, second_id)
 
 
 class Span(NamedTuple):
@@ -45,7 +54,7 @@ class Record(NamedTuple):
 
 
 class RecordBatch(NamedTuple):
-    """Records of one partition, in order, as columns."""
+    """Records of one partition and one leader epoch, in order, as columns."""
 
     partition: Partition
     offsets: Sequence[int]
@@ -55,6 +64,8 @@ class RecordBatch(NamedTuple):
     values: Sequence[bytes | None]
     headers: Iterable[Headers | None]
     """It may be lazy, so read it once."""
+    leader_epoch: int = NO_EPOCH
+    """Of the leader that wrote the records. It rises with each election."""
 
 
 def records_of(batches: Iterable[RecordBatch]) -> list[Record]:
@@ -62,7 +73,7 @@ def records_of(batches: Iterable[RecordBatch]) -> list[Record]:
     return [
         Record._make(batch.partition + row)
         for batch in batches
-        for row in zip(*batch[1:], strict=True)
+        for row in zip(*batch[1:-1], strict=True)
     ]
 
 

@@ -7,7 +7,7 @@ fences the old one. Nothing here depends on time, except the records' timestamps
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from itertools import count
+from itertools import count, groupby
 
 from stream_svm.errors import Fatal, Unavailable
 from stream_svm.log.failures import Code, failure
@@ -161,10 +161,12 @@ class MemoryReader:
         starts = {p: self._position(p) for p in self._positions if p not in self._paused}
         batches = []
         for partition, start in starts.items():
-            found, self._positions[partition] = self.log.shelf(partition).read(start, limit)
+            shelf = self.log.shelf(partition)
+            found, self._positions[partition] = shelf.read(start, limit)
+            for epoch, run in groupby(found, shelf.leader_epoch):
+                _, _, *columns = zip(*run, strict=True)
+                batches.append(RecordBatch._make([partition, *columns, epoch]))
             if found:
-                _, _, *columns = zip(*found, strict=True)
-                batches.append(RecordBatch(partition, *columns))
                 limit -= len(found)
                 # It goes to the back of the queue, so that no partition starves.
                 self._positions[partition] = self._positions.pop(partition)

@@ -1,5 +1,6 @@
 """What `MemoryLog` keeps: partitions of records, and the transactions open on them."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ class Shelf:
         self.slots: list[Record | None] = []
         self.open: dict[Transaction, int] = {}
         """The first offset of each open transaction."""
+        self._elections: list[int] = []
+        """The offset at which each leader after the first began to write."""
 
     @property
     def end(self) -> int:
@@ -53,6 +56,14 @@ class Shelf:
                 records.append(record)
             position += 1
         return records, position
+
+    def leader_epoch(self, record: Record) -> int:
+        return bisect_right(self._elections, record.offset)
+
+    def elect(self, end: int) -> None:
+        """A new leader takes over, with only the records before `end`."""
+        del self.slots[end - self.start :]
+        self._elections = [min(offset, end) for offset in [*self._elections, end]]
 
     def trim(self, offset: int) -> None:
         if offset > self.start:

@@ -19,6 +19,8 @@ class Position(msgspec.Struct):
 
     topic_id: str
     offsets: dict[int, int] = {}
+    leader_epochs: dict[int, int] = {}
+    """Of the last record before each offset, where one has been read."""
 
 
 class Head(msgspec.Struct):

@@ -249,6 +249,10 @@ class TestReading:
         assert reader.lag() == {ten: 7 - len(first)}
         assert values([*first, *drain(reader)]) == [b"%d" % n for n in range(3, 10)]
 
+    def test_a_batch_names_its_leader_epoch(self, log, ten, keep):
+        reader = keep(log.reader({ten: 0}))
+        assert [batch.leader_epoch for batch in eventually(lambda: reader.poll(10))] == [0]
+
     def test_a_poll_that_waits_returns_with_what_there_is(self, log, ten, keep):
         reader = keep(log.reader({ten: 9}))
         assert values(records_of(reader.poll(1000, timeout=3600))) == [b"9"]

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any
 
@@ -42,6 +42,7 @@ STABLE_OFFSET_SECONDS = 0.1
 RECORD_OVERHEAD = 500
 """About the memory that a record's Python objects take."""
 
+leader_epoch = attrgetter("leader_epoch")
 value_size = attrgetter("serialized_value_size")
 
 
@@ -85,7 +86,11 @@ class KafkaPythonReader:
                 taken = self._take(limit)
                 self._held_bytes -= sum(map(_size, taken.values()))
                 self._changed.notify_all()
-                return [_as_columns(*item) for item in taken.items()]
+                return [
+                    _as_columns(partition, epoch, list(run))
+                    for partition, records in taken.items()
+                    for epoch, run in groupby(records, leader_epoch)
+                ]
             if error := self._error:
                 if not isinstance(error, Fatal):
                     self._error = None
@@ -205,7 +210,7 @@ class KafkaPythonReader:
                     self._backlogs[partition].stable_end = end
 
 
-def _as_columns(partition: Partition, records: list[Any]) -> RecordBatch:
+def _as_columns(partition: Partition, epoch: int, records: list[Any]) -> RecordBatch:
     return RecordBatch(
         partition,
         [record.offset for record in records],
@@ -213,6 +218,7 @@ def _as_columns(partition: Partition, records: list[Any]) -> RecordBatch:
         [record.key for record in records],
         [record.value for record in records],
         (record.headers or None for record in records),
+        epoch,
     )
 
 

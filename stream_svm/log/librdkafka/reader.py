@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from stream_svm.errors import Fatal, StreamSVMError
 from stream_svm.log.cluster import BUFFER_BYTES, close_promptly, fetch_share
-from stream_svm.log.interface import EARLIEST, Partition, RecordBatch
+from stream_svm.log.interface import EARLIEST, NO_EPOCH, Partition, RecordBatch
 from stream_svm.log.librdkafka.client import make, translate, translated
 
 TUNING = {
@@ -59,7 +59,7 @@ class LibrdkafkaReader:
             records = self._take(1, timeout)
             if limit > 1 and not self._error:
                 records += self._take(limit - 1, 0)
-        return [_as_columns(run) for run in self._runs(records)]
+        return [_as_columns(part) for run in self._runs(records) for part in _by_epoch(run)]
 
     def pause(self, partitions: Set[Partition]) -> None:
         """The client drops what it has fetched of a paused partition, and fetches it again."""
@@ -143,7 +143,14 @@ def _partition_of(message: Any) -> Partition:
     return Partition(message.topic(), message.partition())
 
 
+def _by_epoch(messages: list[Message]) -> list[list[Message]]:
+    if messages[0].leader_epoch() == messages[-1].leader_epoch():
+        return [messages]
+    return [list(run) for _, run in groupby(messages, Message.leader_epoch)]
+
+
 def _as_columns(messages: list[Any]) -> RecordBatch:
+    epoch = messages[0].leader_epoch()
     first, last = messages[0].offset(), messages[-1].offset()
     gapless = last - first + 1 == len(messages)
     return RecordBatch(
@@ -153,4 +160,5 @@ def _as_columns(messages: list[Any]) -> RecordBatch:
         [message.key() for message in messages],
         [message.value() for message in messages],
         (message.headers() for message in messages),
+        NO_EPOCH if epoch is None else epoch,
     )

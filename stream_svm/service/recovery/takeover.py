@@ -99,7 +99,9 @@ def _found(
             config.check_layout(founder)
         raise NotFounded(f"Shard {shard} is waiting for shard 0 to create the model.")
     model = config.new_model()
-    heads = [Head(number, config.shards) for number in range(config.shards)]
+    # Without topic ids, only this keeps out a rollback that an earlier model of the name left.
+    epoch = log.span(config.names.rollbacks).end
+    heads = [Head(number, config.shards, epoch=epoch) for number in range(config.shards)]
     for head in heads:
         update_positions(log, config, head, topics)
     write_shards(log, config.names, writer, [ShardState(head, model) for head in heads])

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from stream_svm.log.interface import Outgoing, Partition, Record
+from stream_svm.log.interface import Outgoing, Partition, Record, same_topic
 from stream_svm.model.storage.versions import reading
 from stream_svm.state.frames import Assembler, Kind, decode_chunk, encode_frame
 from stream_svm.state.names import Names
@@ -66,14 +66,14 @@ class Exchange:
         for peer, inbox in self._inboxes.items():
             while inbox and not self._premature(inbox[0][0]):
                 changes, self._state.head.exchange[peer] = inbox.popleft()
-                if changes.lineage == self._lineage:
+                if same_topic(changes.lineage, self._lineage):
                     self._accept(peer, changes)
                 changed = True
         return changed
 
     def _premature(self, changes: Changes) -> bool:
         """Changes made after a rollback must wait until this shard has rolled back too."""
-        return changes.lineage == self._lineage and changes.epoch > self._state.head.epoch
+        return same_topic(changes.lineage, self._lineage) and changes.epoch > self._state.head.epoch
 
     def _accept(self, peer: int, changes: Changes) -> None:
         self._receipts[peer] = changes.read.get(self._state.head.shard, 0)

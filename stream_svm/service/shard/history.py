@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from stream_svm.log.interface import Log, Outgoing, Record, records_of
+from stream_svm.log.interface import Log, Outgoing, Record, records_of, same_topic
 from stream_svm.model import Model
 from stream_svm.service.config import Config
 from stream_svm.state.archive import Archive, read_archives
@@ -36,7 +36,7 @@ class History:
 
     def _receive(self, records: Iterable[Record]) -> None:
         for archive, offset in read_archives(records, self._assembler):
-            if archive.lineage == self._lineage:
+            if same_topic(archive.lineage, self._lineage):
                 self._requested = archive, offset
 
     def obey_rollback(self) -> bool:

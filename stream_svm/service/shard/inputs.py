@@ -14,6 +14,7 @@ from stream_svm.model import Model
 from stream_svm.pipeline.events import Events, decode
 from stream_svm.pipeline.merge import BATCH_BYTES, BATCH_EVENTS, Merge, Queue
 from stream_svm.service.config import Config
+from stream_svm.service.shard.leader_epochs import LeaderEpochs
 from stream_svm.state.shard_state import Position
 
 logger = logging.getLogger(__name__)
@@ -42,11 +43,12 @@ class _Source:
         self._polled, self._limit = False, _SMALLEST_POLL
         self._paused: Set[Partition] = frozenset()
 
-    def fetch(self) -> None:
+    def fetch(self, leader_epochs: LeaderEpochs) -> None:
         """Polls, unless every queue has enough for the merge to go on."""
         self.busy, self._polled = False, any(queue.starved for queue in self.queues.values())
         if self._polled and not self._undecoded:
             self._undecoded = self.reader.poll(self._limit)
+            leader_epochs.follow(self._undecoded)
             self.fetched_to |= {batch.partition: batch.offsets[-1] + 1 for batch in self._undecoded}
 
     def find_behind(self) -> None:
@@ -108,6 +110,12 @@ class Inputs:
             for topic in config.inputs
         ]
         self._partitions = list(chain.from_iterable(starts))
+        stored = {
+            Partition(topic, number): epoch
+            for topic in config.inputs
+            for number, epoch in positions[topic].leader_epochs.items()
+        }
+        self.leader_epochs = LeaderEpochs(log, stored)
         self._merge = Merge(len(self._partitions))
         queues = iter(self._merge.queues)
         self._sources = [
@@ -147,7 +155,7 @@ class Inputs:
 
     def _advance(self) -> None:
         for source in self._sources:
-            source.fetch()
+            source.fetch(self.leader_epochs)
         for source in self._sources:  # Only now: one may have fallen behind during another's poll.
             source.find_behind()
         for source in self._sources:

@@ -110,7 +110,10 @@ class Shard:
 
     def _advance_offsets(self) -> None:
         """Also past commit markers: left unread, they would look like lag and age out as a gap."""
-        for (topic, number), offset in self.inputs.positions().items():
+        positions = self.inputs.positions()
+        for (topic, number), epoch in self.inputs.leader_epochs.before(positions).items():
+            self.state.head.inputs[topic].leader_epochs[number] = epoch
+        for (topic, number), offset in positions.items():
             offsets = self.state.head.inputs[topic].offsets
             if offset > offsets[number]:
                 offsets[number], self._dirty = offset, True
