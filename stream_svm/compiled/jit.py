@@ -6,14 +6,18 @@ There is no fast-math, so a result depends on its inputs alone.
 """
 
 import hashlib
+import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core import caching
 from numba.core.types.misc import unliteral
+
+logger = logging.getLogger(__name__)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,20 +42,56 @@ def compiled(function: F) -> F:
     return cast(F, dispatcher)
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's cache of machine code, with two changes.
+def _read_only(locator: type) -> type:
+    """The same cache folder, without numba's demand that it be writable."""
+    return type(locator.__name__, (locator,), {"ensure_cache_path": lambda _: None})
+
+
+class _Folders(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """The first folder that can be written to, or else one that may at least be read."""
+
+    _locator_classes = (
+        *caching.CompileResultCacheImpl._locator_classes,
+        _read_only(caching.UserProvidedCacheLocator),
+        _read_only(caching.InTreeCacheLocator),
+    )
+
+
+@cache
+def _say_once(message: str) -> None:
+    logger.info(message)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """numba's cache of machine code, with three changes.
 
     It is stamped with its callees' source too, where numba's own watches only the function's
-    file and would serve stale code after a change to a callee. And loading does not first import
-    the whole compiler, which takes longer than all the rest of a start.
+    file and would serve stale code after a change to a callee. Loading does not first import
+    the whole compiler, which takes longer than all the rest of a start. And a folder that cannot
+    be used costs only the time to compile.
     """
+
+    _impl_class = _Folders
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = _stamp(function.__module__.split(".")[1])
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        return self._load_overload(signature, context)
+        with suppress(OSError):
+            if (loaded := self._load_overload(signature, context)) is not None:
+                return loaded
+        _say_once("Compiling to machine code, which can take a minute. Later starts reuse it.")
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            _say_once(
+                "The machine code cannot be saved, so every start will compile it. "
+                "Set NUMBA_CACHE_DIR to a writable folder."
+            )
 
 
 def entry_point(function: F) -> F:
