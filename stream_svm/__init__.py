@@ -1,6 +1,6 @@
 """A linear SVM that learns from a Kafka topic, exactly once, with no tuning.
 
-`StreamSVM` is the whole public Python API. Every other module is internal.
+`StreamSVM` and `sklearn.StreamSVC` are the whole public Python API. The rest is internal.
 """
 
 from typing import TYPE_CHECKING

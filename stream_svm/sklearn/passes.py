@@ -1,0 +1,155 @@
+"""Feeds the rows of a matrix to the daemon's Pegasos step: many passes for `fit`, or just one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.compiled.jit import entry_point
+from stream_svm.model.classes import Classes
+from stream_svm.model.learners import pegasos
+from stream_svm.model.losses import margin_and_rival
+from stream_svm.model.settings import settings_for
+from stream_svm.model.storage.state import BIAS_ROW, State, V
+from stream_svm.model.storage.store import Store
+from stream_svm.model.work import Work, this_thread
+from stream_svm.options import ModelOptions
+from stream_svm.sklearn.problem import Problem
+
+_STEPS_PER_CALL = 1 << 16
+"""Ctrl-C is noticed between two calls of the kernel."""
+_LARGEST_LAMBDA = 0.003
+"""Past this, η falls so fast that the bias stops short of its best value."""
+
+
+class _Rows(NamedTuple):
+    """A CSR matrix and its labels, as the kernel takes them."""
+
+    starts: Ints
+    columns: Ints
+    values: Floats
+    labels: Ints
+
+
+@entry_point
+def _learn(
+    state: State, work: Work, rows: _Rows, order: Ints, lam_t: float, lengths: Floats
+) -> None:
+    """Step on the rows in `order`, and add each step's length τ to `lengths[row, rival class]`.
+
+    A `lam_t` other than 0 makes λ fall with each step, so that λt stays at that value.
+    """
+    core, settings = state.core[0], state.settings[0]
+    for i in order:
+        start, label = rows.starts[i], rows.labels[i]
+        size = rows.starts[i + 1] - start
+        for j in range(size):
+            work.terms[j].row = 1 + rows.columns[start + j]
+            work.terms[j].value = rows.values[start + j]
+        pegasos.score(state, work, size)
+        if lam_t:
+            settings.lam = lam_t / (core.clock + 1)
+        output, rival = 0, 1 - label
+        if settings.multiclass:
+            _, output, rival = margin_and_rival(state, work.latest_scores, label)
+        bias = state.sums[BIAS_ROW, output, V]
+        pegasos.step(state, work, size, label, 1.0)
+        core.clock += 1
+        moved = abs(state.sums[BIAS_ROW, output, V] - bias)  # A step moves the bias by η·τ.
+        lengths[i, rival] += moved * (settings.lam * core.clock + 1)
+
+
+class _Learner:
+    """The kernel's state for one problem. Feature j is row 1 + j."""
+
+    def __init__(self, problem: Problem, scale: float, lam: float) -> None:
+        X = problem.X
+        options = ModelOptions(lam=1.0, classes=tuple(map(str, range(problem.classes))))
+        self.store = Store(settings_for(options, Classes(options)))
+        self.store.widen(problem.classes)
+        self.store.grow("rows", 1 + X.shape[1])
+        self.store.state.settings["lam"] = lam
+        starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64)
+        self._rows = _Rows(starts, columns, X.data * scale, problem.labels)
+        terms = np.zeros(np.diff(starts).max(), this_thread.work.terms.dtype)
+        self._work = this_thread.work._replace(terms=terms)
+        self._all = np.arange(1 + X.shape[1])
+        self.lengths = np.zeros((X.shape[0], problem.classes))
+
+    def learn(self, order: Ints, lam_t: float = 0.0) -> None:
+        _learn(self.store.state, self._work, self._rows, order, lam_t, self.lengths)
+
+    def served(self, feature_scale: float) -> Floats:
+        weights = pegasos.served(self.store.state, self._all)
+        weights[1:] *= feature_scale
+        return weights
+
+
+class Solution(NamedTuple):
+    weights: Floats
+    passes: int
+    gap: float
+    """The objective is at most this share above its minimum."""
+
+
+def solve(problem: Problem, tol: float, most_passes: int, random: np.random.Generator) -> Solution:
+    """Make shuffled passes, in ever longer rounds, until the duality gap is within `tol`.
+
+    A row's mean step length over a round, times C, estimates its dual variable α.
+    """
+    X, centre = _centred(problem.X)
+    problem = problem._replace(X=X)
+    count = X.shape[0]
+    # Scaling the rows by s and λ by s² is the same problem. At mean ‖x‖² = 1, w and b keep pace.
+    lam = 1 / max(problem.C * np.square(X.data).sum(), 1 / _LARGEST_LAMBDA)
+    scale = np.sqrt(lam * problem.C * count)
+    learner = _Learner(problem, scale, lam)
+    passes, bound, gap = 0, 0.0, np.inf
+    while gap > tol and passes < most_passes:
+        more = min(max(passes // 2, 8), most_passes - passes)
+        learner.lengths.fill(0)
+        at_once = max(_STEPS_PER_CALL // count, 1)
+        for done in range(0, more, at_once):
+            orders = np.tile(np.arange(count), (min(at_once, more - done), 1))
+            learner.learn(random.permuted(orders, axis=1).ravel())
+        passes += more
+        weights = learner.served(scale)
+        bound = max(bound, problem.lower_bound(learner.lengths * (problem.C / more)))
+        gap = problem.objective(weights) / bound - 1 if bound else np.inf
+    weights[BIAS_ROW] -= centre @ weights[1:]
+    return Solution(weights, passes, gap)
+
+
+def _centred(X: csr_array) -> tuple[csr_array, Floats]:
+    """Subtract the mean of each column that is mostly non-zero, which keeps X about as sparse.
+
+    The bias is free, so this leaves the best w as it was, and the steps reach it sooner.
+    """
+    count, width = X.shape
+    dense = np.bincount(X.indices, minlength=width) > count / 2
+    centre = np.where(dense, X.sum(axis=0) / count, 0.0)
+    return X - csr_array(np.ones((count, 1))) @ csr_array(centre[None]), centre
+
+
+def one_pass(problem: Problem, start: Floats) -> tuple[Floats, Floats]:
+    """Go on from the weights `start`. Return the last iterate, and the mean of this pass's.
+
+    Every row so far is in the objective, so λ = 1/(C·t), and η stays at C/(1 + C). Scaling the
+    rows by √(1 + C) makes a full step add C·y·x to w, the most that a row adds at the minimum.
+    """
+    count, C = problem.X.shape[0], problem.C
+    scale, eta = np.sqrt(1 + C), C / (1 + C)
+    learner = _Learner(problem, scale, lam=1 / C)
+    units = np.full((len(start), 1), scale * eta)
+    units[BIAS_ROW] = 1
+    state = learner.store.state
+    state.sums[:, :, V] = start / units
+    state.core["clock"] = 1  # `start` is the first iterate.
+    learner.learn(np.arange(count), lam_t=1 / C)
+    # `served` divides by the Σ(1/η) of a fixed λ. Here that sum is t/η.
+    t = count + 1
+    state.settings["lam"] = 1 / (C * (t + 1))
+    _, mass = pegasos.ages(state, t).ravel()
+    mean = learner.served(scale * mass * eta / t)
+    return state.sums[:, :, V] * units, (t * mean - start) / count
