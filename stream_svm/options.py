@@ -26,6 +26,12 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     time_field: str = ""
     """The name that the hour and weekday of an example's time go by."""
     timezone: str = "UTC"
+    threshold: float | None = None
+    flag_rate: float | None = None
+
+    @property
+    def flagging(self) -> bool:
+        return self.threshold is not None or self.flag_rate is not None
 
 
 class Fields(Struct, frozen=True, kw_only=True):

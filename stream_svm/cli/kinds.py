@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import Decimal
 from typing import Any
 
 import click
@@ -26,6 +27,15 @@ def positive(value: Any) -> float:
     if not 0 < number < math.inf:
         raise ValueError(f"{value!r} is not a positive number")
     return number
+
+
+def share(value: object) -> float:
+    """A fraction, from text such as 0.5% or 0.005. Both give the very same number."""
+    text = str(value).strip()
+    try:
+        return float(Decimal(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
+    except ArithmeticError:
+        raise ValueError(f"{value!r} is not a share, such as 0.5% or 0.005") from None
 
 
 def address(value: object) -> tuple[str, int]:

@@ -90,6 +90,13 @@ learning_options = together(
     setting("--multiclass", is_flag=True, help="Add classes as they appear."),
     _repeatable("--class-weight", "balanced|CLASS=W", "Weigh the loss by class."),
     reading_options,
+    setting("--threshold", type=float, metavar="P", help="Flag probabilities of at least P."),
+    setting(
+        "--flag-rate",
+        type=kinds.share,
+        metavar="SHARE",
+        help="Flag this top share of recent scores, such as 0.5%.",
+    ),
     _repeatable("--keep", "PATH", "Copy this field of the input into the prediction."),
     _repeatable("--entity", "FIELD", "A card, user or address, whose recent past gives features."),
     setting("--max-entities", type=kinds.COUNT, help="The most values of those to remember."),
@@ -123,7 +130,7 @@ def fields(given: Given) -> "Fields":
 
 
 def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
-    """A warm start's options stand wherever the command gives none."""
+    """A warm start's options stand wherever the command gives none, but for what it flagged."""
     from msgspec.structs import replace
 
     from stream_svm.options import ModelOptions
@@ -137,6 +144,7 @@ def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
     if path := chosen.get("time_field"):  # Its calendar is named as any feature beside it is.
         name = path.removeprefix(given["features_field"] + ".")
         chosen["time_field"] = path if path in given["ignore"] else name
+    chosen |= {name: given.get(name) for name in ("threshold", "flag_rate")}
     return replace(seed.options if seed else ModelOptions(), **chosen)
 
 

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
-from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.compiled.arrays import Bytes, Floats, Ints
 
 UNLABELLED = -1
 SCORE_NOW = -1
 NO_CLASS = -1
 """What a `--multiclass` model predicts until it has been taught a class."""
+NO_FLAG, NOT_FLAGGED, FLAGGED = range(3)
+"""A prediction has NO_FLAG without `--threshold` or `--flag-rate`."""
 
 
 class Recall(NamedTuple):
@@ -35,6 +37,7 @@ class Examples(NamedTuple):
     weights: Floats
     recall: Recall | None = None
     traffic: bool = False
+    """Whether these are the stream itself. Otherwise, scoring them changes nothing."""
 
 
 class Scores(NamedTuple):
@@ -44,3 +47,4 @@ class Scores(NamedTuple):
     scores: Floats
     probabilities: Floats
     steps: Ints
+    flags: Bytes

@@ -5,15 +5,17 @@ from typing import NamedTuple
 from stream_svm.compiled.arrays import Bytes, Floats, Ints
 from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.features.walk import FINE, Rules, walk
-from stream_svm.model.batches import NO_CLASS, SCORE_NOW, UNLABELLED, Scores
+from stream_svm.model import memos
+from stream_svm.model.batches import NO_CLASS, NO_FLAG, SCORE_NOW, UNLABELLED, Scores
 from stream_svm.model.encoding.rows import has_room
 from stream_svm.model.encoding.terms import TERMS_PER_TOKEN, encode
+from stream_svm.model.flags import count_outcome, decide
 from stream_svm.model.learners import interface as learner
 from stream_svm.model.learners.weighting import class_weight
 from stream_svm.model.losses import best_class, count_losses, margin_and_rival
-from stream_svm.model.memos import read_memo, write_memo
 from stream_svm.model.reports.calibration import calibrate, probability
 from stream_svm.model.reports.drift import BLOCK
+from stream_svm.model.reports.histogram import count_score
 from stream_svm.model.storage.state import NAME_CHUNK, State
 from stream_svm.model.work import Work
 
@@ -29,6 +31,7 @@ class Batch(NamedTuple):
     memos: Floats
     block_errors: Bytes
     """Written at each example that ends one of the drift detector's blocks."""
+    traffic: bool
 
 
 @entry_point
@@ -56,17 +59,26 @@ def run(
         size = encode(state, work.tokens, tokens, work.terms, learning)
         learner.score(state, work, size)
         if len(batch.sources) and batch.sources[i] != SCORE_NOW:
-            predicted, lead = read_memo(batch.memos[batch.sources[i]], work.votes, scores)
+            memo = batch.memos[batch.sources[i]]
+            predicted, lead = memos.read_memo(memo, work.votes, scores)
+            chance = probability(core, lead)
+            published = memos.read_published(memo) or memos.published_bits(NO_FLAG, chance)
         else:
             predicted, lead = _predict(state, scores)
+            chance = probability(core, lead)
+            out.flags[i] = flag = decide(state, lead, chance, batch.traffic)
+            published = memos.published_bits(flag, chance)
             if len(batch.sources):
-                write_memo(batch.memos[i], predicted, lead, work.votes, scores)
-        chance = probability(core, lead)
+                memos.write_memo(batch.memos[i], predicted, lead, work.votes, scores)
+                memos.write_published(batch.memos[i], published)
         _publish(state, out, i, predicted, scores, chance)
         if label == UNLABELLED:
             continue
 
         count_losses(state, _margin(state, scores, predicted, lead, label), predicted, label)
+        if not state.settings[0].multiclass:
+            count_score(state, work.bins, lead, memos.probability_in(published, label), label)
+            count_outcome(state.totals[0], memos.flag_in(published), label)
         _end_block(state, batch, i)
         if learning:
             happened = predicted == label if state.settings[0].multiclass else label == 1

@@ -14,10 +14,11 @@ from stream_svm.model import kernel, memos
 from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Recall, Scores
 from stream_svm.model.classes import Classes
 from stream_svm.model.entities.entities import Entities
-from stream_svm.model.reports import insight
+from stream_svm.model.flags import restart_quantile
+from stream_svm.model.reports import insight, ranking
 from stream_svm.model.reports.advice import Adviser
 from stream_svm.model.reports.drift import NO_BLOCK, DriftDetector
-from stream_svm.model.reports.report import Report
+from stream_svm.model.reports.report import Point, Report
 from stream_svm.model.settings import check_same_model, settings_for
 from stream_svm.model.sharing.baseline import Baseline, grown, start_baseline
 from stream_svm.model.sharing.merge import merge
@@ -53,7 +54,7 @@ class Model:
         self._classes = Classes(options)
         self._rules = rules_for(options)
         self._store = Store(settings_for(options, self._classes))
-        self._store.widen(len(self._classes.names))
+        self._adopt(options)
         self._drift = DriftDetector()
         self._adviser = Adviser(self._store)
         self.entities = self._new_entities(options)
@@ -78,6 +79,8 @@ class Model:
         """Bring the kernel's settings and arrays in line with the options and the classes."""
         self._store.state.settings[:] = settings_for(options, self._classes)
         self._store.widen(len(self._classes.names))
+        if self._store.state.quantile["rate"][0] != (options.flag_rate or 0.0):
+            restart_quantile(self._store.state)
         self.options = options
 
     @property
@@ -141,9 +144,10 @@ class Model:
             sources=np.ascontiguousarray(recall.sources, np.int64),
             memos=recall.memos,
             block_errors=np.full(n, NO_BLOCK, np.uint8),
+            traffic=examples.traffic,
         )
         self._check(batch)
-        scores = Scores(np.empty(n, np.int64), np.empty(n), np.empty(n), np.empty(n, np.int64))
+        scores = Scores._make(np.zeros(n, kind) for kind in ("i8", "f8", "f8", "i8", "u1"))
         done = 0
         while True:
             state, work = self._store.state, this_thread.work
@@ -196,14 +200,19 @@ class Model:
     def report(self) -> Report:
         return insight.report(self._store, self._classes.names)
 
+    def precision_recall(self) -> dict[str, list[Point]]:
+        return ranking.precision_recall(self._store.state)
+
     def take_warnings(self) -> list[str]:
         """News of fields that look like free text, ids or numbers as strings. Once for each."""
         return self._adviser.take_warnings(self._store, self.options)
 
     def clear_totals(self) -> None:
         """Start the running losses at zero, as for a warm start or a new shard."""
-        totals = self._store.state.totals
-        totals[:] = with_defaults(np.zeros_like(totals))
+        state = self._store.state
+        state.counted[state.bins["key"] != 0] = True
+        for array in (state.totals, state.bins):
+            array[:] = with_defaults(np.zeros_like(array))
         self._drift = DriftDetector()
 
     def image(self, whole: bool = True, with_entities: bool = True) -> Image:
@@ -269,6 +278,8 @@ class Model:
             self._store.renumber([n if isinstance(n, int) else NO_CLASS for n in numbers])
         self._store.state.totals[:] = now.totals
         self._store.state.blocks[:] = now.blocks
+        self._store.state.bins[:] = now.bins
+        restart_quantile(self._store.state)
         self._whole_delta = True
 
     def set_shards(self, n: int) -> None:

@@ -9,7 +9,7 @@ from stream_svm.compiled.arrays import Floats, Records
 from stream_svm.features.tokens import Tokens, new_tokens
 from stream_svm.limits import MAX_CLASSES
 from stream_svm.model.encoding.terms import new_terms
-from stream_svm.model.storage.state import LANES
+from stream_svm.model.storage.state import BIN, BINS, LANES
 
 
 class Work(NamedTuple):
@@ -25,6 +25,8 @@ class Work(NamedTuple):
     """[output, LATEST or MEAN, learner]."""
     votes: Floats
     """[LATEST or MEAN, learner]: the class that each lane predicts."""
+    bins: Records
+    """Holds the score histogram while its bins merge. Its counts are zero in between."""
 
 
 class _PerThread(threading.local):
@@ -36,6 +38,7 @@ class _PerThread(threading.local):
             latest_scores=np.zeros(MAX_CLASSES),
             lane_scores=np.zeros((MAX_CLASSES, *LANES)),
             votes=np.zeros(LANES),
+            bins=np.zeros(BINS, BIN),
         )
 
 

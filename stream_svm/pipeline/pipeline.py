@@ -15,7 +15,7 @@ from stream_svm.join.keys import keys_of, place_keys
 from stream_svm.join.rules import Arrivals
 from stream_svm.join.waiting import Waiting
 from stream_svm.model import Model
-from stream_svm.model.batches import UNLABELLED, Examples, Scores
+from stream_svm.model.batches import FLAGGED, UNLABELLED, Examples, Scores
 from stream_svm.options import LabelWait
 from stream_svm.pipeline.events import Events
 from stream_svm.pipeline.predictions import Predictions
@@ -155,5 +155,6 @@ def _predictions(model: Model, events: Events, rows: Ints, scores: Scores) -> Pr
         scores.scores.tolist(),
         scores.probabilities.tolist(),
         scores.steps.tolist(),
+        (scores.flags == FLAGGED).tolist() if model.options.flagging else None,
         events.kept[rows].tolist() if keeping else None,
     )

@@ -24,6 +24,7 @@ class Prediction(msgspec.Struct, gc=False):
     topic: str | UnsetType
     partition: int | UnsetType
     offset: int | UnsetType
+    flagged: bool | UnsetType = UNSET
     kept: dict[str, Any] | UnsetType = UNSET
 
 
@@ -37,12 +38,15 @@ class Predictions(NamedTuple):
     scores: Sequence[float]
     probabilities: Sequence[float]
     steps: Sequence[int]
+    flagged: Sequence[bool] | None
     kept: Sequence[dict[str, Any]] | None
 
     def objects(self, places: Sequence[Iterable[Any]] = _NOWHERE) -> Iterable[Prediction]:
         """`places` are the topics, partitions and offsets of the input records."""
         columns = [self.ids, self.predictions, self.scores, self.probabilities, self.steps, *places]
-        return map(Prediction, *columns, *([self.kept] if self.kept else ()))
+        if self.flagged or self.kept:
+            columns += [self.flagged or repeat(UNSET), self.kept or repeat(UNSET)]
+        return map(Prediction, *columns)
 
     def as_lines(self, places: Sequence[Iterable[Any]] = _NOWHERE) -> bytes:
         return _encode_lines(self.objects(places))

@@ -82,7 +82,7 @@ def test_a_model_with_no_sections_is_a_new_one(opened):
     ("name", "section", "named"),
     [
         ("histogram", Section("f8", (1,), bytes(8)), "section 'histogram'"),
-        ("totals", Section("examples:i8 flagged:i8", (1,), bytes(16)), "totals field 'flagged'"),
+        ("totals", Section("examples:i8 novelty:i8", (1,), bytes(16)), "totals field 'novelty'"),
         ("totals", Section("examples:f8", (1,), bytes(8)), "section 'totals' as"),
         ("totals", Section("examples:i8*2", (1,), bytes(16)), "section 'totals' as"),
         ("blocks", Section("u1", (4096,), bytes(4096)), "section 'blocks' in the shape"),

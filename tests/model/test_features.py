@@ -161,7 +161,7 @@ def test_huge_names_stay_apart_and_take_bounded_room():
     feed(model, [yes, no] * 20, [1, 0] * 20)
     assert feed(model, [yes, no]).classes.tolist() == [1, 0]
     assert len(model.strongest(5)) == 2
-    assert len(model.snapshot()) < 4000
+    assert len(model.snapshot()) < 6000
 
 
 def test_the_strongest_features_come_first_by_name():

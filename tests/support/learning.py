@@ -1,8 +1,9 @@
 """Feeds a Model directly, and makes streams to feed it."""
 
+import msgspec
 import numpy as np
 
-from stream_svm.model import Examples, Model
+from stream_svm.model import SCORE_NOW, UNLABELLED, Examples, Model, Recall, Scores
 from stream_svm.options import ModelOptions
 
 COLOURS = ["red", "green", "blue"]
@@ -20,6 +21,35 @@ def feed(model, features, labels=None, weights=None, recall=None):
     assert not faults
     weights = np.ones(len(features)) if weights is None else np.array(weights, float)
     return model.run(Examples(packed.data, packed.bounds[:-1], numbers, weights, recall))
+
+
+def run_numbers(model, values, labels=None, delay=0):
+    """Runs traffic of one number or a row of numbers each, with labels `delay` examples late."""
+    count, values = len(values), np.reshape(values, (len(values), -1))
+    empty = msgspec.msgpack.encode({"x": 0.0} if values.shape[1] == 1 else [0.0] * values.shape[1])
+    packed = np.tile(np.frombuffer(empty, np.uint8), (count, 1))
+    floats = packed[:, -9 * values.shape[1] :].reshape(count, -1, 9)  # A tag, then eight bytes.
+    floats[:, :, 1:] = values.astype(">f8").view(np.uint8).reshape(count, -1, 8)
+    data, rows = packed.tobytes(), np.arange(count)
+    labels = np.full(count, UNLABELLED) if labels is None else labels.astype(np.int64)
+    if not delay:
+        return model.run(Examples(data, rows * len(empty), labels, np.ones(count), traffic=True))
+    late, rows = np.divmod(np.argsort(np.r_[rows, rows + delay], kind="stable"), count)
+    scored = np.flatnonzero(late == 0)
+    recall = Recall(
+        np.where(late, scored[rows], SCORE_NOW), np.zeros((2 * count, model.memo_width))
+    )
+    labels = np.where(late, labels[rows], UNLABELLED)
+    said = model.run(Examples(data, rows * len(empty), labels, np.ones(2 * count), recall, True))
+    return Scores(*(column[scored] for column in said))
+
+
+def rare_stream(count, share, seed=0):
+    """Four numbers, and labels of which about `share` are positive."""
+    random = np.random.default_rng(seed)
+    values = random.normal(size=(count, 4))
+    signal = values @ [2, -1, 1, 0] + random.logistic(size=count)
+    return values, signal > np.quantile(signal, 1 - share)
 
 
 def scores_of(model, features):

@@ -3,7 +3,7 @@ import pytest
 from prometheus_client import CollectorRegistry, Counter
 
 from stream_svm.errors import Fault, Reason
-from stream_svm.model.reports.report import Report, Totals
+from stream_svm.model.reports.report import Ranking, Report, Totals
 
 
 class ScriptedService:
@@ -18,6 +18,7 @@ class ScriptedService:
         self.strongest = [["amount", 1.5], ["country=NL", -0.5]]
         self.classes = []
         self.options = {"multiclass": False, "text": []}
+        self.ranking, self.flags = {"all": Ranking(), "recent": Ranking()}, None
         self.asked = []
         self.registry = CollectorRegistry()
         Counter("stream_svm_examples", "Examples learned.", registry=self.registry).inc(7)
@@ -39,6 +40,7 @@ class ScriptedService:
             step=2000, features=2, classes=self.classes, bias=0.25, weight_norm=1.58,
             objective=0.4, recent_hinge_loss=0.3, recent_zero_one_loss=0.08,
             recent_majority_error=0.44, totals=totals,
+            ranking=self.ranking, flags=self.flags,
         )  # fmt: skip
         about = {"name": self.name, "role": "active", "shard": 0, "shards": 1}
         about |= {"options": self.options, "strongest": self.strongest}

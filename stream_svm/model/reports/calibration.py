@@ -11,17 +11,21 @@ A multiclass model calibrates the winner's lead over the runner-up, against whet
 import math
 from typing import Any
 
+import numpy as np
+
 from stream_svm.compiled.jit import compiled
 
 _RATE = 0.2
 _MEMORY = 0.9999
 _FLATTEST = 0.01
+_REACH = 10.0
+"""Further than this beyond the margin, the curve is flat."""
 
 
 @compiled
 def _pieces(score: float) -> tuple[float, float, float, float]:
     inside = min(max(score, -1.0), 1.0)
-    return 1.0, max(min(score + 1, 0.0), -10.0), inside, min(max(score - 1, 0.0), 10.0)
+    return 1.0, max(min(score + 1, 0.0), -_REACH), inside, min(max(score - 1, 0.0), _REACH)
 
 
 @compiled
@@ -30,6 +34,15 @@ def probability(core: Any, score: float) -> float:
     for i, piece in enumerate(_pieces(score)):
         log_odds += core.curve[i] * piece
     return 1 / (1 + math.exp(-log_odds))
+
+
+def lowest_score(core: Any, probability: float) -> float:
+    """The score at which the probability is reached. It is infinite if all do, or none."""
+    intercept, below, inside, above = core["curve"]
+    rises = np.array([-inside - _REACH * below, -inside, inside, inside + _REACH * above])
+    with np.errstate(divide="ignore"):
+        wanted = np.log(probability) - np.log1p(-probability) - intercept
+    return float(np.interp(wanted, rises, [-1 - _REACH, -1, 1, 1 + _REACH], -math.inf, math.inf))
 
 
 @compiled

@@ -4,8 +4,10 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Floats
 from stream_svm.model.encoding.terms import STANDARD
-from stream_svm.model.reports.report import Report, Totals
-from stream_svm.model.storage.state import BIAS_ROW
+from stream_svm.model.reports.calibration import lowest_score
+from stream_svm.model.reports.ranking import rankings
+from stream_svm.model.reports.report import Flagging, Report, Totals
+from stream_svm.model.storage.state import BIAS_ROW, State
 from stream_svm.model.storage.store import Store, readable_name
 from stream_svm.model.work import Work
 
@@ -87,4 +89,23 @@ def report(store: Store, class_names: list[str]) -> Report:
         recent_zero_one_loss=totals["recent_zero_one_loss"],
         recent_majority_error=totals["recent_majority_error"],
         totals=Totals(*(totals[field] for field in Totals.__struct_fields__)),
+        ranking=rankings(state),
+        flags=_flagging(state) if state.settings["flagging"][0] else None,
+    )
+
+
+def _flagging(state: State) -> Flagging:
+    settings, totals = state.settings[0], state.totals[0]
+    (passed, missed), (false, true) = totals["flag_outcomes"].tolist()
+    return Flagging(
+        threshold=float(state.quantile["score"][0])
+        if settings["flag_rate"]
+        else lowest_score(state.core[0], settings["threshold"]),
+        flagged=int(totals["flagged"]),
+        true_positives=true,
+        false_positives=false,
+        true_negatives=passed,
+        false_negatives=missed,
+        precision=true / (true + false) if true + false else None,
+        recall=true / (true + missed) if true + missed else None,
     )

@@ -27,6 +27,38 @@ class Totals(Struct, frozen=True):
         return float(getattr(self, field) / max(self.examples, 1))
 
 
+class Ranking(Struct, frozen=True):
+    """A window of a binary model's labelled predictions. None where there is nothing to measure."""
+
+    positives: float = 0.0
+    negatives: float = 0.0
+    auc: float | None = None
+    average_precision: float | None = None
+    log_loss: float | None = None
+
+
+class Point(Struct, frozen=True):
+    """What flagging every score from this one up would have given."""
+
+    score: float
+    precision: float
+    recall: float
+
+
+class Flagging(Struct, frozen=True):
+    """The flags that were published, and how they turned out. The counts only rise."""
+
+    threshold: float
+    """The score in force. It is infinite while nothing can be flagged."""
+    flagged: int
+    true_positives: int
+    false_positives: int
+    true_negatives: int
+    false_negatives: int
+    precision: float | None
+    recall: float | None
+
+
 class Report(Struct, frozen=True):
     """The model's state in a few numbers. "Recent" is about the last thousand examples."""
 
@@ -40,3 +72,7 @@ class Report(Struct, frozen=True):
     recent_zero_one_loss: float
     recent_majority_error: float
     totals: Totals
+    ranking: dict[str, Ranking]
+    """For the windows "all" and "recent"."""
+    flags: Flagging | None
+    """None without a threshold or a flag rate."""

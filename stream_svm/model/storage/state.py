@@ -27,6 +27,8 @@ V, U = range(2)
 NAME_CHUNK = 8
 DRIFT_BLOCKS = 1024
 SHORTCUTS = 2048
+BINS = 8192
+TOP_SCORES = 384
 
 CORE = record(
     step=0,  # examples learned, by all shards
@@ -58,7 +60,24 @@ TOTALS = record(
     recent_majority_error=0.0,
     block_errors=0,  # in the unfinished block of the drift detector
     blocks=0,  # in State.blocks
+    flagged=0,
+    flag_outcomes=np.zeros((2, 2), np.int64),  # [flagged, label]
+    bins=0,  # in use, of State.bins
+    dropped_bits=0,  # the last bits of a score, which make no difference to its bin
+    recent_weight=1.0,  # what the next example counts for in the recent window
+    class_weights=np.zeros((2, 2)),  # [window, label]: the sums of the bins
+    log_loss=np.zeros(2),  # [window]
 )
+BIN = record(key=0, counts=np.zeros((2, 2)))  # [window, label]
+QUANTILE = record(
+    rate=0.0,
+    score=np.inf,  # the one to beat for a flag
+    credit=0.0,  # flags earned and not spent
+    seen=0,  # examples of the traffic
+    start=0,  # how many of them came before the window
+    size=0,  # of State.top_scores
+)
+TOP_SCORE = record(score=0.0, number=0)
 ENTRY = record(
     key=np.uint64(0),
     chunk=np.uint32(0),  # where its name starts in State.names
@@ -77,6 +96,9 @@ SETTINGS = record(
     declared=0,  # classes that take part before any example has taught them
     named_rows=0,
     shared_rows=0,
+    flagging=False,
+    threshold=0.0,
+    flag_rate=0.0,
     class_weights=np.zeros(MAX_CLASSES),
 )
 Singles = NDArray[np.float32]
@@ -90,6 +112,11 @@ class State(NamedTuple):
     class_counts: Annotated[Floats, ArraySpec("f8", ("classes",), WHOLE)]
     blocks: Annotated[Bytes, ArraySpec("u1", (DRIFT_BLOCKS,), WHOLE)]
     """Errors in each block of examples that the drift detector's window was built from."""
+    bins: Annotated[Records, ArraySpec(BIN, (BINS,), "counted")]
+    """Labelled scores by class: see reports/histogram.py."""
+    quantile: Annotated[Records, ArraySpec(QUANTILE, (1,), WHOLE)]
+    top_scores: Annotated[Records, ArraySpec(TOP_SCORE, (TOP_SCORES,), "ranked")]
+    """The highest of recent traffic, for `--flag-rate`: see flags.py."""
     entries: Annotated[Records, ArraySpec(ENTRY, ("rows",), "added")]
     names: Annotated[Bytes, ArraySpec("u1", ("chunks", NAME_CHUNK), "spelled")]
     moments: Annotated[Records, ArraySpec(MOMENTS, ("rows",), "measured")]
@@ -116,6 +143,8 @@ class State(NamedTuple):
     spelled: Annotated[Flags, ArraySpec("?", ("chunks",))]
     measured: Annotated[Flags, ArraySpec("?", ("rows",))]
     stepped: Annotated[Flags, ArraySpec("?", ("rows",))]
+    counted: Annotated[Flags, ArraySpec("?", (BINS,))]
+    ranked: Annotated[Flags, ArraySpec("?", (TOP_SCORES,))]
 
 
 SPECS: dict[str, ArraySpec] = {

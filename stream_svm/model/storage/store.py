@@ -101,8 +101,11 @@ class Store:
     def _rows_in_use(self, marks: str) -> Records:
         if marks == "measured":
             return np.flatnonzero(self.state.moments["count"])
+        if marks == "counted":
+            return np.flatnonzero(self.state.bins["key"])
         chunks = self.state.core["name_chunks"][0]
         used = {"spelled": chunks, "added": self.named_rows, "stepped": self.rows_with(0)}
+        used["ranked"] = self.state.quantile["size"][0]
         return np.arange(used.get(marks, len(getattr(self.state, marks))))
 
     def clear_marks(self) -> None:

@@ -1,0 +1,115 @@
+"""`--threshold` and `--flag-rate`."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from stream_svm.errors import BadUsage
+from stream_svm.model import Model
+from stream_svm.model.batches import FLAGGED
+from stream_svm.options import LabelWait, ModelOptions
+from stream_svm.pipeline.pipeline import predict
+from tests.support import streams
+from tests.support.learning import feed, new_model, run_numbers
+from tests.support.offline import events_of, replayed
+
+N = 100_000
+NOISE = np.random.default_rng(0).normal(size=N)
+TIME = np.arange(N)
+
+
+def flags_of(values, rate=0.005):
+    """The flags of unlabelled traffic, from a model whose score rises with the value."""
+    model = new_model(lam=1.0, flag_rate=rate)
+    feed(model, [{"x": 1}, {"x": -1}], [1, 0])
+    return run_numbers(model, values).flags == FLAGGED
+
+
+@pytest.mark.parametrize("rate", [0.005, 0.1, 0.9])
+def test_the_top_share_is_flagged(rate):
+    flagged = flags_of(NOISE, rate)
+    assert flagged.mean() == pytest.approx(rate, rel=0.03)
+    assert (NOISE[flagged] > np.quantile(NOISE, 1 - rate)).mean() > 0.88
+
+
+@pytest.mark.parametrize(
+    "values",
+    [NOISE.round(), NOISE * 0, NOISE + 9 * (TIME > N / 3), NOISE - 9 * (TIME > N / 3), TIME],
+    ids=["ties", "constant", "leap", "fall", "ever higher"],
+)
+def test_the_rate_holds_without_a_flood(values):
+    flagged = flags_of(values, 0.02)
+    assert flagged.mean() == pytest.approx(0.02, rel=0.05)
+    assert np.convolve(flagged, np.ones(1000)).max() < 20 + 200
+
+
+def test_an_untaught_model_flags_nothing_and_saves_up_nothing():
+    model = new_model(flag_rate=0.02)
+    assert not (run_numbers(model, NOISE[:20_000]).flags == FLAGGED).any()
+    assert model.report().flags.threshold == math.inf
+    flagged = run_numbers(model, NOISE[:1000], NOISE[:1000] > 2).flags == FLAGGED
+    assert 10 <= flagged.sum() <= 30
+
+
+def test_batches_and_takeovers_change_nothing():
+    values, labels = NOISE[:9000], NOISE[:9000] + NOISE[-9000:] > 1
+    whole, leader = new_model(flag_rate=0.1), new_model(flag_rate=0.1)
+    follower, flags = Model.from_snapshot(leader.snapshot()), []
+    for a, b in pairwise([0, 1, 7, 400, 1361, 6100, 6200, 9000]):
+        flags += run_numbers(leader, values[a:b], labels[a:b]).flags.tolist()
+        follower.apply_delta(leader.take_delta())
+        leader, follower = follower, Model.from_snapshot(leader.snapshot())
+    assert flags == run_numbers(whole, values, labels).flags.tolist()
+    assert leader.snapshot() == follower.snapshot() == whole.snapshot()
+
+
+@pytest.mark.parametrize("option", [{"threshold": 0.8}, {"flag_rate": 0.2}])
+def test_a_late_label_is_counted_against_the_published_flag(option):
+    stream = list(streams.examples(1500))
+    result = replayed(streams.delayed(stream, 300), ModelOptions(**option), LabelWait(wait_ms=1))
+    flags = result.pipeline.model.report().flags
+    pairs = [(p["flagged"], e["label"]) for p, e in zip(result.predictions, stream, strict=True)]
+    assert flags.true_positives == pairs.count((True, 1)) > 100
+    assert flags.false_positives == pairs.count((True, 0))
+    assert flags.false_negatives == pairs.count((False, 1))
+    assert flags.true_negatives == pairs.count((False, 0))
+    assert flags.flagged == flags.true_positives + flags.false_positives
+    assert result.pipeline.model.memo_width == new_model().memo_width
+
+
+@pytest.mark.parametrize("option", [{"threshold": 0.8}, {"flag_rate": 0.2}])
+def test_predict_flags_by_the_score_in_force_and_changes_nothing(option):
+    model = replayed(streams.examples(500), ModelOptions(**option)).pipeline.model
+    before, threshold = model.snapshot(), model.report().flags.threshold
+    answers = predict(model, events_of(model, list(streams.examples(100, seed=1))), explain=True)
+    assert [a["flagged"] for a in answers] == [a["score"] >= threshold for a in answers]
+    assert {a["flagged"] for a in answers} == {True, False}
+    assert model.snapshot() == before
+
+
+def test_the_options_may_change_at_any_restart():
+    model, shares = new_model(), []
+    for option in [{"flag_rate": 0.3}, {"flag_rate": 0.05}, {"threshold": 0.0}, {}]:
+        model = Model.from_snapshot(model.snapshot())
+        model.configure(ModelOptions(**option))
+        predictions = replayed(streams.examples(1000), model=model).predictions
+        shares.append(np.mean([p.get("flagged", np.nan) for p in predictions]))
+    assert shares == pytest.approx([0.3, 0.05, 1, np.nan], abs=0.02, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threshold": 0.5, "flag_rate": 0.1}, "--threshold and --flag-rate"),
+        ({"threshold": 0.5, "multiclass": True}, "--threshold .* --multiclass"),
+        ({"flag_rate": 0.1, "classes": ("a", "b", "c")}, "--flag-rate .* --classes"),
+        ({"threshold": math.nan}, "--threshold must"),
+        ({"flag_rate": 0.0}, "--flag-rate must"),
+        ({"flag_rate": 5.0}, "--flag-rate must .* not 500%"),
+    ],
+)
+def test_senseless_options_are_refused_by_name(options, message):
+    with pytest.raises(BadUsage, match=message):
+        new_model(**options)
