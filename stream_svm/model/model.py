@@ -99,6 +99,11 @@ class Model:
         return (*self._classes.names, None) if self._classes.open else tuple(self._classes.names)
 
     @property
+    def store(self) -> Store:
+        """Its arrays, for reading only."""
+        return self._store
+
+    @property
     def memo_width(self) -> int:
         return memos.SCORES + int(self._store.state.weights.shape[1])
 

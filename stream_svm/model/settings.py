@@ -62,13 +62,13 @@ def check_same_model(stored: ModelOptions, given: ModelOptions) -> None:
             set(old) != set(new) if field in _UNORDERED else old != new
         ):
             raise Fatal(
-                f"the stored model was made with {_as_flag(field, old)}, but this command has "
-                f"{_as_flag(field, new)}. Give the model's own option, or start a new model "
+                f"the stored model was made with {as_flag(field, old)}, but this command has "
+                f"{as_flag(field, new)}. Give the model's own option, or start a new model "
                 "(another --name, and no --warm-start)"
             )
 
 
-def _as_flag(field: str, value: object) -> str:
+def as_flag(field: str, value: object) -> str:
     flag = "--lambda" if field == "lam" else "--" + field.replace("_", "-")
     if not value:
         return f"no {flag}"

@@ -38,8 +38,9 @@ COMMON_SHARE = 0.5
 COMMON_COUNT = 300
 """A number is common once it is in that share of the examples, or has come this many times."""
 _ROWS_IN_CACHE = 1 << 13
+_KEY_STRIDE = 0xD6E8FEB86659FD93
 _KEYS_PER_PART = 8
-"""Stored keys are made from this and the three derived kinds' numbers, so none may ever change.
+"""Stored keys are made from these and the three derived kinds' numbers, so none may ever change.
 
 Kinds that are derived from one key must differ modulo 8, or their keys would collide.
 """
@@ -138,7 +139,13 @@ def _magnitude(token: Any) -> np.uint64:
 
 @compiled
 def _derived(key: np.uint64, kind: int, part: int) -> np.uint64:
-    return key + np.uint64(part * _KEYS_PER_PART + kind) * np.uint64(0xD6E8FEB86659FD93)
+    return key + np.uint64(part * _KEYS_PER_PART + kind) * np.uint64(_KEY_STRIDE)
+
+
+def part_of(derived: int, key: int) -> int:
+    """Which knot or magnitude, of the number with that key, a derived key stands for."""
+    steps = (derived - key) * pow(_KEY_STRIDE, -1, 2**64)
+    return ((steps + 2**63) % 2**64 - 2**63) // _KEYS_PER_PART
 
 
 @compiled

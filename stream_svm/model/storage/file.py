@@ -31,10 +31,14 @@ def save(
         document["weights"], document["bias"] = model.coefficients()
     image = model.image()
     document |= {"state": image, "checksum": image.checksum()}
+    write_whole(path, msgspec.json.encode(document) + b"\n")
+
+
+def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     draft = Path(f"{os.fspath(path)}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as file:
-            file.write(msgspec.json.encode(document) + b"\n")
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -54,3 +58,12 @@ def load(path: str | os.PathLike[str]) -> Model:
         if file.checksum != file.state.checksum():
             raise ValueError("its checksum does not match")
         return Model.from_image(file.state)
+
+
+class _Labelled(msgspec.Struct):
+    labels: dict[int, bool | int | float | str] | None = None
+
+
+def labels_in(path: str | os.PathLike[str]) -> dict[int, bool | int | float | str] | None:
+    """The `labels` that were saved. The model itself knows the label 2 as the name "2"."""
+    return msgspec.json.decode(Path(path).read_bytes(), type=_Labelled).labels
