@@ -40,6 +40,10 @@ class BadUsage(Fatal, ValueError):
     """Options that make no sense, alone or together. Exit status 2."""
 
 
+class MissingExtra(Fatal, ImportError):
+    """An optional dependency is not installed. The message has the command that installs it."""
+
+
 class Unavailable(StreamSVMError):
     """A server did not answer, or a commit's outcome is unknown. Back off and try again."""
 

@@ -2,10 +2,12 @@
 
 from importlib import import_module
 
+from stream_svm.errors import MissingExtra
+
 
 def require(module: str, extra: str, job: str) -> None:
     try:
         import_module(module)
     except ModuleNotFoundError as error:
         message = f"{job} needs the extra {extra!r}: pip install 'stream-svm[{extra}]'"
-        raise ModuleNotFoundError(message, name=error.name) from error
+        raise MissingExtra(message) from error

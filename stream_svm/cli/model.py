@@ -60,17 +60,31 @@ def _outline(facts: dict[str, Any], indent: str = "") -> list[str]:
 
 
 @model.command()
+@click.argument("file", type=options.EXISTING_FILE, required=False)
 @_stored_model
-@click.option("--to", type=click.Path(dir_okay=False, path_type=Path), required=True)
-def export(to: Path, **given: Any) -> None:
-    """Save the last committed model as a model file."""
-    from stream_svm.model.storage.file import save
+@click.option(
+    "--to",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help="The file to write: ONNX if it ends in .onnx, and otherwise a model file.",
+)
+def export(file: Path | None, to: Path, **given: Any) -> None:
+    """Save the last committed model, or the one in FILE, as a model file or as ONNX."""
+    from stream_svm.model.storage.file import labels_in, load, save
     from stream_svm.state.names import Names
     from stream_svm.state.reading import read_state
 
-    with closing(options.connect(given)) as log:
-        stored = read_state(log, Names(given["name"])).model
-    save(stored, to)
+    if as_onnx := to.suffix.lower() == ".onnx":
+        from stream_svm.export import save_onnx
+    if file:
+        stored = load(file)
+    else:
+        with closing(options.connect(given)) as log:
+            stored = read_state(log, Names(given["name"])).model
+    if as_onnx:
+        save_onnx(stored, to)
+    else:
+        save(stored, to, labels_in(file) if file else None)
     click.echo(f"Saved the model at step {stored.step} to {to}.")
 
 

@@ -1,0 +1,129 @@
+"""What numbers and categories add to the scores: model/encoding/terms.py, as ONNX operators.
+
+Each function returns tensors of [example, output], which sum to the fields' share of the scores.
+"""
+
+import numpy as np
+from onnx import TensorProto
+
+from stream_svm.compiled.arrays import Floats, Records
+from stream_svm.export.fields import Number
+from stream_svm.export.graph import Graph, Tensor
+from stream_svm.features.tokens import CATEGORY, NUMBER
+from stream_svm.model.encoding.scaling import LARGEST, presence
+from stream_svm.model.encoding.terms import (
+    ALWAYS,
+    CLIP,
+    COMMON_COUNT,
+    COMMON_SHARE,
+    KNOT,
+    KNOTS_EACH_SIDE,
+    MAGNITUDE,
+    SIZES,
+    STANDARD,
+)
+from stream_svm.model.storage.store import Store
+
+_KNOTS = 2 * KNOTS_EACH_SIDE + 1
+_MAGNITUDE_BITS = 13
+"""A double's exponent and the first two bits of its fraction. The 50 bits below are dropped."""
+_NO_ROW = 0
+"""Row 0 is the bias, so no feature has it. Here it stands for a weight of zero."""
+
+
+class Terms:
+    def __init__(self, graph: Graph, store: Store, outputs: list[int]) -> None:
+        self._graph, self._store, self._outputs = graph, store, outputs
+
+    def _weights(self, rows: list[int], kind: int) -> Floats:
+        """[row, output], times the size of that kind of term."""
+        store, at = self._store, np.array(rows, np.int64)
+        weights: Floats = store.learner.served(store.state, at)[:, self._outputs]
+        weights[at == _NO_ROW] = 0
+        return weights * (1.0 if store.learner.RAW_TERMS else float(SIZES[kind]))
+
+    def _weighted(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
+        """The sum over an example's columns of each value times the table's row at its index."""
+        g = self._graph
+        parts = g("Mul", g("Gather", table, indices), g("Unsqueeze", values, [2]))
+        return g("ReduceSum", parts, [1], keepdims=0)
+
+    def category(self, strings: Tensor, rows: dict[str, int]) -> Tensor:
+        g = self._graph
+        indices = g.look_up(strings, {value: i for i, value in enumerate(rows, start=1)})
+        table = self._weights([_NO_ROW, *rows.values()], CATEGORY)
+        return g("Gather", table, g("Squeeze", indices, [1]))
+
+    def numbers(self, given: Tensor, columns: list[Number | None]) -> list[Tensor]:
+        """`given` is [example, column]. What is not finite is missing, and adds nothing."""
+        g, state = self._graph, self._store.state
+        numbers = [number or Number(_NO_ROW, {}) for number in columns]
+        rows = [number.row for number in numbers]
+        finite = g("Less", g("Abs", given), np.inf)
+        x = g("Clip", g("Where", finite, given, 0.0), -LARGEST, LARGEST)
+        if self._store.learner.RAW_TERMS:
+            return [g("MatMul", x, self._weights(rows, NUMBER))]
+        moments, clock = state.moments[rows], state.core["clock"][0]
+        share = np.array([presence.py_func(m, clock) for m in moments.view(np.recarray)])  # type: ignore[attr-defined]
+        common = (share >= COMMON_SHARE) | (moments["count"] >= COMMON_COUNT)
+        present = g("Cast", finite, to=TensorProto.DOUBLE)
+        counted = g("Mul", present, common.astype(float))
+        varied = g("Mul", counted, (moments["variance"] > 0).astype(float))
+        return [
+            self._relative(x, rows, moments, share),
+            *self._magnitude(x, counted, numbers),
+            *self._standard_and_knots(x, varied, numbers, moments),
+        ]
+
+    def _relative(self, x: Tensor, rows: list[int], moments: Records, share: Floats) -> Tensor:
+        g = self._graph
+        typical = np.sqrt(moments["mean"] ** 2 + moments["variance"])
+        scaled = g("Clip", g("Div", x, np.where(typical > 0, typical, 1.0)), -CLIP, CLIP)
+        sizes = np.where(share < ALWAYS, np.sqrt(1 - share), 0.0)
+        weights = self._weights(rows, NUMBER) * sizes[:, None]
+        return g("MatMul", g("Where", typical > 0, scaled, g("Sign", x)), weights)
+
+    def _magnitude(self, x: Tensor, counted: Tensor, numbers: list[Number]) -> list[Tensor]:
+        """ONNX cannot read a double's bits, so a binary search finds them, one at a time."""
+        g, codes = self._graph, 1 << _MAGNITUDE_BITS
+        rows = {
+            2 * codes * column + part: row
+            for column, number in enumerate(numbers)
+            for (kind, part), row in number.derived.items()
+            if kind == MAGNITUDE
+        }
+        if not rows:
+            return []
+        edges = (np.arange(codes) << 50).view(np.float64)
+        lowest = g.constant(np.where(np.isfinite(edges), edges, np.inf))
+        size, bits = g("Abs", x), g.constant(0)
+        for bit in reversed(range(_MAGNITUDE_BITS)):
+            higher = g("Add", bits, 1 << bit)
+            bits = g("Where", g("Less", size, g("Gather", lowest, higher)), bits, higher)
+        signed = g("Where", g("Less", x, 0.0), g("Sub", bits, codes), bits)
+        keys = g("Add", signed, 2 * codes * np.arange(len(numbers)))
+        indices = g.look_up(keys, {key: i for i, key in enumerate(rows, start=1)})
+        table = g.constant(self._weights([_NO_ROW, *rows.values()], MAGNITUDE))
+        return [self._weighted(table, indices, counted)]
+
+    def _standard_and_knots(
+        self, x: Tensor, varied: Tensor, numbers: list[Number], moments: Records
+    ) -> list[Tensor]:
+        g = self._graph
+        deviation = np.sqrt(np.where(moments["variance"] > 0, moments["variance"], 1.0))
+        z = g("Clip", g("Div", g("Sub", x, moments["mean"]), deviation), -1e9, 1e9)
+        slopes = self._weights([n.derived.get((STANDARD, 0), _NO_ROW) for n in numbers], STANDARD)
+        standard = g("MatMul", g("Mul", g("Clip", z, -CLIP, CLIP), varied), slopes)
+
+        rows = [n.derived.get((KNOT, knot), _NO_ROW) for n in numbers for knot in range(_KNOTS)]
+        table = g.constant(self._weights(rows, KNOT))
+        squashed = g("Div", z, g("Add", g("Abs", z), 1.0))
+        place = g("Mul", g("Add", squashed, 1.0), float(KNOTS_EACH_SIDE))
+        knot = g("Cast", place, to=TensorProto.INT64)
+        past = g("Mul", g("Sub", place, g("Cast", knot, to=TensorProto.DOUBLE)), varied)
+        below = g("Add", knot, _KNOTS * np.arange(len(numbers)))
+        return [
+            standard,
+            self._weighted(table, below, g("Sub", varied, past)),
+            self._weighted(table, g("Add", below, 1), past),
+        ]
