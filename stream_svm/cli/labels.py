@@ -68,7 +68,7 @@ def label_wait(given: Given, model: "ModelOptions") -> "LabelWait | None":
     from stream_svm.options import DEFAULT_MAX_PENDING, LabelWait
 
     for flag, needed in _NEEDS.items():
-        if _value(given, flag) and not _value(given, needed):
+        if options.value(given, flag) and not options.value(given, needed):
             raise BadUsage(f"{flag} needs {needed}.")
     _check_classes(given, model)
     if not given["label_wait"]:
@@ -85,7 +85,7 @@ def _check_classes(given: Given, model: "ModelOptions") -> None:
 
     classes, numbers = Classes(model), []
     for flag in ("--label-value", "--on-timeout"):
-        if (label := _value(given, flag)) is not None:
+        if (label := options.value(given, flag)) is not None:
             numbers.append(number := classes.number(label))
             if not isinstance(number, int):
                 raise BadUsage(f"{flag}: {number.detail}")
@@ -93,7 +93,3 @@ def _check_classes(given: Given, model: "ModelOptions") -> None:
         raise BadUsage("--label-value and --on-timeout name the same class, so all would have it.")
     if given["label_value"] and not given["on_timeout"]:
         logger.warning("--label-value teaches one class. --on-timeout would give the rest another.")
-
-
-def _value(given: Given, flag: str) -> Any:
-    return given[flag.removeprefix("--").replace("-", "_")]

@@ -103,7 +103,17 @@ learning_options = together(
     _repeatable("--datetime", "FIELD", "Read this feature as a time: hour, weekday and age."),
     setting("--max-features", type=kinds.COUNT, help="The most features with a weight each."),
     setting("--warm-start", type=EXISTING_FILE, help="A model file that seeds a new model."),
+    setting(
+        "--accept-changes", is_flag=True, help="Let the stored model's feature options change."
+    ),
+    setting(
+        "--publish-from", metavar="TIME", help="Older examples are learned, and not published."
+    ),
 )
+
+
+def value(given: Given, flag: str) -> Any:
+    return given[flag.removeprefix("--").replace("-", "_")]
 
 
 def connect(given: Given) -> "Log":
@@ -146,6 +156,18 @@ def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
         chosen["time_field"] = path if path in given["ignore"] else name
     chosen |= {name: given.get(name) for name in ("threshold", "flag_rate")}
     return replace(seed.options if seed else ModelOptions(), **chosen)
+
+
+def publish_from(given: Given) -> int:
+    from stream_svm.limits import NO_TIME
+    from stream_svm.messages.times import parse_time, time_zone
+
+    if not given["publish_from"]:
+        return NO_TIME
+    time = parse_time(given["publish_from"], time_zone(given["timezone"] or "UTC"))
+    if time is None:
+        raise click.UsageError("--publish-from takes a time such as 2025-03-01T12:00:00Z.")
+    return time
 
 
 def seed_model(given: Given) -> "Model | None":

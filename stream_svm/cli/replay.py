@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 @click.option("--C", "c", type=kinds.positive, metavar="C", help="--lambda 1/(C·N), for N rows.")
 @click.option("--epochs", type=kinds.COUNT, default=1, help="Passes over the file.")
 @click.option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Shuffle each pass.")
+@click.option("--no-learn", is_flag=True, help="Score and measure, and leave the weights alone.")
 @click.option("--predictions", metavar="OUT.jsonl", help="Write the predictions to this file.")
 @click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="Save the model.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
@@ -84,11 +85,10 @@ def _report(job: "Replay", given: options.Given, first_epoch: bool) -> None:
 def _check_usage(given: options.Given) -> None:
     if given["c"] and given["lam"]:
         raise BadUsage("--C and --lambda set the same thing. Give one of them.")
-    for flag, value in (
-        ("--label-input", given["label_input"]),
-        ("--on-timeout", given["on_timeout"]),
-    ):
-        if value and not given["time_field"]:
+    if given["no_learn"] and not given["warm_start"]:
+        raise BadUsage("--no-learn needs --warm-start: a new model scores everything 0.")
+    for flag in ("--label-input", "--on-timeout", "--publish-from"):
+        if options.value(given, flag) and not given["time_field"]:
             raise BadUsage(f"{flag} needs --time-field: a file has no other times.")
     if given["label_input"] and not given["label_time_field"]:
         raise BadUsage("--label-input needs --label-time-field: a file has no other times.")
@@ -156,9 +156,10 @@ def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
         chosen = replace(chosen, lam=1 / (given["c"] * max(count, 1)))
 
     model = seed or Model(chosen)
-    model.configure(chosen)
+    model.configure(chosen, given["accept_changes"])
+    model.paused = given["no_learn"]
     model.clear_totals()
-    return inputs, model, Replay(model, label_wait)
+    return inputs, model, Replay(model, label_wait, options.publish_from(given))
 
 
 def _table(summary: dict[str, float]) -> str:

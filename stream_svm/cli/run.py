@@ -114,6 +114,8 @@ def _config(given: options.Given) -> "Config":
         seed=seed.snapshot() if seed else None,
         start_latest=given["start"] == "latest",
         accept_gap=given["accept_gap"],
+        accept_changes=given["accept_changes"],
+        publish_from=options.publish_from(given),
         commit_interval=given["commit_interval"],
         history_interval=given["history_interval"],
         history_keep=given["history_keep"],

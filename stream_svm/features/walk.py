@@ -57,7 +57,8 @@ class Rules(NamedTuple):
     """Whether any strings are read as numbers."""
 
 
-def rules_for(options: ModelOptions) -> Rules:
+def readings_of(options: ModelOptions) -> dict[str, str]:
+    """For each field that an option names, how it is read: "numeric", "ignore" and so on."""
     flags: dict[str, str] = {}
     for flag in _MODES:
         for field in getattr(options, flag):
@@ -71,6 +72,11 @@ def rules_for(options: ModelOptions) -> Rules:
     flags = dict.fromkeys(options.entity + options.datetime, "ignore") | flags
     for field in options.datetime:
         flags = {f"{field}.{part}": mode for part, mode in _CALENDAR.items()} | flags
+    return flags
+
+
+def rules_for(options: ModelOptions) -> Rules:
+    flags = readings_of(options)
     return Rules(
         keys=np.array([hash_name(field) for field in flags], np.uint64),
         modes=np.array([_MODES[flag] for flag in flags.values()], np.int64),

@@ -32,6 +32,7 @@ class Batch(NamedTuple):
     block_errors: Bytes
     """Written at each example that ends one of the drift detector's blocks."""
     traffic: bool
+    paused: bool
 
 
 @entry_point
@@ -48,7 +49,7 @@ def run(
     size = 0
     for i in range(first, len(batch.starts)):
         label, weight = batch.labels[i], batch.weights[i]
-        learning = label != UNLABELLED and weight > 0
+        learning = label != UNLABELLED and weight > 0 and not batch.paused
         outcome, tokens, _ = walk(batch.data, batch.starts[i], rules, work.tokens)
         if outcome != FINE:
             tokens = 0
@@ -84,7 +85,7 @@ def run(
             happened = predicted == label if state.settings[0].multiclass else label == 1
             calibrate(core, lead, happened - chance)
             _learn(state, work, size, label, weight)
-        core.step += 1
+        core.step += not batch.paused
     return len(batch.starts), size, 0
 
 

@@ -12,6 +12,7 @@ from stream_svm.features.packing import Packed, encode_all, pack
 from stream_svm.features.walk import rules_for
 from stream_svm.model import kernel, memos
 from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Recall, Scores
+from stream_svm.model.changes import check_changes, unused_rows
 from stream_svm.model.classes import Classes
 from stream_svm.model.entities.entities import Entities
 from stream_svm.model.flags import restart_quantile
@@ -19,7 +20,7 @@ from stream_svm.model.reports import insight, ranking
 from stream_svm.model.reports.advice import Adviser
 from stream_svm.model.reports.drift import NO_BLOCK, DriftDetector
 from stream_svm.model.reports.report import Point, Report
-from stream_svm.model.settings import check_same_model, settings_for
+from stream_svm.model.settings import settings_for
 from stream_svm.model.sharing.baseline import Baseline, grown, start_baseline
 from stream_svm.model.sharing.merge import merge
 from stream_svm.model.sharing.publish import take_update
@@ -47,6 +48,8 @@ class Model:
         self._reset(options)
         self._whole_delta = False
         self.shards = 1
+        self.paused = False
+        """Then labels are judged and counted, and nothing is learned."""
         self._baseline: Baseline | None = None
 
     def _reset(self, options: ModelOptions) -> None:
@@ -62,18 +65,22 @@ class Model:
     def _new_entities(self, options: ModelOptions) -> Entities | None:
         return Entities(options, binary=not self._classes.multiclass) if options.entity else None
 
-    def configure(self, options: ModelOptions) -> None:
-        """Adopt the options that leave the weights their meaning. Any other change is Fatal."""
-        check_same_model(self.options, options)
-        if self.entities and options.max_entities != self.options.max_entities:
+    def configure(self, options: ModelOptions, accept_changes: bool = False) -> None:
+        """Adopt a command's options. To change how features are made, `accept_changes`."""
+        features_change = check_changes(self.options, options, accept_changes)
+        if features_change:
+            self._rules, self._whole_delta = rules_for(options), True
+            self._store.table[unused_rows(self._store, options)] = 0
+        if features_change or options.max_entities != self.options.max_entities:
             self.pool_entities([self], options)
         self._adopt(options)
 
     def pool_entities(self, models: Sequence["Model"], options: ModelOptions) -> None:
         """Take as this model's history the latest that any of `models` has of each entity."""
-        if pooled := self._new_entities(options):
-            pooled.take_over([model.entities for model in models if model.entities])
-            self.entities, self._whole_delta = pooled, True
+        sources = [model.entities for model in models if model.entities]
+        self.entities, self._whole_delta = self._new_entities(options), True
+        if self.entities and sources:
+            self.entities.take_over(sources)
 
     def _adopt(self, options: ModelOptions) -> None:
         """Bring the kernel's settings and arrays in line with the options and the classes."""
@@ -150,6 +157,7 @@ class Model:
             memos=recall.memos,
             block_errors=np.full(n, NO_BLOCK, np.uint8),
             traffic=examples.traffic,
+            paused=self.paused,
         )
         self._check(batch)
         scores = Scores._make(np.zeros(n, kind) for kind in ("i8", "f8", "f8", "i8", "u1"))
@@ -268,7 +276,7 @@ class Model:
 
     def rewind(self, older: "Model") -> None:
         """Become `older`, but keep the options, totals, entities and class numbers."""
-        check_same_model(older.options, self.options)
+        older.configure(self.options, accept_changes=True)
         options, names, now = self.options, self._classes.names, self._store.state
         entities = self.entities
         self._load(older.image(with_entities=False))

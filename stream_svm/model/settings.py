@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_svm.compiled.arrays import Records
-from stream_svm.errors import BadUsage, Fatal
+from stream_svm.errors import BadUsage
 from stream_svm.model.classes import BALANCED, Classes
 from stream_svm.model.learners.interface import learner_for
 from stream_svm.model.storage.state import SETTINGS
@@ -12,8 +12,6 @@ from stream_svm.options import ModelOptions
 MOST_FEATURES = 100_000_000
 _FEWEST_SHARED_ROWS = 1 << 10
 _MOST_SHARED_ROWS = 1 << 16
-_UNORDERED = ("text", "categorical", "numeric", "ignore", "entity", "datetime")
-_CHANGEABLE = ("class_weight", "max_entities", "time_field", "timezone", "threshold", "flag_rate")
 _LOWEST_FLAG_RATE = 1e-6
 
 
@@ -52,20 +50,6 @@ def _check_flags(options: ModelOptions, classes: Classes) -> None:
         raise BadUsage(
             f"{flag} flags the positive one of two classes, so it cannot go with {cause}"
         )
-
-
-def check_same_model(stored: ModelOptions, given: ModelOptions) -> None:
-    """Refuse any change that would give the stored weights another meaning."""
-    for field in ModelOptions.__struct_fields__:
-        old, new = getattr(stored, field), getattr(given, field)
-        if field not in _CHANGEABLE and (
-            set(old) != set(new) if field in _UNORDERED else old != new
-        ):
-            raise Fatal(
-                f"the stored model was made with {as_flag(field, old)}, but this command has "
-                f"{as_flag(field, new)}. Give the model's own option, or start a new model "
-                "(another --name, and no --warm-start)"
-            )
 
 
 def as_flag(field: str, value: object) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from stream_svm.errors import Fault
 from stream_svm.files import ExampleFile, Rows
 from stream_svm.join.waiting import Waiting
+from stream_svm.limits import NO_TIME
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED
@@ -71,8 +72,10 @@ Rejects = dict[tuple[int, int], Fault]
 
 
 class Replay:
-    def __init__(self, model: Model, label_wait: LabelWait | None) -> None:
-        self._pipeline = Pipeline(model, Waiting(), label_wait)
+    def __init__(
+        self, model: Model, label_wait: LabelWait | None, publish_from: int = NO_TIME
+    ) -> None:
+        self._pipeline = Pipeline(model, Waiting(), label_wait, publish_from)
         self._rejects: Rejects = {}
         self._rejected = 0
         self.used_a_row = False

@@ -14,6 +14,7 @@ from stream_svm.join.join import Join
 from stream_svm.join.keys import keys_of, place_keys
 from stream_svm.join.rules import Arrivals
 from stream_svm.join.waiting import Waiting
+from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
 from stream_svm.model.batches import FLAGGED, UNLABELLED, Examples, Scores
 from stream_svm.options import LabelWait
@@ -40,12 +41,18 @@ class Outcome(NamedTuple):
 class Pipeline:
     """Turns events into predictions and faults, and teaches the model as it goes."""
 
-    def __init__(self, model: Model, waiting: Waiting, label_wait: LabelWait | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        waiting: Waiting,
+        label_wait: LabelWait | None,
+        publish_from: int = NO_TIME,
+    ) -> None:
         self.model, self.waiting, self.label_wait = model, waiting, label_wait
         self.counts: Counter[str] = Counter()
         """Predictions, skips, faults by reason, and what became of late labels."""
         self._join = Join(model, waiting, label_wait, self.counts) if label_wait else None
-        self._warned_of_keys = False
+        self._publish_from, self._warned_of_keys = publish_from, False
 
     def process(self, events: Events) -> Outcome:
         labels, usable, faults = self.check(events)
@@ -61,6 +68,9 @@ class Pipeline:
             scores = self.model.run(examples)
         if miskeyed := int(events.miskeyed[scored].sum()):
             self._note_miskeyed(miskeyed)
+        if self._publish_from != NO_TIME:
+            wanted = events.times[scored] >= self._publish_from
+            scored, scores = scored[wanted], Scores._make(column[wanted] for column in scores)
 
         skipped = events.length - len(rows) - len(faults)
         self.counts.update(predictions=len(scored), skipped=skipped)

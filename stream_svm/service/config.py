@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from stream_svm.errors import Fatal
+from stream_svm.limits import NO_TIME
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
+from stream_svm.model.changes import check_changes
 from stream_svm.options import Fields, LabelWait, ModelOptions
 from stream_svm.state.names import Names
 from stream_svm.state.shard_state import ShardState
@@ -27,6 +29,8 @@ class Config:
     """The snapshot of a `--warm-start` model."""
     start_latest: bool = False
     accept_gap: bool = False
+    accept_changes: bool = False
+    publish_from: int = NO_TIME
     commit_interval: float = 0.1
     history_interval: float = 3600.0
     history_keep: int = 24
@@ -36,7 +40,7 @@ class Config:
 
     def new_model(self) -> Model:
         model = Model.from_snapshot(self.seed) if self.seed else Model(self.options)
-        model.configure(self.options)
+        model.configure(self.options, self.accept_changes)
         model.clear_totals()
         return model
 
@@ -56,4 +60,4 @@ class Config:
 
     def check_options(self, state: ShardState) -> None:
         """Refuses options that contradict the stored model's, and leaves that model as it is."""
-        Model(state.model.options).configure(self.options)
+        check_changes(state.model.options, self.options, self.accept_changes)

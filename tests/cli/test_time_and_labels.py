@@ -150,3 +150,32 @@ def test_options_that_make_no_sense_together_are_refused(verb, options, words):
 )
 def test_replay_refuses_what_would_break_the_order_of_time(options, words):
     assert words in command("replay", "p", *options.split(), status=2).stderr
+
+
+def test_a_back_fill_is_learned_and_not_published(timed, tmp_path):
+    def run(*options):
+        common = ["--time-field", "at", "--label-wait", "1h", "--predictions", tmp_path / "out"]
+        summary = json.loads(command("replay", timed, *common, "--json", *options).stdout)
+        return summary["examples"], summary["predictions"], streams.read_jsonl(tmp_path / "out")
+
+    everything = run()[2]
+    found = run("--publish-from", "2023-11-14 22:38:20")  # 1,500 s after the first.
+    assert found == (200, 50, everything[150:])
+    assert (
+        "--publish-from"
+        in command("replay", timed, "--time-field", "at", "--publish-from", "May", status=2).stderr
+    )
+
+
+def test_no_learn_measures_a_saved_model_and_accept_changes_lets_it_change(tmp_path):
+    file, model = streams.write_jsonl(tmp_path / "in.jsonl", streams.examples(300)), tmp_path / "m"
+    command("replay", file, "--save", model)
+    again = ["replay", file, "--warm-start", model, "--no-learn", "--predictions", tmp_path / "out"]
+    summary = json.loads(command(*again, "--json").stdout)
+    assert summary["examples"] == 300 and summary["zero_one_loss"] < 0.1
+    assert {prediction["step"] for prediction in streams.read_jsonl(tmp_path / "out")} == {300}
+
+    assert "--accept-changes" in command(*again, "--ignore", "x", status=1).stderr
+    without_x = json.loads(command(*again, "--ignore", "x", "--accept-changes", "--json").stdout)
+    assert without_x["zero_one_loss"] > summary["zero_one_loss"]
+    assert "--warm-start" in command("replay", file, "--no-learn", status=2).stderr

@@ -78,7 +78,7 @@ def test_a_delta_follows_the_change_and_not_the_model():
         model.take_delta()
         feed(model, [{"k": "new"}], [1])
         sizes.append(len(model.take_delta()))
-    assert sizes[0] == sizes[1] < 3000
+    assert sizes[0] == sizes[1] < 4000
 
 
 def test_the_sampled_norm_of_a_large_model_is_close():

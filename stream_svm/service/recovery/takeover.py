@@ -56,7 +56,7 @@ def take_over(
 
         # 4. Check the state against the options and the input topics.
         config.check_layout(state)
-        state.model.configure(config.options)
+        state.model.configure(config.options, config.accept_changes)
         state.model.set_shards(config.shards)
         update_positions(log, config, state.head, topics)
         # 5. Read the inputs from the offsets in the state.

@@ -31,7 +31,9 @@ class Shard:
         """Held while the model changes, so that HTTP reads see it between batches."""
         self.report = state.model.report()
         """As of the last transaction sealed."""
-        self._pipeline = Pipeline(state.model, state.waiting, config.label_wait)
+        self._pipeline = Pipeline(
+            state.model, state.waiting, config.label_wait, config.publish_from
+        )
         self._outbox = Outbox(config.inputs, record_limit(log, config.names.dead_letters))
         self._dirty = True  # The first commit stores the positions that the takeover chose.
         self._silent_at: int | None = None

@@ -1,0 +1,75 @@
+"""What a stored model makes of a command whose options differ from its own."""
+
+import numpy as np
+
+from stream_svm.compiled.arrays import Ints
+from stream_svm.errors import Fatal
+from stream_svm.features import derived
+from stream_svm.features.tokens import CATEGORY, DIGITS, NUMBER, PAIR, WORD
+from stream_svm.features.walk import readings_of
+from stream_svm.model.encoding.terms import KNOT, MAGNITUDE, STANDARD
+from stream_svm.model.settings import as_flag
+from stream_svm.model.storage.store import Store
+from stream_svm.options import ModelOptions
+
+_FIXED = ("lam", "classes", "multiclass", "max_features")
+"""Another value would give every stored weight another meaning."""
+_FREE = ("class_weight", "max_entities", "time_field", "timezone", "threshold", "flag_rate")
+"""These may change at any restart. All the other options say how features are made."""
+_NUMBERS = (NUMBER, STANDARD, KNOT, MAGNITUDE)
+_READINGS = {
+    **dict.fromkeys(_NUMBERS, (None, "numeric")),
+    CATEGORY: (None, "categorical"),
+    **dict.fromkeys((WORD, PAIR, DIGITS), ("text",)),
+}
+"""For each kind of row, the readings of its field that use it. None is by the value's type."""
+
+
+def check_changes(stored: ModelOptions, given: ModelOptions, accept: bool) -> bool:
+    """Refuse the changes that are impossible or not accepted. Return whether features change."""
+    changed = [
+        name
+        for name in ModelOptions.__struct_fields__
+        if name not in _FREE and _meaning(stored, name) != _meaning(given, name)
+    ]
+    for name in sorted(changed, key=lambda name: name not in _FIXED):
+        if name in _FIXED or not accept:
+            way = "" if name in _FIXED else "pass --accept-changes to keep what the change spares, "
+            raise Fatal(
+                f"the stored model was made with {as_flag(name, getattr(stored, name))}, but this "
+                f"command has {as_flag(name, getattr(given, name))}. Give the model's own option, "
+                f"{way}or start a new model (another --name, and no --warm-start)"
+            )
+    return bool(changed)
+
+
+def _meaning(options: ModelOptions, name: str) -> object:
+    value = getattr(options, name)
+    return set(value) if isinstance(value, tuple) and name not in _FIXED else value
+
+
+def unused_rows(store: Store, options: ModelOptions) -> Ints:
+    """The rows that no example can reach under these options."""
+    readings, rows = readings_of(options), []
+    entries = store.state.entries[: store.named_rows][["kind", "field_length"]].tolist()
+    for row, (kind, length) in enumerate(entries[1:], 1):
+        name = store.name(row).encode()
+        field = name[:length].decode(errors="ignore")
+        if kind == CATEGORY and name[length : length + 1] == b":":  # A number among text.
+            kind = WORD
+        reading = _reading(field, readings)
+        if kind in _READINGS and reading not in _READINGS[kind] and not _is_history(field, options):
+            rows.append(row)
+    return np.array(rows, np.int64)
+
+
+def _reading(field: str, readings: dict[str, str]) -> str | None:
+    """The longest path that an option names decides."""
+    while field and field not in readings:
+        field = field.rpartition(".")[0]
+    return readings.get(field)
+
+
+def _is_history(field: str, options: ModelOptions) -> bool:
+    of_an_entity = field.startswith(tuple(f"{entity}." for entity in options.entity))
+    return of_an_entity and field.rpartition(".")[2] in derived.NAMES

@@ -1,0 +1,87 @@
+"""A model whose feature options change, and one that is paused."""
+
+import pytest
+from msgspec.structs import replace
+
+from stream_svm.errors import Fatal
+from stream_svm.model import Model
+from stream_svm.options import LabelWait, ModelOptions
+from tests.support import streams
+from tests.support.offline import replayed
+
+STREAM = list(streams.examples(600))
+
+
+def taught(**options):
+    return replayed(STREAM, ModelOptions(**options)).pipeline.model
+
+
+def scores(model, keep=None):
+    probes = [
+        {"features": {k: v for k, v in e["features"].items() if k in (keep or [k])}}
+        for e in STREAM[:9]
+    ]
+    return [prediction["score"] for prediction in replayed(probes, model=model).predictions]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"ignore": ("country",)},
+        {"text": ("country",)},
+        {"entity": ("country",)},
+        {"categorical": ("x",)},
+    ],
+    ids=str,
+)
+def test_a_change_needs_accepting_and_spares_the_other_fields(change):
+    model, options, [[field]] = taught(), ModelOptions(**change), change.values()
+    follower, others = Model.from_snapshot(model.snapshot()), {"x", "amount", "country"} - {field}
+    before = scores(model, others)
+    with pytest.raises(Fatal, match=f"{field}.*--accept-changes"):
+        model.configure(options)
+
+    model.take_delta()
+    model.configure(options, accept_changes=True)
+    assert (model.step, scores(model, others)) == (600, before)
+    assert not [name for name, _ in model.strongest(1000) if name.startswith(field)]
+    replayed(STREAM, model=model)
+    follower.apply_delta(model.take_delta())
+    assert follower.snapshot() == model.snapshot() and scores(follower) == scores(model)
+
+
+def test_a_change_that_reads_a_field_as_before_loses_nothing():
+    model = taught(entity=("note",))
+    before = model.strongest(1000)
+    model.configure(replace(model.options, categorical=("country",), numeric=("x",)), True)
+    assert model.strongest(1000) == before
+
+
+@pytest.mark.parametrize(
+    "change", [{"lam": 0.1}, {"multiclass": True}, {"max_features": 5}], ids=str
+)
+def test_a_change_of_every_weights_meaning_is_never_accepted(change):
+    with pytest.raises(Fatal, match="own option, or start a new model"):
+        taught().configure(ModelOptions(ignore=("x",), **change), accept_changes=True)
+
+
+def test_a_rollback_across_a_change_keeps_the_new_options():
+    model, older, options = taught(), taught(), ModelOptions(ignore=("country",))
+    expected = scores(older, {"x", "amount", "note"})
+    model.configure(options, accept_changes=True)
+    replayed(STREAM, model=model)
+    model.rewind(older)
+    assert (model.options, model.step, scores(model)) == (options, 600, expected)
+
+
+@pytest.mark.parametrize("lam", [None, 0.01])
+def test_a_paused_model_counts_its_losses_and_does_not_move(lam):
+    model = taught(lam=lam)
+    before, model.paused = replayed(map(streams.unlabelled, STREAM), model=model).predictions, True
+    model.clear_totals()
+    run = replayed(streams.delayed(STREAM, 5), label_wait=LabelWait(wait_ms=1), model=model)
+    assert run.predictions == before
+    hinge, errors = streams.losses(before, {e["id"]: e["label"] for e in STREAM})
+    totals = model.report().totals
+    assert (totals.examples, totals.zero_one_loss, model.step) == (600, errors, 600)
+    assert totals.hinge_loss == pytest.approx(hinge)
