@@ -1,5 +1,6 @@
 """Joins late labels to their examples by id, whichever is read first."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 
@@ -15,6 +16,8 @@ from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
 from stream_svm.model.batches import SCORE_NOW, Examples, Recall, Scores
 from stream_svm.options import LabelWait
+
+logger = logging.getLogger(__name__)
 
 _MEMO = np.dtype("<f8")
 """A waiting example's payload is its memo in these, and then its packed features."""
@@ -37,14 +40,21 @@ class Join:
 
     def run(self, events: Arrivals, data: bytes) -> tuple[Ints, Scores]:
         """Returns the events that were scored, and their scores. `data` holds the features."""
-        return self._run(events, data, np.append(self._waiting.clock.follow(events.times), NO_TIME))
+        clock = self._waiting.clock
+        before, readings = clock.reading, clock.follow(events.times, self._wait_ms)
+        if clock.reading < before:
+            logger.warning(
+                "Event time has gone back by %s. A back-fill that shares partitions with newer "
+                "records is merged by time only if those were read first. See docs/time.md.",
+                f"{(before - clock.reading) / 3_600_000:,.1f} hours",
+            )
+        return self._run(events, data, np.append(readings, NO_TIME))
 
     def pass_silence(self, milliseconds: int) -> None:
         clock = self._waiting.clock.run_on(milliseconds, self._wait_ms)
-        if any(map(len, self._waiting.tables)):
-            (keys, flags), ints = keys_of([]), np.zeros(0, np.int64)
-            nothing = Arrivals(keys, flags, flags, ints, ints, ints, np.zeros(0), ints, ints)
-            self._run(nothing, b"", np.array([clock]))
+        (keys, flags), ints = keys_of([]), np.zeros(0, np.int64)
+        nothing = Arrivals(keys, flags, flags, ints, ints, ints, np.zeros(0), ints, ints)
+        self._run(nothing, b"", np.array([clock]))
 
     def _run(self, events: Arrivals, data: bytes, clock: Ints) -> tuple[Ints, Scores]:
         for table in self._waiting.tables:

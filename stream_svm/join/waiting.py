@@ -1,6 +1,7 @@
 """The rows that wait for a late label, or for their example. They are part of a shard's state."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def deal(old: Sequence[Waiting], new: Sequence[Waiting]) -> None:
     """Gives every old row to the new shard that reads its input partition, in order of time."""
     latest = max((waiting.clock for waiting in old), key=lambda clock: clock.reading)
     for waiting in new:
-        waiting.clock = Clock(latest.recent)
+        waiting.clock = copy(latest)
     for number in range(len(old[0].tables)):
         excerpts = [waiting.tables[number].whole() for waiting in old]
         rows = np.concatenate([each.rows.take(each.places) for each in excerpts])

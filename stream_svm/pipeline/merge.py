@@ -103,7 +103,7 @@ class Merge:
         filled = (events.sizes if order is None else events.sizes[order]).cumsum()
         start = 0
         while start < events.length:
-            fitting = int(filled.searchsorted(filled[start] + 2 * BATCH_BYTES))
+            fitting = int(filled.searchsorted(filled[start] + 2 * BATCH_BYTES))  # A poll fits.
             rows = slice(start, min(fitting, start + BATCH_EVENTS))
             self._batches.append((events, rows if order is None else order[rows]))
             start = rows.stop

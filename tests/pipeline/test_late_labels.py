@@ -126,17 +126,27 @@ def test_a_label_that_has_expired_does_not_make_the_next_one_a_repeat(batch):
 def test_a_wild_time_neither_expires_other_rows_nor_keeps_them(wild):
     times = [*range(0, 500, 100), wild, *range(500, 1000, 100)]
     assert waiting_at(times).counts["timeout"] == 0
-    later = waiting_at([*times, 5000, 5000, 5000])
-    assert listed(later.waiting.examples) == list(map(key, [5] * (wild > 0) + [11, 12, 13]))
+    later = waiting_at([*times, 1900, 1900, 1900, 1901, 1901, 1901])
+    assert listed(later.waiting.examples) == list(map(key, [5] * (wild > 0) + [*range(11, 17)]))
 
 
-def test_no_burst_moves_the_clock_past_the_present():
-    assert waiting_at([0, 1, 2, *[10**13] * 20]).counts["timeout"] == 0
+@pytest.mark.parametrize(
+    ("burst", "expired"), [([10**6] * 15, 0), ([10**6] * 18, 3), ([10**13] * 500, 0)]
+)
+def test_a_leap_forward_counts_once_it_lasts_unless_it_passes_the_present(burst, expired):
+    assert waiting_at([0, 1, 2, *burst]).counts["timeout"] == expired
 
 
-def test_the_clock_follows_a_back_fill_into_the_past():
-    pipeline = waiting_at([10**12] * 5 + list(range(0, 10_000, 100)))
-    assert pipeline.waiting.pending == 5 + 2 + 13  # Two came before the clock had followed.
+def test_a_burst_of_stragglers_waits_from_the_clock():
+    pipeline = waiting_at([10**6] * 5 + list(range(80)) + [10**6] * 5)
+    assert pipeline.waiting.pending == 90
+
+
+@pytest.mark.parametrize("start", [0, 10**13], ids=["a back-fill", "a fast producer"])
+def test_the_clock_follows_times_that_run_on_for_a_whole_wait(start):
+    pipeline = waiting_at([10**12] * 5 + list(range(start, start + 10_000, 100)))
+    assert pipeline.waiting.clock.reading == start + 9700
+    assert pipeline.counts["timeout"] >= 70
 
 
 def test_in_a_silence_the_clock_runs_on_by_the_time_elapsed():
@@ -146,13 +156,7 @@ def test_in_a_silence_the_clock_runs_on_by_the_time_elapsed():
     for _ in range(12):
         pipeline.pass_silence(minute)
         pending.append(pipeline.waiting.pending)
-    assert pending == [10, 10, 10, 9, 8, 7, 6, 5, 4, 3, 0, 0]
-
-
-def test_a_pause_moves_nothing():
-    pipeline = waiting_at([0, 10**6, 10**6, 10**6], LabelWait(wait_ms=10**6))
-    pipeline.pass_silence(59_999)
-    assert pipeline.waiting.pending == 4
+    assert pending == [10, 10, 10, 9, 8, 7, 6, 5, 4, 0, 0, 0]
 
 
 NEGATIVES = LabelWait(wait_ms=1000, on_timeout="0")

@@ -15,12 +15,14 @@ from confluent_kafka import Producer
 from stream_svm.admin.reshard import reshard
 from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
-from stream_svm.log.interface import Outgoing
+from stream_svm.log.interface import Outgoing, Partition
+from stream_svm.log.memory import MemoryLog, MemoryReader
 from stream_svm.options import LabelWait
 from stream_svm.state.names import Names
 from stream_svm.state.reading import read_state
 from tests.support import streams
 from tests.support.offline import replayed
+from tests.support.threaded import Threaded
 from tests.support.topics import published, send
 
 SECOND, HOUR = 1000, 3_600_000
@@ -153,3 +155,27 @@ def test_a_partition_behind_an_open_transaction_holds_up_no_other(broker, log, n
         daemon = run(name).wait_for("examples_total", 20)
         upstream.commit_transaction()
     daemon.wait_for("examples_total", 21)
+
+
+def test_a_daemon_that_has_not_heard_of_new_labels_does_not_take_that_for_silence(monkeypatch):
+    log, stream = MemoryLog(), list(streams.examples(20))
+    log.create_topic("events", 1, {})
+    send(log, "events", map(streams.unlabelled, stream), [5] * 20)
+    stalled, asked, poll, span = True, [], MemoryReader.poll, log.span
+
+    def stale_poll(reader, *arguments):
+        unheard = stalled and reader.positions().get(Partition("events", 0)) == 20
+        return [] if unheard else poll(reader, *arguments)
+
+    monkeypatch.setattr(
+        MemoryReader, "poll", lambda r, limit, *a: stale_poll(r, min(limit, 10), *a)
+    )
+    monkeypatch.setattr(MemoryReader, "caught_up", lambda reader: reader.positions().keys())
+    send(log, "events", map(streams.label_of, stream), [6] * 20)
+    daemon = Threaded(log, "m", ["events"], label_wait=LabelWait(wait_ms=10))
+    daemon.wait_for("pending_labels", 20)
+    monkeypatch.setattr(log, "span", lambda partition: asked.append(partition) or span(partition))
+    daemon.until(lambda: asked.count(Partition("events", 0)) > 2)
+    stalled = False
+    learn_all(daemon, 20)
+    daemon.stop()

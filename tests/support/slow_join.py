@@ -26,10 +26,11 @@ class SlowJoin:
         self.timeout_label = model.number_labels([label_wait.on_timeout])[0][0]
         self.examples, self.labels, self.answered = self.tables = {}, {}, {}
         self.counts, self.scores, self.times = Counter(), [], [-math.inf] * 5
+        self.clock, self.leap = -math.inf, []
 
     def feed(self, message, time, partition):
         self.times.append(time)
-        clock = median(self.times[-5:])
+        clock = self._tick(median(self.times[-5:]))
         self.expire(clock)
         (label,), _ = self.model.number_labels([message.get("label")])
         row = Row(
@@ -43,6 +44,16 @@ class SlowJoin:
             self._on_example(id, row)
         else:
             self._run(row)
+
+    def _tick(self, time):
+        if self.clock == -math.inf or abs(time - self.clock) <= self.wait:
+            self.clock, self.leap = max(self.clock, time), []
+            return self.clock
+        same_way = self.leap and (self.leap[0] > self.clock) == (time > self.clock)
+        self.leap = [*self.leap, time] if same_way else [time]
+        if time - self.leap[0] > self.wait or (len(self.leap) >= 16 and time > self.clock):
+            self.clock, self.leap = time, []
+        return self.clock
 
     def expire(self, clock, only=None):
         def overdue(table):

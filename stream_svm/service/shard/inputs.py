@@ -75,7 +75,10 @@ class _Source:
         )
         start = 0
         for batch, length in zip(batches, lengths, strict=True):
-            self.queues[batch.partition].add(events.cut(start, start + length))
+            part = events.cut(start, start + length)
+            if self.behind and length < events.length // 4:  # It may stay long, so free the rest.
+                part = part.take(np.arange(length))
+            self.queues[batch.partition].add(part)
             start += length
         self.busy = events.length >= self._limit // 4
         fitting = BATCH_BYTES * events.length // int(events.sizes.sum())
@@ -104,6 +107,7 @@ class Inputs:
     ) -> None:
         self.problem: str | None = None
         """Why no events can be handed on. Any thread may read it."""
+        self._log = log
         self._model, self._retry_at, self._progressed_at = model, 0.0, time.monotonic()
         starts = [
             {Partition(topic, n): at for n, at in sorted(positions[topic].offsets.items())}
@@ -138,6 +142,10 @@ class Inputs:
     @property
     def caught_up(self) -> bool:
         return not (self.problem or self._merge.ready or any(s.behind for s in self._sources))
+
+    def confirm_silence(self) -> bool:
+        """Asks the brokers. To a reader, a stalled process or a lost broker seems silent too."""
+        return all(self._log.span(p).end <= at for p, at in self.positions().items())
 
     def poll(self) -> Events | None:
         """The next events in order of time. It waits for no partition that is caught up."""

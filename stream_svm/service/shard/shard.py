@@ -16,8 +16,6 @@ from stream_svm.service.topics import record_limit
 from stream_svm.state.shard_state import ShardState
 
 _CHANGES_PER_POLL = 4000
-_STORE_SILENCE_MS = 60_000
-"""While rows wait in silence, the clock is committed this often, so a restart loses little."""
 
 
 class Shard:
@@ -36,9 +34,7 @@ class Shard:
         )
         self._outbox = Outbox(config.inputs, record_limit(log, config.names.dead_letters))
         self._dirty = True  # The first commit stores the positions that the takeover chose.
-        self._silent_at: int | None = None
-        """When the inputs were last seen to be silent, in monotonic milliseconds."""
-        self._unstored_silence_ms = 0
+        self._silent_since = time.monotonic()
 
         with ExitStack() as stack:
             inputs = Inputs(log, config, state.model, state.head.inputs)
@@ -79,10 +75,13 @@ class Shard:
         These are the first steps of a commit. `Committer.commit` has the rest.
         """
         state, outbox, names = self.state, self._outbox, self.config.names
+        silence_ms = self._silence_ms()
         with self.lock:
             # 1. Bring the state up to date: the input offsets, and the clock.
             self._advance_offsets()
-            self._pass_silence()
+            if silence_ms:
+                self._pipeline.pass_silence(silence_ms)
+                self._dirty = True
             # 2. Trade changes with the other shards, obey a rollback, and archive the model.
             shared = self._share()
             if not (self._dirty or shared or state.waiting.changed):
@@ -96,7 +95,7 @@ class Shard:
         counts = self._pipeline.counts.copy()
         self._pipeline.counts.clear()
         self._outbox = Outbox(self.config.inputs, outbox.dead_letter_limit)
-        self._dirty, self._unstored_silence_ms = False, 0
+        self._dirty = False
         head, pending = state.head, state.waiting.pending
         receipt = Receipt(
             head.shard,
@@ -120,14 +119,18 @@ class Shard:
             if offset > offsets[number]:
                 offsets[number], self._dirty = offset, True
 
-    def _pass_silence(self) -> None:
-        since, silent = self._silent_at, self.inputs.caught_up and not self.has_input
-        self._silent_at = int(time.monotonic() * 1000) if silent else None
-        if since is not None and self._silent_at is not None:
-            self._pipeline.pass_silence(self._silent_at - since)
-            if len(self.state.waiting):
-                self._unstored_silence_ms += self._silent_at - since
-                self._dirty |= self._unstored_silence_ms >= _STORE_SILENCE_MS
+    def _silence_ms(self) -> int:
+        """The silence that the clock has yet to count, once there is enough of it to matter."""
+        now, wait, waiting = time.monotonic(), self.config.label_wait, self.state.waiting
+        if wait and len(waiting) and self.inputs.caught_up and not self.has_input:
+            silence = int((now - self._silent_since) * 1000)
+            if silence < waiting.clock.next_silence_ms(wait.wait_ms):
+                return 0
+            if self.inputs.confirm_silence():
+                self._silent_since = now
+                return silence
+        self._silent_since = now
+        return 0
 
     def _share(self) -> list[Outgoing]:
         """In this order, changes made before a rollback go out under the epoch that it ends."""
