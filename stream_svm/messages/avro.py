@@ -1,6 +1,7 @@
 """Avro bodies as the plain values that the same data would give in JSON."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from io import BytesIO
 from typing import Any
 from uuid import UUID
@@ -12,6 +13,8 @@ from stream_svm.errors import Reason
 from stream_svm.limits import MAX_NESTING
 from stream_svm.messages.decimals import VARIABLE_SCALE_DECIMAL, to_number
 from stream_svm.messages.faults import Unusable, cause
+from stream_svm.messages.parsing import Parsed
+from stream_svm.messages.time_types import TimeType, named_time_type, rest_of
 
 _PRIMITIVES = {"null", "boolean", "int", "long", "float", "double", "bytes", "string"}
 _DEEPEST = MAX_NESTING + 8
@@ -26,14 +29,16 @@ _CONVERSIONS: dict[str, Callable[..., Any]] = {
 LOGICAL_READERS.update(_CONVERSIONS)
 
 
-def avro_reader(schema: Any, references: Sequence[Any]) -> Callable[[bytes], Any]:
+def avro_reader(schema: Any, references: Sequence[Any]) -> Callable[[bytes], Parsed]:
     """Reads bodies written with a schema, which may use the types that `references` define."""
     rewriter = _Rewriter()
     for document in (*references, schema):
         rewriter.declare(document, "")
     parsed = fastavro.parse_schema(rewriter.rewrite(schema, "", 0))
 
-    def read(body: bytes) -> Any:
+    time_types = cache(partial(rewriter.time_type, schema, ""))
+
+    def read(body: bytes) -> Parsed:
         stream = BytesIO(body)
         try:
             value = fastavro.schemaless_reader(stream, parsed)
@@ -43,7 +48,7 @@ def avro_reader(schema: Any, references: Sequence[Any]) -> Callable[[bytes], Any
             ) from None
         if stream.tell() < len(body):
             raise Unusable(Reason.MALFORMED, "the Avro body is longer than its schema allows")
-        return value
+        return Parsed(value, time_types)
 
     return read
 
@@ -72,6 +77,21 @@ class _Rewriter:
                 self._named[name] = node, namespace
             fields = [field["type"] for field in node.get("fields", ())]
             self.declare([node["type"], node.get("items"), node.get("values"), *fields], namespace)
+
+    def time_type(self, node: Any, namespace: str, path: str) -> TimeType | None:
+        """The type at a path below a node of the schema as it was given."""
+        if isinstance(node, list):
+            return next(filter(None, (self.time_type(b, namespace, path) for b in node)), None)
+        if isinstance(node, str):
+            named = self._named.get(_full_name(node, namespace)) or self._named.get(node)
+            return self.time_type(*named, path) if named and node not in _PRIMITIVES else None
+        if not path:
+            return named_time_type(node, "logicalType", "connect.name")
+        for field in node.get("fields", ()):
+            if (rest := rest_of(path, str(field["name"]))) is not None:
+                name = _full_name(node.get("name", ""), node.get("namespace", namespace))
+                return self.time_type(field["type"], name.rpartition(".")[0], rest)
+        return None
 
     def rewrite(self, node: Any, namespace: str, depth: int) -> Any:
         if isinstance(node, list):

@@ -1,6 +1,5 @@
 """Decimals that Kafka Connect writes as base64, which must not be mistaken for categories."""
 
-import re
 from base64 import b64decode
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 from stream_svm.errors import Reason
 from stream_svm.limits import MAX_NESTING
 from stream_svm.messages.faults import Unusable, quote
+from stream_svm.messages.time_types import listed, members
 
 Fix = Callable[[Any], Any]
 """Returns a decoded JSON value with the decimals in it turned into numbers."""
@@ -16,17 +16,7 @@ Fix = Callable[[Any], Any]
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
 VARIABLE_SCALE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 _LONGEST_DECIMAL_BYTES = 1024
-
-_ENCODED = re.compile(
-    r"""
-      (?:[A-Za-z0-9+/]{4}){0,6}                                 # Padding gives base64 away.
-      (?:[A-Za-z0-9+/][AQgw]== | [A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)
-    | (?=(?:[A-Za-z0-9+/]{4}){1,2}\Z)                           # Without it, three or six bytes
-      (?=.*[A-Z]) (?=.*[a-z])                                   # in both letter cases,
-      (?!(?:[A-Z]?[a-z])?(?:[A-Z]?[a-z]{2,}/?)+[0-9]*\Z) .*     # but not as words have them.
-    """,
-    re.VERBOSE,
-)
+_SCALED = {"scale", "value"}
 
 
 def to_number(unscaled: bytes, scale: int) -> int | float:
@@ -49,25 +39,14 @@ def plan(schema: Any, name: str = "", depth: int = 0) -> Fix | None:
         )
     if logical == VARIABLE_SCALE_DECIMAL:
         return partial(_variable_scale_decimal, name)
-    for branch in _listed(schema.get("oneOf")):
+    for branch in listed(schema.get("oneOf")):
         if fix := plan(branch, name, depth + 1):
             return fix
     items = schema.get("items") or schema.get("values") or schema.get("additionalProperties")
     if fix := plan(items, name, depth + 1):
         return partial(_fix_items, fix)
-    fixes = {key: fix for key, member in _members(schema) if (fix := plan(member, key, depth + 1))}
+    fixes = {key: fix for key, member in members(schema) if (fix := plan(member, key, depth + 1))}
     return partial(_fix_members, fixes) if fixes else None
-
-
-def _listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def _members(schema: dict[str, Any]) -> Iterable[tuple[str, Any]]:
-    if type(properties := schema.get("properties")) is dict:
-        return properties.items()
-    fields = _listed(schema.get("fields"))
-    return [(str(field.get("field")), field) for field in fields if type(field) is dict]
 
 
 def _fix_members(fixes: dict[str, Fix], value: Any) -> Any:
@@ -101,31 +80,36 @@ def _variable_scale_decimal(name: str, value: Any) -> Any:
     return _decimal(name, value.get("scale"), value.get("value"))
 
 
-def is_suspect(values: Iterable[object]) -> bool:
-    """Whether `without_schema` could change or refuse a row with these values."""
-    values = list(values)
-    kinds = set(map(type, values))
-    if dict in kinds or list in kinds:
-        return True
-    texts = {value for value in values if type(value) is str} if str in kinds else ()
-    return any(map(_ENCODED.fullmatch, texts))
+def has_own_scale(value: object) -> bool:
+    """True of Debezium's `{"scale": 2, "value": "B9A="}`, which needs no schema."""
+    return type(value) is dict and value.keys() == _SCALED and type(value["scale"]) is int
+
+
+def as_part(value: Any, name: str) -> Any:
+    """An id, label, weight or time, as a number if it is a decimal with its own scale."""
+    return _variable_scale_decimal(name, value) if has_own_scale(value) else value
+
+
+def whole(value: Any) -> Any:
+    """7.0 as 7, which is how a decimal id arrives. Past 2⁵³ a float has lost digits."""
+    is_whole = type(value) is float and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else value
+
+
+def is_nested(values: Iterable[object]) -> bool:
+    """Whether `without_schema` could change a row with these values."""
+    return not {dict, list}.isdisjoint(map(type, values))
 
 
 def without_schema(value: Any, declared: Collection[str], name: str = "", depth: int = 0) -> Any:
-    """Decodes the decimals that carry their scale, and refuses what looks like any other."""
+    """Decodes the decimals that carry their scale."""
     if name in declared or depth > MAX_NESTING:
         return value
     if type(value) is list:
         return [without_schema(item, declared, name, depth + 1) for item in value]
     if type(value) is dict:
-        if depth and value.keys() == {"scale", "value"} and type(value["scale"]) is int:
+        if depth and has_own_scale(value):
             return _variable_scale_decimal(name, value)
         prefix = name and name + "."
         return {k: without_schema(v, declared, prefix + k, depth + 1) for k, v in value.items()}
-    if type(value) is str and _ENCODED.fullmatch(value):
-        raise Unusable(
-            Reason.BAD_FEATURE,
-            f"{quote(name)} looks like a base64 decimal, and no schema gives its scale; set the "
-            "connector's decimal.handling.mode to double, or name it in --ignore or --categorical",
-        )
     return value

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from stream_svm.errors import Fault, Reason
 from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES, NO_TIME
+from stream_svm.messages.base64_watch import Base64Watch
 from stream_svm.messages.faults import Unusable, kind_of, quote
+from stream_svm.messages.headers import Headers, framed, header_faults
 from stream_svm.messages.keys import key_id, plain_ids
 from stream_svm.messages.layout import Layout
-from stream_svm.messages.parsing import Schemas, is_framed
+from stream_svm.messages.parsing import Schemas, frame_of
 from stream_svm.messages.parts import TIME, Id
 from stream_svm.messages.projection import Projection, absent
 from stream_svm.messages.records import RecordReader
@@ -51,30 +53,51 @@ class Decoder:
     """Reads records. A record's outcome depends on that record alone, and threads may share one.
 
     `options` says which features the user has declared, so that they are not second-guessed.
+    With it, any other feature that seems to hold base64 decimals is warned of.
     """
 
     def __init__(
         self, fields: Fields, registry: Schemas | None = None, options: ModelOptions | None = None
     ) -> None:
         declared = {*options.text, *options.categorical, *options.ignore} if options else ()
-        self._fields, self._layout, self._registry = fields, Layout(fields), registry
+        self._fields, self._layout, self._registry = (
+            fields,
+            Layout(fields, options.datetime if options else ()),
+            registry,
+        )
         self._projection = Projection(self._layout)
         self._reader = RecordReader(self._layout, registry, declared)
         self._zone = time_zone(fields.timezone)
+        self._watch = Base64Watch(declared) if options else None
+        self.reads_headers = registry is not None
 
-    def decode(self, values: Values, keys: Values = (), *, needs_time: bool = True) -> Messages:
+    def decode(
+        self,
+        values: Values,
+        keys: Values = (),
+        *,
+        needs_time: bool = True,
+        headers: Headers = (),
+        topic: str = "",
+    ) -> Messages:
         """Raises nothing for any bytes, but passes on the registry's Unavailable and Fatal.
 
-        Without `needs_time`, a message that lacks its time has NO_TIME instead of a fault.
+        Without `needs_time`, a message that lacks its time has NO_TIME instead of a fault. The
+        `headers` may hold schema ids, and the `topic` tells the registry in which context to look.
         """
         size = _size(values)
         # Each step adds the rows that it refuses to `dropped`, where a row's first entry stands.
         dropped = _too_large(keys, _size(keys), "key", MAX_KEY_BYTES)
         dropped |= _too_large(values, size, "value", MAX_MESSAGE_BYTES)
+        if headers:
+            dropped = {**header_faults(values, headers), **dropped}
+            values = _replaced(list(values), framed(values, headers, "value"))
         if dropped:
             values = [None if i in dropped else value for i, value in enumerate(values)]
-        parts = self._parts(values, dropped)
-        ids = self._ids(parts["id"], values, keys, dropped)
+        parts = self._parts(values, topic, dropped)
+        ids = self._ids(parts["id"], values, keys, headers, topic, dropped)
+        if self._watch:
+            self._watch.observe(parts["features"], size)
         labels = parts["label"] if self._fields.features else self._labels(parts, ids, dropped)
         times = self._times(parts, needs_time, dropped) if self._fields.time else None
 
@@ -90,7 +113,7 @@ class Decoder:
             size,
         )
 
-    def _parts(self, values: Values, dropped: Dropped) -> Columns:
+    def _parts(self, values: Values, topic: str, dropped: Dropped) -> Columns:
         """The projection reads what it can, and the record reader the rest."""
         if self._projection.suits:
             columns, unread = self._projection.read(values)
@@ -101,22 +124,36 @@ class Decoder:
             )
         if not unread:
             return columns
-        rows = _read_each(lambda i: self._reader.read(values[i]), sorted(unread), dropped)
+        subject = f"{topic}-value" if topic else None
+        rows = _read_each(lambda i: self._reader.read(values[i], subject), sorted(unread), dropped)
         return {
             name: _replaced(column, {i: row.get(name) for i, row in rows.items()})
             for name, column in columns.items()
         }
 
-    def _ids(self, own: list[Id], values: Values, keys: Values, dropped: Dropped) -> list[Id]:
+    def _ids(
+        self,
+        own: list[Id],
+        values: Values,
+        keys: Values,
+        headers: Headers,
+        topic: str,
+        dropped: Dropped,
+    ) -> list[Id]:
         """The record key stands in for a missing id."""
         if not any(keys) or all(own):
             return own
-        if plain := plain_ids(keys):
+        with_frames, subject = framed(keys, headers, "key"), f"{topic}-key" if topic else None
+        if not with_frames and (plain := plain_ids(keys)):
             return [key if id_ is None else id_ for id_, key in zip(own, plain, strict=True)]
 
         def from_key(i: int) -> Id:
-            # A binary number starts with a zero byte too, so trust a frame only beside another.
-            return key_id(keys[i] or b"", self._registry if is_framed(values[i] or b"") else None)
+            key = with_frames.get(i) or keys[i] or b""
+            # A binary number starts with a zero byte too, so trust that only beside another frame.
+            trusted = i in with_frames or (
+                key[0] == 0 and frame_of(key) and frame_of(values[i] or b"")
+            )
+            return key_id(key, self._registry if trusted else None, subject)
 
         return _replaced(own, _read_each(from_key, (i for i in absent(own) if keys[i]), dropped))
 

@@ -7,11 +7,14 @@ from typing import Any
 import msgspec
 
 from stream_svm.limits import MAX_ID_LENGTH
+from stream_svm.messages import decimals
+from stream_svm.messages.embedded import opened
 from stream_svm.messages.faults import Unusable
-from stream_svm.messages.parsing import Schemas, is_framed, parse_envelope
+from stream_svm.messages.parsing import Schemas, parse_envelope
 from stream_svm.messages.parts import ID, Id
 
 _BINARY = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_EXTENDED_JSON = re.compile(r'\{ *"\$')
 _ORDINARY_BYTES = bytes(range(32, 256)).translate(None, b'{"')
 
 
@@ -25,8 +28,9 @@ def plain_ids(keys: Sequence[Any]) -> list[Id] | None:
         return None
 
 
-def key_id(key: bytes, schemas: Schemas | None) -> Id:
-    id_: Id = ID.checked(_structured(key, schemas) or _text(key), "the record key")
+def key_id(key: bytes, schemas: Schemas | None, subject: str | None = None) -> Id:
+    """`schemas` is given only for a key that is framed."""
+    id_: Id = ID.checked(_structured(key, schemas, subject) or _text(key), "the record key")
     return id_
 
 
@@ -37,13 +41,13 @@ def _text(key: bytes) -> str | bytes:
         return key
 
 
-def _structured(key: bytes, schemas: Schemas | None) -> str | bytes | None:
+def _structured(key: bytes, schemas: Schemas | None, subject: str | None) -> str | bytes | None:
     """What a converter put in a key, so that it equals the same id in a message's own field."""
     try:
-        if schemas and is_framed(key):
-            return _flattened(schemas.read(key))
+        if schemas:
+            return _flattened(schemas.read(key, subject).value)
         if key.startswith((b"{", b'"')):
-            return _flattened(parse_envelope(key))
+            return _flattened(parse_envelope(key).value)
     except (Unusable, UnicodeError, RecursionError):
         pass  # It only looked structured. Its bytes still make an id.
     return None
@@ -54,6 +58,9 @@ def _flattened(value: Any) -> str | bytes:
         value = value["payload"]
     if type(value) is dict and len(value) == 1:
         [value] = value.values()
+    if type(value) is str and _EXTENDED_JSON.match(value):
+        value = opened(value)
+    value = decimals.whole(decimals.as_part(value, "the record key"))
     if isinstance(value, str | bytes):
         return value
     return msgspec.json.encode(value, order="sorted").decode()

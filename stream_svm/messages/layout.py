@@ -1,5 +1,6 @@
 """Where a stream's messages hold things, as dotted paths."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from stream_svm.messages.parts import PARTS
@@ -12,9 +13,12 @@ _DELETED = "__deleted"
 
 
 class Layout:
-    """What `Fields` asks of each record. The paths tell which envelopes to expect."""
+    """What `Fields` asks of each record. The paths tell which envelopes to expect.
 
-    def __init__(self, fields: Fields) -> None:
+    `datetimes` names the features that are read as times.
+    """
+
+    def __init__(self, fields: Fields, datetimes: Iterable[str] = ()) -> None:
         self.features = fields.features
         self.label = None if fields.features else fields.label_value
         """The label of every message, if none is read."""
@@ -29,6 +33,12 @@ class Layout:
         roots = [self.features] if self.features else [path for _, path in self.parts]
         self.connect = any(root.partition(".")[0] == "payload" for root in roots)
         self.debezium = "after" in self.features.split(".")[:2]
+        paths = [f"{self.features}.", *(path for _, path in self.parts)]
+        holders = {path[:end] for path in paths for end, mark in enumerate(path) if mark == "."}
+        self.holders = sorted(holders - {"", "."})
+        """The paths of the objects that the features and the parts are in, outermost first."""
+        self.time = fields.time
+        self.datetimes = [f"{self.features}.{name}".lstrip(".") for name in datetimes]
 
 
 def is_among(path: str, holder: str) -> bool:

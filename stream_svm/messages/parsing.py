@@ -1,8 +1,8 @@
 """From the bytes of one value or key to plain Python values, whatever wrote them."""
 
 import json
-from functools import lru_cache
-from typing import Any, Protocol
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple, Protocol, Self
 
 import msgspec
 
@@ -10,22 +10,44 @@ from stream_svm.errors import Reason
 from stream_svm.limits import MAX_NESTING
 from stream_svm.messages import decimals
 from stream_svm.messages.faults import Unusable, cause
+from stream_svm.messages.time_types import TimeTypes, connect_time_type, untyped
 
 FRAME_BYTES = 5
-"""A registry's frame is a zero byte and a four-byte schema id."""
+_FRAME_BYTES = {b"\0": FRAME_BYTES, b"\1": 17}
+"""A registry's frame is a zero byte and a four-byte schema id, or a one and a GUID."""
 
 TOO_DEEP = f"the value is nested more than {MAX_NESTING} levels deep"
 _LONGEST_CACHED_SCHEMA = 256 * 1024
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
+class Parsed(NamedTuple):
+    value: Any
+    time_types: TimeTypes = untyped
+
+
 class Schemas(Protocol):
-    def read(self, framed: bytes) -> Any:
+    def read(self, framed: bytes, subject: str | None = None) -> Parsed:
         """Decodes a framed value by its schema. Raises Unusable, Unavailable or Fatal."""
 
 
-def is_framed(data: bytes) -> bool:
-    return len(data) >= FRAME_BYTES and data[0] == 0
+class ConnectSchema(NamedTuple):
+    """What a Connect schema says of its envelope."""
+
+    fix: decimals.Fix | None
+    """For the payload."""
+    time_types: TimeTypes
+
+    @classmethod
+    def of(cls, schema: Any) -> Self:
+        envelope = {"properties": {"payload": schema}}
+        return cls(decimals.plan(schema), cache(partial(connect_time_type, envelope)))
+
+
+def frame_of(data: bytes) -> bytes:
+    """The frame that the data start with, or nothing."""
+    size = _FRAME_BYTES.get(data[:1], 0)
+    return data[:size] if len(data) >= size else b""
 
 
 def parse_json(data: bytes) -> Any:
@@ -44,7 +66,7 @@ def parse_json(data: bytes) -> Any:
         raise Unusable(Reason.MALFORMED, f"not JSON: {why}") from None
 
 
-def parse_envelope(data: bytes) -> Any:
+def parse_envelope(data: bytes) -> Parsed:
     """JSON that may be Connect's `schema` and `payload`, with the payload's decimals decoded.
 
     The schema is most of the message and seldom changes, so it is parsed once, and left empty.
@@ -53,23 +75,22 @@ def parse_envelope(data: bytes) -> Any:
         members = _members(data)
     except (msgspec.DecodeError, ValueError, RecursionError):
         record = parse_json(data)
-        fix = decimals.plan(record.get("schema")) if type(record) is dict else None
+        fix, time_types = ConnectSchema.of(record.get("schema") if type(record) is dict else None)
     else:
         schema = bytes(members.pop("schema", b""))
         record = {key: parse_json(bytes(raw)) for key, raw in members.items()}
         if schema:
             record["schema"] = {} if schema.startswith(b"{") else None
-        fix = plan_for(schema or b"null")
+        fix, time_types = connect_schema(schema or b"null")
     if fix and "payload" in record:
         record["payload"] = fix(record["payload"])
-    return record
+    return Parsed(record, time_types)
 
 
-def plan_for(schema: bytes) -> decimals.Fix | None:
-    """The fix for the decimals of a Connect schema, given as JSON."""
-    return _plan(schema) if len(schema) <= _LONGEST_CACHED_SCHEMA else _plan.__wrapped__(schema)
+def connect_schema(text: bytes) -> ConnectSchema:
+    return _cached(text) if len(text) <= _LONGEST_CACHED_SCHEMA else _cached.__wrapped__(text)
 
 
 @lru_cache(maxsize=64)
-def _plan(schema: bytes) -> decimals.Fix | None:
-    return decimals.plan(parse_json(schema))
+def _cached(text: bytes) -> ConnectSchema:
+    return ConnectSchema.of(parse_json(text))

@@ -14,6 +14,7 @@ from msgspec import Meta
 
 from stream_svm.errors import Reason
 from stream_svm.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_WEIGHT
+from stream_svm.messages.decimals import whole
 from stream_svm.messages.faults import Unusable, kind_of
 
 Id = str | int | None
@@ -44,6 +45,7 @@ class Part(NamedTuple):
 
     def checked(self, value: Any, subject: str) -> Any:
         """The value, if it fits. `subject` starts the words that refuse it."""
+        value = whole(value) if self is ID else value
         if self is ID and (type(value) is bytes or (type(value) is int and value not in _INT64)):
             # JSON holds no bytes, and MessagePack no such integer.
             value = "0x" + value.hex() if type(value) is bytes else str(value)

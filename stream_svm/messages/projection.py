@@ -16,7 +16,7 @@ from stream_svm.messages import decimals
 from stream_svm.messages.faults import Unusable
 from stream_svm.messages.kept import publishable
 from stream_svm.messages.layout import Layout, is_among
-from stream_svm.messages.parsing import plan_for
+from stream_svm.messages.parsing import ConnectSchema, connect_schema
 
 Keys = tuple[str, ...]
 
@@ -62,16 +62,22 @@ class Projection:
         records = _each(map(self._decode, values), self._blank, unread)
         found = {path: getter(records) for path, getter in self._getters.items()}
         features: list[Any] = found[layout.features] if layout.features else [None] * len(values)
-        described = layout.connect and _decode_decimals(found, unread)
+        schemas = _schemas(found["schema"], unread) if layout.connect else {}
+        _decode_decimals(schemas, found, unread)
         for path, (read, key) in self._inside.items():
             found[path] = list(map(read, features, repeat(key), repeat(None)))
-        if layout.debezium and not described:
+        if layout.debezium and sum(map(len, schemas)) < len(values):
             rows = [item.values() if type(item) is dict else item or () for item in features]
-            if decimals.is_suspect(chain.from_iterable(rows)):
-                unread.update(compress(count(), map(decimals.is_suspect, rows)))
+            if decimals.is_nested(chain.from_iterable(rows)):
+                unread.update(compress(count(), map(decimals.is_nested, rows)))
 
         checked = found | {p: check(found[p], unread) for p, check in self._checks.items()}
         columns = {part.name: checked[path] for part, path in layout.parts}
+        if layout.time:
+            columns["time"] = _spell_times(schemas, layout.time, columns["time"], unread)
+        for rows_of_schema, schema in schemas.items():
+            if any(map(schema.time_types, layout.datetimes)):
+                unread.update(rows_of_schema)
         if not all(held := features if layout.features else columns["id"]):
             features = [item or None for item in features] if layout.taken else features
             if None in compress(labels := columns.get("label", held), map(not_, held)):
@@ -116,20 +122,42 @@ def _checker(kind: Any) -> Callable[[list[Any], set[int]], list[Any]]:
     return check
 
 
-def _decode_decimals(found: dict[str, list[Any]], unread: set[int]) -> bool:
-    """Applies each record's Connect schema. True if every record has one."""
-    end, described = 0, True
-    payload = [(_keys(path)[1:], found[path]) for path in found if is_among(path + ".", "payload")]
-    for schema, same in groupby(found["schema"]):
+def _schemas(column: list[Any], unread: set[int]) -> dict[range, ConnectSchema]:
+    """Each run of records that have the same Connect schema."""
+    end, schemas = 0, {}
+    for schema, same in groupby(column):
         rows, text = range(end, end := end + len(list(same))), bytes(schema) or b"null"
-        described &= text.startswith(b"{") or unread.issuperset(rows)
         try:
-            if fix := plan_for(text):
-                for keys, column in payload:
-                    unread.update(i for i in rows if not _is_fixed(fix, keys, column[i]))
+            parsed = connect_schema(text)
         except Unusable:
             unread.update(rows)
-    return described
+        else:
+            if text.startswith(b"{"):
+                schemas[rows] = parsed
+    return schemas
+
+
+def _decode_decimals(
+    schemas: dict[range, ConnectSchema], found: dict[str, list[Any]], unread: set[int]
+) -> None:
+    for rows, (fix, _) in schemas.items():
+        for path, column in found.items():
+            if fix and is_among(path + ".", "payload"):
+                keys = _keys(path)[1:]
+                unread.update(i for i in rows if not _is_fixed(fix, keys, column[i]))
+
+
+def _spell_times(
+    schemas: dict[range, ConnectSchema], path: str, column: list[Any], unread: set[int]
+) -> list[Any]:
+    """The times as text where a schema gives their type. The column itself may be kept."""
+    if dict in set(map(type, column)):
+        unread.update(compress(count(), map(decimals.has_own_scale, column)))
+    column = column.copy()
+    for rows, schema in schemas.items():
+        if time_type := schema.time_types(path):
+            column[rows.start : rows.stop] = map(time_type.spell, column[rows.start : rows.stop])
+    return column
 
 
 def _keys(path: str) -> Keys:

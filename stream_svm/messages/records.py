@@ -1,14 +1,15 @@
 """Reads any one record, in any format, and says why if it is unusable."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from stream_svm.errors import Reason
 from stream_svm.messages import decimals
+from stream_svm.messages.embedded import opened
 from stream_svm.messages.faults import Unusable, kind_of, quote
 from stream_svm.messages.kept import publishable
-from stream_svm.messages.layout import Layout, Record, lookup, remove
-from stream_svm.messages.parsing import Schemas, is_framed, parse_envelope, parse_json
+from stream_svm.messages.layout import Layout, Record, locate, lookup, remove
+from stream_svm.messages.parsing import Parsed, Schemas, frame_of, parse_envelope, parse_json
 
 
 class RecordReader:
@@ -21,13 +22,15 @@ class RecordReader:
             *(part.name for part, _ in layout.parts),
             *["kept"] * bool(layout.kept),
         ]
-        self._subjects = [(part, f"the {part.name} in {quote(at)}") for part, at in layout.parts]
+        self._parts = [(part, at, f"the {part.name} in {quote(at)}") for part, at in layout.parts]
 
-    def read(self, value: bytes | None) -> dict[str, Any] | None:
+    def read(self, value: bytes | None, subject: str | None = None) -> dict[str, Any] | None:
         """A value for each of `names`. None for a tombstone or a deletion."""
         if value is None:
             return None
-        layout, record = self._layout, self._parse(value)
+        layout, (record, time_types) = self._layout, self._parse(value, subject)
+        for path in layout.holders:
+            _change(record, path, _opened)
         row = {part.name: lookup(record, path) for part, path in layout.parts}
         features = lookup(record, layout.features) if layout.features else None
         held = features if layout.features else row["id"]
@@ -38,33 +41,48 @@ class RecordReader:
                 return None
         if layout.kept:
             row["kept"] = publishable({name: lookup(record, p) for name, p in layout.kept.items()})
+        if layout.time and (time_type := time_types(layout.time)):
+            row["time"] = time_type.spell(row["time"])
+        for path in layout.datetimes:
+            if time_type := time_types(path):
+                _change(record, path, time_type.spell)
         if layout.taken and type(features) is dict:
             for path in layout.taken + layout.deleted:
                 remove(record, path, layout.features)
             features = features or None
         if layout.features:
             _check_features(features, row["label"], layout.features)
-        for part, subject in self._subjects:
+        for part, path, words in self._parts:
             if (given := row[part.name]) is not None:
-                row[part.name] = part.checked(given, subject)
-        if layout.debezium and not is_framed(value) and type(record.get("schema")) is not dict:
+                row[part.name] = part.checked(decimals.as_part(given, path), words)
+        if layout.debezium and not frame_of(value) and type(record.get("schema")) is not dict:
             features = decimals.without_schema(features, self._declared)
         row["features"] = features
         return row
 
-    def _parse(self, value: bytes) -> Record:
-        if not is_framed(value):
-            record = parse_envelope(value) if self._layout.connect else parse_json(value)
+    def _parse(self, value: bytes, subject: str | None) -> Parsed:
+        if not frame_of(value):
+            parsed = parse_envelope(value) if self._layout.connect else Parsed(parse_json(value))
         elif self._registry:
-            record = self._registry.read(value)
+            parsed = self._registry.read(value, subject)
         else:
             raise Unusable(
                 Reason.BAD_SCHEMA,
                 "the value is framed for a schema registry; set --schema-registry",
             )
-        if type(record) is not dict:
-            raise Unusable(Reason.MALFORMED, f"the value is {kind_of(record)}, not an object")
-        return record
+        if type(parsed.value) is not dict:
+            raise Unusable(Reason.MALFORMED, f"the value is {kind_of(parsed.value)}, not an object")
+        return parsed
+
+
+def _change(record: Record, path: str, change: Callable[[Any], Any]) -> None:
+    if place := locate(record, path):
+        holder, key = place
+        holder[key] = change(holder[key])
+
+
+def _opened(value: Any) -> Any:
+    return opened(value) if type(value) is str else value
 
 
 def _check_features(features: object, label: object, path: str) -> None:

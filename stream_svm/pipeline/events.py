@@ -13,6 +13,7 @@ from stream_svm.features.packing import encode_all
 from stream_svm.limits import NO_TIME
 from stream_svm.messages import Decoder
 from stream_svm.messages.calendar import add_calendar
+from stream_svm.messages.headers import Headers
 from stream_svm.model import Model
 from stream_svm.pipeline.keying import find_miskeyed
 
@@ -108,6 +109,8 @@ def decode(
     keys: Values = (),
     timestamps: Ints | None = None,
     needs_time: bool = True,
+    headers: Headers = (),
+    topic: str = "",
 ) -> Events:
     """Changes nothing and needs no lock. It passes on the errors of `Decoder.decode`."""
     count, options = len(values), model.options
@@ -117,7 +120,9 @@ def decode(
     times, sizes = timestamps.copy(), np.empty(count, np.int64)
     kept, miskeyed = _nones(count), np.zeros(count, np.bool_)
     for piece in _pieces(values):
-        messages = decoder.decode(values[piece], keys[piece], needs_time=needs_time)
+        messages = decoder.decode(
+            values[piece], keys[piece], needs_time=needs_time, headers=headers[piece], topic=topic
+        )
         if messages.times is not None:
             np.copyto(times[piece], messages.times, where=messages.times != NO_TIME)
         if messages.kept is not None:

@@ -6,7 +6,7 @@ from typing import Any
 from stream_svm.messages.faults import Unusable
 from stream_svm.messages.keys import key_id
 from stream_svm.messages.layout import lookup
-from stream_svm.messages.parsing import is_framed
+from stream_svm.messages.parsing import frame_of
 
 
 def find_miskeyed(
@@ -23,7 +23,7 @@ def find_miskeyed(
 
 def _may_be_among(key: bytes, values: list[str]) -> bool:
     """A binary key cannot be judged, so it passes."""
-    if key.decode(errors="replace") in values or is_framed(key):
+    if key.decode(errors="replace") in values or frame_of(key):
         return True
     try:
         text = str(key_id(key, None))

@@ -97,7 +97,7 @@ def test_the_size_limits_are_exact():
 def test_only_the_bad_record_is_read_twice(fields, value, monkeypatch):
     seen = []
     read = RecordReader.read
-    monkeypatch.setattr(RecordReader, "read", lambda self, x: read(self, seen.append(x) or x))
+    monkeypatch.setattr(RecordReader, "read", lambda self, x, _: read(self, seen.append(x) or x))
     results = outcomes(Decoder(fields), [value, b"{", value])
     assert results[::2] == [("a", X, 1, None)] * 2
     assert seen == [b"{"]

@@ -49,6 +49,7 @@ NAMES = ["id", "label", "weight", "features", "x", "payload", "after", "schema",
 NAMES += ["op", "before", "__deleted", "scale", "value"]
 SCALARS = st.one_of(
     st.sampled_from([None, True, False, 0, 1, -1, "d", "true", "false", "B9A=", "\ud800", 2**64]),
+    st.sampled_from([{"scale": 1, "value": "B9A="}, '{"x": {"$numberLong": "1"}, "label": 1}']),
     st.floats(),
     st.text(max_size=3),
 )

@@ -118,7 +118,7 @@ def test_json_schema_with_a_connect_decimal(schema_registry):
 @pytest.mark.parametrize(
     ("schema", "kind", "words"),
     [
-        ('syntax = "proto3";', "PROTOBUF", "PROTOBUF"),
+        ('syntax = "proto3";', "THRIFT", "THRIFT"),
         ("{", "AVRO", "cannot use schema 1"),
         (avro_record("Row", x="Absent"), "AVRO", "unknown type Absent"),
         (avro_record("Row", x={"type": "array", "items": "null"}), "AVRO", "no bytes"),

@@ -1,18 +1,26 @@
 """A stand-in for Confluent Schema Registry on loopback, and Confluent's own serializers for it.
 
-It implements the few routes that those serializers and the daemon use.
+It implements the few routes that those serializers and the daemon use. As in Confluent's, each
+context numbers its own schemas, and a subject leads to the context that has it.
 """
 
 import json
 import re
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
-from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
+from confluent_kafka.schema_registry import (
+    Schema,
+    SchemaReference,
+    SchemaRegistryClient,
+    header_schema_id_serializer,
+)
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 _ONLY_THE_TOPIC = {"subject.name.strategy.type": "TOPIC"}
@@ -30,7 +38,11 @@ class StandInRegistry:
         self.readable = None
         """The subjects that ACLs allow. As on Redpanda, every other id is then forbidden."""
         self.requests = []
-        self._schemas = []
+        self.serializes = True
+        """Whether it gives Protobuf as file descriptors when asked to, or only ever as text."""
+        self.has_guids = True
+        self._schemas = {"": []}
+        """By context."""
         self._subjects = {}
         self._closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -58,10 +70,23 @@ class StandInRegistry:
         serializer = JSONSerializer(json.dumps(schema), self._client(), conf=_ONLY_THE_TOPIC)
         return _bound(serializer, topic)
 
-    def register(self, subject, schema, kind="AVRO"):
+    def protobuf(self, message_class, topic="examples"):
+        serializer = ProtobufSerializer(message_class, self._client(), conf=_ONLY_THE_TOPIC)
+        return _bound(serializer, topic)
+
+    def in_headers(self, serializer_class, record, field=MessageField.VALUE, **arguments):
+        """A record's bytes with no frame, and the headers that hold the schema's GUID."""
+        conf = _ONLY_THE_TOPIC | {"schema.id.serializer": header_schema_id_serializer}
+        serializer = serializer_class(schema_registry_client=self._client(), conf=conf, **arguments)
+        context = SerializationContext("examples", field, headers=[])
+        return serializer(record, context), context.headers
+
+    def register(self, subject, schema, kind="AVRO", references=()):
         """Stores any schema, valid or not, and returns the five bytes that frame its values."""
         text = schema if isinstance(schema, str) else json.dumps(schema)
-        entry = self._store(subject, {"schema": text, "schemaType": kind})
+        entry = self._store(
+            subject, {"schema": text, "schemaType": kind, "references": list(references)}
+        )
         return b"\0" + entry["id"].to_bytes(4, "big")
 
     def _client(self):
@@ -71,16 +96,16 @@ class StandInRegistry:
         schema = {key: body[key] for key in ("schema", "schemaType", "references") if body.get(key)}
         if schema.get("schemaType") == "AVRO":
             del schema["schemaType"]  # The registry leaves out its default.
-        if schema not in self._schemas:
-            self._schemas.append(schema)
+        schemas = self._schemas.setdefault(_context(subject), [])
+        if schema not in schemas:
+            schemas.append(schema)
         versions = self._subjects.setdefault(subject, [])
-        schema_id = self._schemas.index(schema) + 1
-        versions.append(
-            schema | {"id": schema_id, "subject": subject, "version": len(versions) + 1}
-        )
+        guid = str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(schema)))
+        place = {"subject": subject, "version": len(versions) + 1}
+        versions.append(schema | {"id": schemas.index(schema) + 1, "guid": guid} | place)
         return versions[-1]
 
-    def answer(self, path, authorization, body):
+    def answer(self, path, authorization, body, query):
         self.requests.append(path)
         if self.stalled:
             self._closing.wait()
@@ -91,33 +116,53 @@ class StandInRegistry:
         allowed = [s for s in self._subjects if self.readable is None or s in self.readable]
         if path == "/subjects":
             return 200, allowed
-        if found := re.fullmatch(r"/schemas/ids/(\d+)", path):
-            ids = [version["id"] for subject in allowed for version in self._subjects[subject]]
-            if self.readable is not None and int(found[1]) not in ids:
+        versions = [version for subject in allowed for version in self._subjects[subject]]
+        if found := re.fullmatch(r"/schemas/ids/(\d+)(/versions)?", path):
+            uses = [version for version in versions if version["id"] == int(found[1])]
+            if self.readable is not None and not uses:
                 return 403, {"error_code": 403, "message": "Forbidden (missing required ACLs)"}
-            return _numbered(self._schemas, found[1], 40403)
+            if wanted := query.get("subject"):
+                uses = [use for use in uses if use["subject"].rpartition(":")[2] == wanted]
+            else:
+                uses = [use for use in uses if not _context(use["subject"])]
+            if found[2]:
+                return 200, [{key: use[key] for key in ("subject", "version")} for use in uses]
+            return self._first(uses, query, 40403)
+        if self.has_guids and (found := re.fullmatch(r"/schemas/guids/(.+)", path)):
+            return self._first([v for v in versions if v["guid"] == found[1]], query, 40403)
         if found := re.fullmatch(r"/subjects/([^/]+)/versions/(\d+)", path):
-            return _numbered(self._subjects.get(unquote(found[1]), []), found[2], 40402)
+            versions = self._subjects.get(unquote(found[1]), [])
+            return self._first([v for v in versions if v["version"] == int(found[2])], query, 40402)
+        if body and (found := re.fullmatch(r"/subjects/([^/]+)", path)):
+            versions, text = self._subjects.get(unquote(found[1]), []), json.loads(body)["schema"]
+            return self._first([v for v in versions if v["schema"] == text], query, 40403)
         if body and (found := re.fullmatch(r"/subjects/([^/]+)/versions", path)):
             return 200, self._store(unquote(found[1]), json.loads(body))
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
+
+    def _first(self, versions, query, error_code):
+        if not versions:
+            return 404, {"error_code": error_code, "message": "Not found"}
+        as_text = not (self.serializes and query.get("format") == "serialized")
+        if as_text and versions[0].get("schemaType") == "PROTOBUF":
+            return 200, versions[0] | {"schema": 'syntax = "proto3";'}
+        return 200, versions[0]
 
 
 def _bound(serializer, topic):
     return lambda record: serializer(record, SerializationContext(topic, MessageField.VALUE))
 
 
-def _numbered(items, number, error_code):
-    if 1 <= int(number) <= len(items):
-        return 200, items[int(number) - 1]
-    return 404, {"error_code": error_code, "message": "Not found"}
+def _context(subject):
+    return subject.rpartition(":")[0]
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        path, authorization = urlsplit(self.path).path, self.headers.get("Authorization")
-        status, reply = self.server.registry.answer(path, authorization, body)
+        url, authorization = urlsplit(self.path), self.headers.get("Authorization")
+        query = dict(parse_qsl(url.query))
+        status, reply = self.server.registry.answer(url.path, authorization, body, query)
         data = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(data)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Ints
 from stream_svm.errors import Unavailable
-from stream_svm.log.interface import Log, Partition, Reader, RecordBatch
+from stream_svm.log.interface import Headers, Log, Partition, Reader, RecordBatch
 from stream_svm.model import Model
 from stream_svm.pipeline.events import Events, decode
 from stream_svm.pipeline.merge import BATCH_BYTES, BATCH_EVENTS, Merge, Queue
@@ -33,13 +33,16 @@ class _Source:
         self, number: int, reader: Reader, config: Config, queues: Mapping[Partition, Queue]
     ) -> None:
         self.number, self.reader, self.queues = number, reader, queues
-        self._decoder = config.decoder_for(config.inputs[number])
+        self._topic = config.inputs[number]
+        self._decoder = config.decoder_for(self._topic)
         self.behind: Set[Partition] = queues.keys()
         """The partitions that may have more records than have been fetched."""
         self.fetched_to: dict[Partition, int] = {}
         self.busy = False
         """Whether the last poll suggests that another would find more."""
         self._undecoded: Sequence[RecordBatch] = ()
+        self._headers: Sequence[Headers | None] = ()
+        """Theirs, if the decoder reads any: a batch gives them only once."""
         self._polled, self._limit = False, _SMALLEST_POLL
         self._paused: Set[Partition] = frozenset()
 
@@ -48,6 +51,8 @@ class _Source:
         self.busy, self._polled = False, any(queue.starved for queue in self.queues.values())
         if self._polled and not self._undecoded:
             self._undecoded = self.reader.poll(self._limit)
+            if self._decoder.reads_headers:
+                self._headers = [own for batch in self._undecoded for own in batch.headers]
             leader_epochs.follow(self._undecoded)
             self.fetched_to |= {batch.partition: batch.offsets[-1] + 1 for batch in self._undecoded}
 
@@ -62,7 +67,15 @@ class _Source:
         timestamps = np.concatenate([_ints(batch.timestamps) for batch in batches])
         timestamps[timestamps < 0] = int(time.time() * 1000)
         try:
-            events = decode(self._decoder, model, values, keys, timestamps)
+            events = decode(
+                self._decoder,
+                model,
+                values,
+                keys,
+                timestamps,
+                headers=self._headers,
+                topic=self._topic,
+            )
         except Unavailable as error:
             raise _RegistryDown(str(error)) from error
         self._undecoded = ()

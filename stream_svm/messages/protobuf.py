@@ -1,0 +1,176 @@
+"""Protobuf bodies as the plain values that the same data would give in JSON."""
+
+import json
+from base64 import b64decode
+from collections.abc import Callable, Mapping
+from datetime import date
+from functools import cache, lru_cache, partial
+from io import BytesIO
+from typing import Any
+
+import confluent_kafka.schema_registry.protobuf  # noqa: F401 (It loads the types that are built in.)
+from confluent_kafka.schema_registry.serde import SchemaId
+from confluent_kafka.serialization import SerializationError
+from google.protobuf import descriptor_pool, json_format
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
+
+from stream_svm.errors import Reason
+from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE
+from stream_svm.messages.decimals import to_number
+from stream_svm.messages.faults import Unusable, cause
+from stream_svm.messages.parsing import FRAME_BYTES, Parsed
+from stream_svm.messages.time_types import DATE, MILLISECONDS, TIME_OF_DAY, TimeType
+
+_INDEX_BYTES = 256
+_MOST_VALUES = 10 * MAX_FEATURES_PER_EXAMPLE
+"""An empty message takes two bytes, and stands for a zero in each of its fields."""
+_BODY_ERRORS = (
+    DecodeError,
+    SerializationError,
+    json_format.Error,
+    EOFError,
+    ValueError,
+    LookupError,
+    OverflowError,
+    AttributeError,
+    TypeError,
+)
+_WRAPPERS = ["Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes"]
+
+
+def _milliseconds(time: Any) -> Any:
+    return time.seconds * 1000 + time.nanos // 1_000_000
+
+
+def _days(day: Any) -> int | None:
+    """A date may leave out its year or its day, and then it is no count of days."""
+    whole = day.year and day.month and day.day
+    return (date(day.year, day.month, day.day) - date(1970, 1, 1)).days if whole else None
+
+
+def _as_json(message: Any) -> Any:
+    return json.loads(json_format.MessageToJson(message, indent=None, sort_keys=True))
+
+
+_WELL_KNOWN: dict[str, Callable[[Any], Any]] = {
+    **{f"google.protobuf.{kind}Value": lambda wrapper: wrapper.value for kind in _WRAPPERS},
+    **{f"google.protobuf.{kind}": _as_json for kind in ("Struct", "Value", "ListValue")},
+    "google.protobuf.Timestamp": _milliseconds,
+    "google.protobuf.Duration": _milliseconds,
+    "google.type.Date": _days,
+    "google.type.TimeOfDay": lambda t: _milliseconds(t) + (t.hours * 60 + t.minutes) * 60_000,
+    "google.type.Decimal": lambda decimal: float(decimal.value or 0),
+    "confluent.type.Decimal": lambda decimal: to_number(decimal.value, decimal.scale),
+}
+_TIME_TYPES = {
+    "google.protobuf.Timestamp": MILLISECONDS,
+    "google.type.Date": DATE,
+    "google.type.TimeOfDay": TIME_OF_DAY,
+}
+
+
+def protobuf_reader(schema: str, references: Mapping[str, str]) -> Callable[[bytes], Parsed]:
+    """Reads bodies written with a schema. It and its imports are file descriptors in base64."""
+    pool = descriptor_pool.DescriptorPool()
+
+    @cache
+    def add(name: str) -> Any:
+        if name in references or not name:
+            file = _descriptor(references.get(name, schema))
+        else:
+            built_in = descriptor_pool.Default().FindFileByName(name)
+            file = FileDescriptorProto.FromString(built_in.serialized_pb)
+        file.name = name or "the schema"
+        for dependency in file.dependency:
+            add(dependency)
+        pool.Add(file)
+        return file
+
+    file = add("")
+
+    @lru_cache(maxsize=256)
+    def message_type(*indexes: int) -> tuple[Any, Any]:
+        """The indexes lead from the file to the message, through those that it is nested in."""
+        names, choices = [file.package], file.message_type
+        for index in indexes:
+            if index not in range(len(choices)):
+                raise LookupError(f"the schema has no message {index}")
+            names.append(choices[index].name)
+            choices = choices[index].nested_type
+        found = pool.FindMessageTypeByName(".".join(filter(None, names)))
+        return GetMessageClass(found), cache(partial(_time_type, found))
+
+    def read(body: bytes) -> Parsed:
+        try:
+            frame, start = SchemaId("PROTOBUF"), BytesIO(bytes(FRAME_BYTES) + body[:_INDEX_BYTES])
+            frame.from_bytes(start)
+            kind, time_types = message_type(*frame.message_indexes or ())
+            message = kind.FromString(body[start.tell() - FRAME_BYTES :])
+            return Parsed(_Converter().message(message), time_types)
+        except _BODY_ERRORS as error:
+            detail = f"the Protobuf body does not fit its schema: {cause(error)}"
+            raise Unusable(Reason.MALFORMED, detail) from None
+
+    return read
+
+
+def _descriptor(text: str) -> Any:
+    try:
+        return FileDescriptorProto.FromString(b64decode(text, validate=True))
+    except (ValueError, DecodeError):
+        raise ValueError("the registry does not give Protobuf with format=serialized") from None
+
+
+def _time_type(message_type: Any, path: str) -> TimeType | None:
+    for name in path.split("."):
+        field = message_type.fields_by_name.get(name)
+        if not (message_type := field and field.message_type):
+            return None
+    return _TIME_TYPES.get(message_type.full_name)
+
+
+class _Converter:
+    """Protobuf does not send a zero, so a number that cannot be absent is 0 unless it was sent."""
+
+    def __init__(self) -> None:
+        self._values = 0
+
+    def message(self, message: Any) -> Any:
+        described = message.DESCRIPTOR
+        if convert := _WELL_KNOWN.get(described.full_name):
+            return convert(message)
+        if described.name == "VariableScaleDecimal":
+            return to_number(message.value, message.scale)
+        self._values += len(described.fields)
+        if self._values > _MOST_VALUES:
+            raise Unusable(Reason.TOO_MANY_FEATURES, f"it holds over {_MOST_VALUES:,} values")
+        members = {}
+        for field in described.fields:
+            value = getattr(message, field.name)
+            if message.HasField(field.name) if field.has_presence else _is_given(value):
+                members[field.name] = self._field(field, value)
+        return members
+
+    def _field(self, field: Any, value: Any) -> Any:
+        if not field.is_repeated:
+            return self._item(field, value)
+        if isinstance(value, Mapping):
+            entry = field.message_type.fields_by_name["value"]
+            # A map's order differs between processes, and the order of features counts in sums.
+            return {str(key): self._item(entry, value[key]) for key in sorted(value)}
+        return [self._item(field, item) for item in value]
+
+    def _item(self, field: Any, value: Any) -> Any:
+        if field.message_type:
+            return self.message(value)
+        if field.enum_type:
+            known = field.enum_type.values_by_number.get(value)
+            return known.name if known else str(value)
+        return value
+
+
+def _is_given(value: Any) -> bool:
+    """An empty string, list or map is how such a field is left out."""
+    return isinstance(value, int | float) or len(value) > 0

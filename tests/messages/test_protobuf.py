@@ -1,0 +1,103 @@
+import random
+import sys
+
+import pytest
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+
+from stream_svm.errors import Fault, Reason
+from stream_svm.messages import Decoder
+from stream_svm.messages.registry import Registry
+from stream_svm.options import Fields
+from tests.messages.outcomes import FLAT, outcomes
+from tests.messages.protos import classes, message
+
+[Place] = classes("geo", message("Place", city="string"))
+SIZE = {"name": "Size", "value": [{"name": "S", "number": 0}, {"name": "L", "number": 1}]}
+CASES = {
+    "big": ("int64", 2**60, 2**60),
+    "zero": ("double", 0, 0.0),
+    "no": ("bool", False, False),
+    "sent": ("optional int32", 0, 0),
+    "size": (".shop.Size", 0, "S"),
+    "sizes": ("repeated .shop.Size", [1, 9], ["L", "9"]),
+    "counts": ("map int32", {"b": 1, "a": 2}, {"a": 2, "b": 1}),
+    "home": (".geo.Place", {"city": "Delft"}, {"city": "Delft"}),
+    "at": (".google.protobuf.Timestamp", {"seconds": 60, "nanos": 5_000_000}, 60_005),
+    "day": (".google.type.Date", {"year": 1970, "month": 1, "day": 11}, 10),
+    "boxed": (".google.protobuf.DoubleValue", {"value": 0}, 0.0),
+    "price": (".confluent.type.Decimal", {"value": b"\x07\xcf", "scale": 2}, 19.99),
+    "json": (".google.protobuf.Value", {"string_value": "x"}, "x"),
+}
+IMPORTS = ["geo.proto", "google/type/date.proto", "confluent/type/decimal.proto"]
+IMPORTS += [f"google/protobuf/{name}.proto" for name in ("timestamp", "wrappers", "struct")]
+Small, Row, Wide = classes(
+    "shop",
+    message("Small", id="string", x="optional double", label="optional int32", tags="map int32"),
+    message("Row", **{name: case[0] for name, case in CASES.items()}),
+    message("Wide", rows="repeated .shop.Row"),
+    imports=IMPORTS,
+    enums=[SIZE],
+)
+ROW = Row(**{name: case[1] for name, case in CASES.items()})
+
+
+def read(server, *values, keys=()):
+    return outcomes(Decoder(FLAT, Registry(server.url, {})), values, keys)
+
+
+def test_each_type_is_read_as_json_would_have_it(schema_registry):
+    [(_, features, _, _)] = read(schema_registry, schema_registry.protobuf(Row)(ROW))
+    assert repr(features) == repr({name: case[2] for name, case in CASES.items()})
+
+
+def test_what_was_left_out_is_missing(schema_registry):
+    write = schema_registry.protobuf(Small)
+    key = schema_registry.protobuf(Place, "keys")(Place(city="k"))
+    values = write(Small(x=0)), write(Small(id="a", label=0))
+    assert read(schema_registry, *values, keys=[key, key]) == [
+        ("k", {"x": 0}, None, None),
+        ("a", None, 0, None),
+    ]
+
+
+@pytest.mark.parametrize(("field", "time"), [("at", 60_005), ("day", 864_000_000)])
+def test_a_timestamp_or_date_is_a_time(schema_registry, field, time):
+    decoder = Decoder(Fields(features=".", time=field), Registry(schema_registry.url, {}))
+    assert decoder.decode([schema_registry.protobuf(Row)(ROW)]).times.tolist() == [time]
+
+
+def test_the_schema_id_and_the_message_index_may_be_in_a_header(schema_registry):
+    value, headers = schema_registry.in_headers(ProtobufSerializer, ROW, msg_type=Row)
+    decoder = Decoder(FLAT, Registry(schema_registry.url, {}))
+    assert decoder.decode([value], headers=[headers]).features[0]["price"] == 19.99
+
+
+def test_a_damaged_body_has_one_outcome(schema_registry):
+    value, rng = schema_registry.protobuf(Row)(ROW), random.Random(0)
+    places = [rng.randrange(5, len(value)) for _ in range(2000)]
+    damaged = [value[:at] + rng.randbytes(rng.randrange(3)) + value[at + 1 :] for at in places]
+    damaged += [value[:5], value[:5] + b"\xff" * 100_000, value[:5] + b"\2\x7e"]
+    results = read(schema_registry, *damaged)
+    assert {result.reason for result in results if isinstance(result, Fault)} == {Reason.MALFORMED}
+    assert all(isinstance(result, Fault) for result in results[-3:])
+
+
+def test_a_small_body_cannot_stand_for_millions_of_values(schema_registry, monkeypatch):
+    monkeypatch.setattr("stream_svm.messages.protobuf._MOST_VALUES", 1000)
+    [fault] = read(schema_registry, schema_registry.protobuf(Wide)(Wide(rows=[{}] * 100)))
+    assert fault.reason == Reason.TOO_MANY_FEATURES
+
+
+def test_a_registry_that_gives_only_text_is_named(schema_registry):
+    value, schema_registry.serializes = schema_registry.protobuf(Small)(Small(x=1)), False
+    [fault] = read(schema_registry, value)
+    assert fault.reason == Reason.BAD_SCHEMA
+    assert "format=serialized" in fault.detail
+
+
+def test_the_missing_extra_is_named(schema_registry, monkeypatch, caplog):
+    value = schema_registry.protobuf(Small)(Small(x=1))
+    monkeypatch.setitem(sys.modules, "google.protobuf", None)
+    [fault] = read(schema_registry, value)
+    assert "pip install 'stream-svm[protobuf]'" in fault.detail
+    assert "pip install 'stream-svm[protobuf]'" in caplog.text
