@@ -50,8 +50,14 @@ http_option = setting(
     default="127.0.0.1:8000",
     help="Where to serve metrics, probes, predictions and the live page.",
 )
-format_option = click.option(
-    "--format", type=click.Choice(["jsonl", "csv", "libsvm"]), help="If it cannot be told."
+file_options = together(
+    click.option(
+        "--format",
+        type=click.Choice(["jsonl", "csv", "libsvm", "parquet"]),
+        help="If it cannot be told.",
+    ),
+    click.option("--no-header", is_flag=True, help="The columns are named 1, 2, 3 and so on."),
+    click.option("--encoding", metavar="NAME", default="utf-8", help="The file's encoding."),
 )
 reading_options = together(
     _repeatable("--text", "FIELD", "Read this feature as free text."),
@@ -137,6 +143,11 @@ def fields(given: Given) -> "Fields":
         timezone=given["timezone"] or "UTC",
         keep=tuple(given.get("keep", ())),
     )
+
+
+def how_saved(given: Given) -> dict[str, Any]:
+    """The keywords of `ExampleFile` that hold for every file of a command."""
+    return {"has_header": not given["no_header"], "encoding": given["encoding"]}
 
 
 def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":

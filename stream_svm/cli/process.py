@@ -5,13 +5,9 @@ import logging
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
-
-import click
-
-from stream_svm.errors import Fault
 
 if TYPE_CHECKING:
     from stream_svm.files import Rows
@@ -69,10 +65,3 @@ def with_progress(batches: Iterable["Rows"], total: int | None = None) -> Iterat
         for rows in batches:
             yield rows
             bar.update(len(rows.values))
-
-
-def report_rejects(by_line: Mapping[int, Fault], file: str = "") -> None:
-    start = "\r" if sys.stderr.isatty() else ""  # Writes over the progress bar.
-    start += file and f"{printable(file)}, "
-    for line, fault in sorted(by_line.items()):
-        click.echo(f"{start}line {line}: {fault.reason}: {printable(fault.detail)}", err=True)

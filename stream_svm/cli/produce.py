@@ -9,10 +9,10 @@ import click
 from stream_svm.cli import kinds, options
 from stream_svm.cli.process import (
     interrupt_on_sigterm,
-    report_rejects,
     start_logging,
     with_progress,
 )
+from stream_svm.cli.rejects import RejectReport
 from stream_svm.errors import Fatal
 
 logger = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ _KEEP = {"retention.ms": "-1"}
 @click.option("--topic", type=kinds.topic, metavar="TOPIC", required=True, help="Where to send.")
 @click.option("--partitions", type=kinds.COUNT, default=1, help="For a topic that is missing.")
 @click.option("--rate", type=kinds.positive, metavar="N", help="Rows a second.")
-@options.format_option
+@options.file_options
 @options.reading_options
 def produce(**given: Any) -> None:
     """Send the rows of FILE to a topic, keyed by id. '-' is standard input.
@@ -40,8 +40,14 @@ def produce(**given: Any) -> None:
     start_logging()
     topic, chosen = given["topic"], options.model_options(given)
     file = ExampleFile(
-        given["file"], options.fields(given), chosen, given["format"], needs_label=False
+        given["file"],
+        options.fields(given),
+        chosen,
+        given["format"],
+        needs_label=False,
+        **options.how_saved(given),
     )
+    rejects = RejectReport()
     with closing(options.connect(given)) as log:
         # Kafka deletes records by their timestamps, and a file's may be years old.
         log.create_topic(topic, given["partitions"], _KEEP if given["time_field"] else {})
@@ -50,8 +56,9 @@ def produce(**given: Any) -> None:
         with closing(log.writer()) as writer:
             sender = Sender(writer, topic, file.fields, given["rate"])
             for rows in with_progress(file.batches()):
-                report_rejects(rows.faults)
+                rejects.add(rows.faults)
                 sender.send(rows.values)
+    rejects.finish()
     if not sender.sent:
         raise Fatal(f"No row of {given['file']} could be sent.")
     click.echo(f"Sent {sender.sent:,} {'row' if sender.sent == 1 else 'rows'} to {topic}.")

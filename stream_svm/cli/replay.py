@@ -15,10 +15,10 @@ from stream_svm.cli.config import config_option
 from stream_svm.cli.process import (
     interrupt_on_sigterm,
     printable,
-    report_rejects,
     start_logging,
     with_progress,
 )
+from stream_svm.cli.rejects import RejectReport
 from stream_svm.errors import BadUsage, Fatal
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("file")
 @config_option
-@options.format_option
+@options.file_options
 @options.learning_options
 @labels.label_options("FILE", str)
 @click.option("--C", "c", type=kinds.positive, metavar="C", help="--lambda 1/(C·N), for N rows.")
@@ -49,14 +49,16 @@ def replay(**given: Any) -> None:
     start_logging()
     _check_usage(given)
     inputs, model, job = _prepare(given)
-    path = given["predictions"]
+    path, reports = given["predictions"], list(map(RejectReport, ["", *given["label_input"]]))
     with click.open_file(path, "wb") if path else nullcontext() as output:
         for epoch in range(given["epochs"]):
             for predictions in job.run(inputs.next_epoch()):
-                _report(job, given, first_epoch=epoch == 0)
+                _report(job, reports, first_epoch=epoch == 0)
                 if output:
                     output.write(predictions.as_lines())
-            _report(job, given, first_epoch=epoch == 0)
+            _report(job, reports, first_epoch=epoch == 0)
+    for report in reports:
+        report.finish()
 
     if given["save"] and job.used_a_row:
         save(model, given["save"])
@@ -76,10 +78,10 @@ def _why_not(given: options.Given) -> str:
     return f"no example has '{given['label_field']}'. See --label-field"
 
 
-def _report(job: "Replay", given: options.Given, first_epoch: bool) -> None:
+def _report(job: "Replay", reports: list[RejectReport], first_epoch: bool) -> None:
     rejects = job.take_rejects(count=first_epoch)
-    for number, name in enumerate(["", *given["label_input"]] if first_epoch else []):
-        report_rejects({line: fault for (n, line), fault in rejects.items() if n == number}, name)
+    for number, report in enumerate(reports if first_epoch else []):
+        report.add({line: fault for (n, line), fault in rejects.items() if n == number})
 
 
 def _check_usage(given: options.Given) -> None:
@@ -117,11 +119,14 @@ class _Inputs:
         from stream_svm.offline.replay import Passes
 
         fields, read_again = options.fields(given), bool(given["c"]) or given["epochs"] > 1
+        saved = options.how_saved(given)
         files = [
-            ExampleFile(given["file"], fields, chosen, given["format"], needs_label=needs_label)
+            ExampleFile(
+                given["file"], fields, chosen, given["format"], needs_label=needs_label, **saved
+            )
         ]
         for path in given["label_input"]:
-            files.append(ExampleFile(path, labels.label_fields(given), chosen))
+            files.append(ExampleFile(path, labels.label_fields(given), chosen, **saved))
         self._decoders = [Decoder(file.fields, options=chosen) for file in files]
         self._passes = [
             Passes(file, read_again and not os.path.isfile(path), given["shuffle"])

@@ -1,4 +1,4 @@
-"""What a table's column holds. Its first values decide, and later ones must agree."""
+"""What a table's column holds. Its first values decide."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -36,9 +36,20 @@ class Column:
         self.name, self.kind = name, kind
         self.mark: str | None = None
         """The decimal mark, once a cell has needed one."""
-        self._notify = notify
+        self._unit: str | None = "" if kind is Kind.STRING else None
+        """The currency or percent sign, or "" for none, once there have been values."""
+        self._notify, self._mixed = notify, False
         self._declared = kind is not Kind.UNKNOWN
         self._nulls = {"": "null"}
+
+    def without_unit(self, cells: list[str]) -> list[str]:
+        """The cells without the sign that most of the column's first values have."""
+        if self._unit is None and (filled := [c for c in cells if c.lower() not in _NO_NUMBER]):
+            self._unit = numbers.common_unit(filled)
+        if not self._unit:
+            return cells
+        split = zip(cells, map(numbers.split_unit, cells), strict=True)
+        return [bare if unit == self._unit else cell for cell, (unit, bare) in split]
 
     def observe(self, cells: Sequence[str]) -> None:
         """Settles whatever these cells are the first to show."""
@@ -121,29 +132,38 @@ class Column:
         except msgspec.DecodeError:
             return None
 
-    def _number(self, cell: str) -> int | float | None:
+    def _number(self, cell: str) -> int | float | str | None:
         if cell.lower() in _NO_NUMBER:
             self._nulls[cell] = "null"
             return None
         number = numbers.parse(cell, self.mark or ".")
-        if number is None:
-            mark = {None: "", ".": " with a decimal point", ",": " with a decimal comma"}[self.mark]
-            raise self._misfit(f"plain numbers{mark}", cell)
-        if not self._declared and numbers.has_leading_zero(cell):
-            raise self._misfit("numbers without leading zeros", cell)
-        return number
-
-    def _boolean(self, cell: str) -> bool | None:
-        if cell.lower() not in _BOOLEANS and cell.lower() not in _NO_NUMBER:
-            raise self._misfit("true or false", cell)
-        return _BOOLEANS.get(cell.lower())
-
-    def _misfit(self, expected: str, cell: str) -> Unusable:
-        return Unusable(
+        if number is not None:
+            is_code = not self._declared and numbers.has_leading_zero(cell)
+            return self._word(cell, "numbers") if is_code else number
+        if not (self._declared or numbers.resembles_number(cell) or numbers.split_unit(cell)[0]):
+            return self._word(cell, "numbers")
+        kind = f"amounts in {self._unit}" if self._unit else "plain numbers"
+        mark = {None: "", ".": " with a decimal point", ",": " with a decimal comma"}[self.mark]
+        raise Unusable(
             Reason.BAD_FEATURE,
-            f"column {quote(self.name)} holds {expected}, but this row has {quote(cell)}; "
+            f"column {quote(self.name)} holds {kind}{mark}, but this row has {quote(cell)}; "
             "correct it, or name the column in --categorical or --ignore",
         )
+
+    def _boolean(self, cell: str) -> bool | str | None:
+        if cell.lower() not in _BOOLEANS and cell.lower() not in _NO_NUMBER:
+            return self._word(cell, "true or false")
+        return _BOOLEANS.get(cell.lower())
+
+    def _word(self, cell: str, usual: str) -> str:
+        """A cell of another type is a category, as the same string would be in JSON."""
+        if not self._mixed:
+            self._mixed = True
+            self._notify(
+                f"column {quote(self.name)} mixes {usual} with text such as {quote(cell)}, which "
+                "is read as a category; --categorical reads the whole column so"
+            )
+        return cell
 
 
 class WeightColumn(Column):
@@ -172,11 +192,9 @@ class KeptColumn(Column):
         values = super().read(cells, misfits)
         return [cells[i] if i in misfits else value for i, value in enumerate(values)]
 
-    def _number(self, cell: str) -> int | float | None:
+    def _number(self, cell: str) -> int | float | str | None:
         number = super()._number(cell)
-        if type(number) is float and cell.isdigit():
-            raise self._misfit("numbers that a float can hold", cell)
-        return number
+        return cell if type(number) is float and cell.isdigit() else number
 
 
 def _has_marks(cells: Sequence[str]) -> bool:

@@ -1,42 +1,28 @@
 """Opens a file of examples, whatever its format."""
 
+import codecs
 import logging
 import os
-import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
-from pathlib import PurePath
 
 from stream_svm.errors import BadUsage, Fatal
-from stream_svm.files import libsvm
-from stream_svm.files.lines import Rows, read_blocks, split_lines, without_blanks
-from stream_svm.files.table import read_table, standard_fields
+from stream_svm.extras import require
+from stream_svm.files import formats, libsvm
+from stream_svm.files.examples import standard_fields
+from stream_svm.files.formats import FORMATS
+from stream_svm.files.lines import Rows, as_utf8, read_blocks, split_lines, without_blanks
+from stream_svm.files.table import read_table
+from stream_svm.messages.faults import quote
 from stream_svm.messages.times import time_zone
 from stream_svm.options import Fields, ModelOptions
 
 logger = logging.getLogger(__name__)
 
-FORMATS = ("jsonl", "csv", "libsvm")
-_SUFFIXES = {
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".svm": "libsvm",
-    ".libsvm": "libsvm",
-}
-_LINES_TO_DETECT = 20
-_UNREADABLE = {
-    rb"BZh[1-9]1AY&SY": "it is compressed with bzip2; unpack it first, or pipe it from bzcat",
-    rb"\xfd7zXZ\x00": "it is compressed with xz; unpack it first, or pipe it from xzcat",
-    rb"\x28\xb5\x2f\xfd": "it is compressed with zstd; unpack it first, or pipe it from zstdcat",
-    rb"PK\x03\x04": "it is a zip archive or an Excel workbook; unpack it, or save it as CSV",
-    rb"PAR1\x15": "it is Parquet; convert it to CSV or JSON Lines",
-}
-"""What to say of a file that starts with these bytes."""
+_HEAD_LINES = 1000
+"""Enough to get past the comments that start an ARFF file."""
 
 
 class ExampleFile:
@@ -54,27 +40,25 @@ class ExampleFile:
         format: str | None = None,
         *,
         needs_label: bool = True,
+        has_header: bool = True,
+        encoding: str = "utf-8",
     ) -> None:
         if format not in (None, *FORMATS):
             raise BadUsage(f"--format must be one of {', '.join(FORMATS)}")
         time_zone(fields.timezone)  # An unknown one is a fault of the command, not of the file.
         self._path, self._given, self._options = path, fields, options
         self._name = "standard input" if path == "-" else path
-        self._needs_label = needs_label
+        self._needs_label, self._has_header = needs_label, has_header
+        self._encoding = _codec(encoding)
         self._noticed: set[str] = set()
         with self._explained():
-            head, blocks = _peek(split_lines(read_blocks(path)))
-            _check_is_text(head)
-            self.format = format or _detect(path, head)
-            if self.format == "jsonl":
-                _check_not_indented(head)
-            if self.format == "libsvm":
-                libsvm.check_fields(fields)
+            self.format, blocks = self._open(format)
             batches = self._convert(blocks)
             self._opened: Iterator[Rows] | None = chain(list(islice(batches, 1)), batches)
         self.fields = {
             "jsonl": fields,
             "csv": standard_fields(fields),
+            "parquet": standard_fields(fields),
             "libsvm": Fields(timezone=fields.timezone, keep=fields.keep),
         }[self.format]
         """How to decode the values: tables and LIBSVM rows become standard messages."""
@@ -89,17 +73,43 @@ class ExampleFile:
                 if rows.values or rows.faults:
                     yield rows
 
+    def _open(self, given: str | None) -> tuple[str, Iterator[Rows]]:
+        """The format, and the file's lines if it has any."""
+        raw = read_blocks(self._path)
+        start = next(raw, b"")
+        formats.refuse_binary(start, self._encoding == "utf-8")
+        format = given or formats.by_suffix(self._path)
+        if format == "parquet" or formats.PARQUET_START.match(start):
+            return "parquet", iter(())
+        head, blocks = _peek(self._lines(chain([start] if start else [], raw)))
+        if not given:
+            formats.refuse_other_text(head)
+        format = format or formats.by_content(head)
+        formats.refuse_misfit(format, head)
+        if format == "libsvm":
+            libsvm.check_fields(self._given)
+        return format, blocks
+
+    def _lines(self, raw: Iterable[bytes]) -> Iterator[Rows]:
+        return split_lines(raw if self._encoding == "utf-8" else as_utf8(raw, self._encoding))
+
     def _is_regular(self) -> bool:
         return self._path != "-" and os.path.isfile(self._path)
 
     def _again(self) -> Iterator[Rows]:
-        return split_lines(read_blocks(self._path) if self._is_regular() else ())
+        return self._lines(read_blocks(self._path) if self._is_regular() else ())
 
     def _convert(self, blocks: Iterator[Rows]) -> Iterator[Rows]:
+        how = self._given, self._options, self._notify, self._needs_label
         if self.format == "csv":
-            return read_table(
-                blocks, self._again, self._given, self._options, self._notify, self._needs_label
-            )
+            return read_table(blocks, self._again, *how, self._has_header)
+        if self.format == "parquet":
+            if not self._is_regular() or self._path.endswith(".gz"):
+                raise Fatal("Parquet is read from its end, so it cannot be piped or gzipped")
+            require("pyarrow", "parquet", "Parquet")
+            from stream_svm.files.parquet import read_parquet
+
+            return read_parquet(self._path, *how)
         return map(libsvm.convert if self.format == "libsvm" else without_blanks, blocks)
 
     def _notify(self, notice: str) -> None:
@@ -119,36 +129,21 @@ class ExampleFile:
             raise type(error)(f"cannot read {self._name}: {error}") from None
 
 
+def _codec(encoding: str) -> str:
+    try:
+        "a".encode(encoding)  # Some codecs, such as base64, are not for text.
+    except (LookupError, ValueError):
+        raise BadUsage(
+            f"--encoding: none is named {quote(encoding)}; use a name such as cp1252 or utf-16"
+        ) from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
 def _peek(blocks: Iterator[Rows]) -> tuple[list[bytes], Iterator[Rows]]:
     """The first lines that are not blank, and all the blocks again."""
     seen = []
     for rows in blocks:
         seen.append(rows)
-        if head := list(islice(filter(bytes.strip, rows.values), _LINES_TO_DETECT)):
+        if head := list(islice(filter(bytes.strip, rows.values), _HEAD_LINES)):
             return head, chain(seen, blocks)
     return [], iter(seen)
-
-
-def _detect(path: str, head: list[bytes]) -> str:
-    if format := _SUFFIXES.get(PurePath(path.lower().removesuffix(".gz")).suffix):
-        return format
-    objects = sum(line.lstrip().startswith(b"{") for line in head)
-    if not head or head[0].lstrip().startswith((b"{", b"[")) or 2 * objects >= len(head):
-        return "jsonl"
-    first = next((line for line in head if not line.startswith(b"#")), b"")
-    return "libsvm" if libsvm.LOOKS_LIKE.match(first) else "csv"
-
-
-def _check_is_text(head: list[bytes]) -> None:
-    for start, problem in _UNREADABLE.items():
-        if head and re.match(start, head[0]):
-            raise Fatal(problem)
-
-
-def _check_not_indented(head: list[bytes]) -> None:
-    if (
-        len(head) > 1
-        and head[0].strip() in (b"[", b"{", b"[{")
-        and head[1].startswith((b" ", b"\t"))
-    ):
-        raise Fatal("it is indented JSON, but JSON Lines has one whole object on each line")

@@ -1,4 +1,4 @@
-"""Finds a table's delimiter and header, and gives each column its part in an example."""
+"""Finds a table's delimiter and header."""
 
 import csv
 import re
@@ -6,22 +6,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec.structs import replace
-
 from stream_svm.errors import Fatal
-from stream_svm.files.columns import Column, Kind, Notify, WeightColumn
+from stream_svm.files.columns import Notify
 from stream_svm.files.numbers import resembles_number
+from stream_svm.files.roles import folded
 from stream_svm.messages.faults import quote
-from stream_svm.options import Fields, ModelOptions
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 DELIMITERS = "\t;|,"
 """In order of preference: a comma is the likeliest to be part of a value."""
-_NAMES_SHOWN = 12
-_PANDAS_NO_NAME = re.compile(r"Unnamed: [0-9]+(?:\.[0-9]+)*")
-"""What pandas calls an index column after saving it, reading it and saving it again."""
+_QUOTED_NAMES = re.compile(r'"[^"]*"(?: "[^"]*")+\s*')
+"""The header that R's write.table writes, with spaces between the cells."""
+NO_HEADER = "if the file has no header, pass --no-header"
 
 
 class Dialect(NamedTuple):
@@ -41,24 +39,15 @@ class Dialect(NamedTuple):
 class Header(NamedTuple):
     dialect: Dialect
     names: list[str]
+    """Empty for a column that has none."""
     last_line: int
+    """0 if the file has no header."""
+    unnamed: int = 0
+    """How many empty cells end the header. A row may fill them, or leave them out."""
 
     def is_repeated_by(self, cells: list[str]) -> bool:
         """True of the later headers in files that were joined end to end."""
-        return _names(cells) == self.names
-
-
-class Roles(NamedTuple):
-    """Positions in a row."""
-
-    id: int | None
-    label: int | None
-    time: int | None
-    weight: dict[int, WeightColumn]
-    """Empty, or one column."""
-    features: dict[int, Column]
-    kept: dict[str, int]
-    """By the name given to --keep."""
+        return bool(self.last_line) and _names(cells) == self.names
 
 
 class _Row(NamedTuple):
@@ -68,21 +57,61 @@ class _Row(NamedTuple):
 
 def find_header(sample: Sequence[str], label: str, notify: Notify) -> Header:
     """The header is the first row that names the label, or failing that, the first full row."""
-    tables = {dialect: list(_rows(dialect, sample)) for dialect in _dialects(sample)}
-    ranked = sorted(tables, key=lambda dialect: _evenness(tables[dialect]), reverse=True)
+    tables = _tables(sample)
     labelled = (
         (dialect, row)
-        for dialect in ranked
-        for row in tables[dialect]
-        if label and _filled(row) > 1 and _folded(label) in map(_folded, row.cells)
+        for dialect, rows in tables.items()
+        for row in rows
+        if label and _filled(row) > 1 and folded(label) in map(folded, row.cells)
     )
-    dialect, row = next(labelled, None) or (ranked[0], _first_full(tables[ranked[0]]))
-    if above := [other for other in tables[dialect] if other.last_line < row.last_line]:
-        notify(f"the header is on line {row.last_line}; {len(above)} row(s) above it are skipped")
-    names = _names(row.cells)
+    likeliest = next(iter(tables))
+    dialect, row = next(labelled, None) or (likeliest, _first_full(tables[likeliest]))
+    names, line = _names(row.cells), row.last_line
+    if _is_position(label, names):
+        raise Fatal(f"{quote(label)} seems to be a column's number, not its name; {NO_HEADER}")
     if twice := [name for name, times in Counter(names).items() if name and times > 1]:
-        raise Fatal(f"the header on line {row.last_line} has two columns named {quote(twice[0])}")
-    return Header(dialect, names, row.last_line)
+        raise Fatal(
+            f"the header on line {line} has two columns named {quote(twice[0])}; {NO_HEADER}"
+        )
+    if above := [other for other in tables[dialect] if other.last_line < line]:
+        notify(f"the header is on line {line}; {len(above)} row(s) above it are skipped")
+    below = [other.cells for other in tables[dialect] if other.last_line > line]
+    row_names = [""] * _row_names(len(row.cells), below)
+    return Header(dialect, row_names + names, line, len(row.cells) - len(names))
+
+
+def numbered_header(sample: Sequence[str]) -> Header:
+    """For a file that has none: the columns are named 1, 2, 3 and so on."""
+    dialect, rows = next(iter(_tables(sample).items()))
+    if not rows:
+        raise Fatal("it has no rows")
+    [(width, _)] = Counter(len(row.cells) for row in rows).most_common(1)
+    return Header(dialect, [str(number + 1) for number in range(width)], 0)
+
+
+def _tables(sample: Sequence[str]) -> dict[Dialect, list[_Row]]:
+    """The rows by each dialect, the likeliest first."""
+    tables = [(dialect, list(_rows(dialect, sample))) for dialect in _dialects(sample)]
+    return dict(sorted(tables, key=lambda table: _evenness(table[1]), reverse=True))
+
+
+def _is_position(label: str, names: list[str]) -> bool:
+    """A small number may be in any row. It is a name only among others that count the columns."""
+    if label not in map(str, range(1, len(names) + 1)):
+        return False
+    named = [name for name in names if name]
+    return all(named != [str(n + first) for n in range(len(named))] for first in (0, 1))
+
+
+def _row_names(width: int, rows: list[list[str]]) -> int:
+    """How many cells start each row and have none in the header, as R writes its row names."""
+    if not rows:
+        return 0
+    [(usual, count)] = Counter(map(len, rows)).most_common(1)
+    wide, extra = [row for row in rows if len(row) == usual], usual - width
+    if extra <= 0 or count < 0.9 * len(rows) or not any(row[-1].strip() for row in wide):
+        return 0
+    return extra if len({tuple(row[:extra]) for row in wide}) == count else 0
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -101,7 +130,8 @@ def _dialects(sample: Sequence[str]) -> list[Dialect]:
     except csv.Error:
         widths = {line.count("\t") for line in sample[len(sample) // 2 :] if line.strip()}
         tabs = Dialect("\t", quoted=len(widths) > 1)
-    return [tabs, *map(Dialect, DELIMITERS[1:])]
+    spaces = [Dialect(" ")] if sample and _QUOTED_NAMES.fullmatch(sample[0]) else []
+    return [tabs, *map(Dialect, DELIMITERS[1:]), *spaces]
 
 
 def _rows(dialect: Dialect, sample: Sequence[str]) -> Iterator[_Row]:
@@ -129,117 +159,8 @@ def _first_full(rows: list[_Row]) -> _Row:
     usual = Counter(map(_filled, rows)).most_common(1)[0][0]
     row = next(row for row in rows if _filled(row) >= usual - (usual > 2))
     if 2 * sum(bool(resembles_number(cell.strip())) for cell in row.cells) > _filled(row):
-        raise Fatal(f"it has no header row: line {row.last_line} holds numbers, not column names")
-    return row
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().removeprefix("# ").casefold())
-
-
-def assign_roles(
-    names: list[str], fields: Fields, options: ModelOptions, notify: Notify, needs_label: bool
-) -> Roles:
-    if not fields.features:
-        return _label_roles(names, fields, notify)
-    parts = [_find_part(names, fields, part) for part in ("id", "label", "weight", "time")]
-    id_, label, weight, time = parts
-    if label is None and fields.label:
-        problem = f"{_no_such(fields.label, names)}; name the labels' column with --label-field"
-        if needs_label:
-            raise Fatal(problem + ", or pass --label-field '' to score without learning")
-        notify(problem + ", or nothing will be learned")
-    if weight is not None and fields.weight == Fields().weight:
-        notify(
-            f"column {quote(names[weight])} is read as each example's weight; "
-            "if it is a feature, pass --weight-field ''"
+        raise Fatal(
+            f"it has no header row: line {row.last_line} holds numbers, not column names; "
+            "pass --no-header"
         )
-    rest = {i: name for i, name in enumerate(names) if i not in parts}
-    for i in [i for i, name in rest.items() if not name or _PANDAS_NO_NAME.fullmatch(name)]:
-        notify(f"column {i + 1} has no name, so it is ignored")
-        del rest[i]
-    prefix = fields.features + "."
-    nested = {i: name.removeprefix(prefix) for i, name in rest.items() if name.startswith(prefix)}
-    weights = {} if weight is None else {weight: WeightColumn(names[weight], notify, Kind.NUMBER)}
-    options = replace(options, ignore=tuple(name for name in options.ignore if name != fields.time))
-    features = _feature_columns(nested or rest, options, notify)
-    if not features and (id_ is None or label is None):
-        raise Fatal("it has no columns for features")
-    return Roles(id_, label, time, weights, features, _kept_columns(names, fields, notify))
-
-
-def _label_roles(names: list[str], fields: Fields, notify: Notify) -> Roles:
-    """For a table of labels only, whose other columns are not read."""
-
-    def find(name: str, options: str) -> int:
-        if (position := _find(dict(enumerate(names)), name)) is None:
-            raise Fatal(f"{_no_such(name, names)}; set {options}")
-        return position
-
-    id_, given = find(fields.id, "--label-id-field"), fields.label_value is not None
-    label = None if given else find(fields.label, "--label-field, or --label-value")
-    time = find(fields.time, "--label-time-field") if fields.time else None
-    weight = _find(dict(enumerate(names)), fields.weight) if fields.weight else None
-    weights = {} if weight is None else {weight: WeightColumn(names[weight], notify, Kind.NUMBER)}
-    return Roles(id_, label, time, weights, {}, {})
-
-
-def _kept_columns(names: list[str], fields: Fields, notify: Notify) -> dict[str, int]:
-    """A feature's column is also found by the path that it has in a standard message."""
-    kept, columns = {}, dict(enumerate(names))
-    for path in fields.keep:
-        found = [_find(columns, name) for name in (path, path.removeprefix(fields.features + "."))]
-        if positions := [position for position in found if position is not None]:
-            kept[path] = positions[0]
-        else:
-            notify(f"--keep gives only null: {_no_such(path, names)}")
-    return kept
-
-
-def _feature_columns(
-    names: dict[int, str], options: ModelOptions, notify: Notify
-) -> dict[int, Column]:
-    """A declared column takes the option's spelling, by which the model knows it."""
-    columns = {i: Column(name, notify) for i, name in names.items()}
-    kinds = {
-        "text": Kind.STRING,
-        "categorical": Kind.STRING,
-        "numeric": Kind.NUMBER,
-        "ignore": None,
-    }
-    for option, kind in kinds.items():
-        for name in getattr(options, option):
-            found = {i: old for i, old in names.items() if old.startswith(name + ".")}
-            if (i := _find(names, name)) is not None:
-                found[i] = name
-            if not found:
-                notify(f"--{option} names no feature: {_no_such(name, list(names.values()))}")
-            for i, spelling in found.items():
-                if kind:
-                    columns[i] = Column(spelling, notify, kind)
-                else:
-                    columns.pop(i, None)
-    return columns
-
-
-def _find_part(names: list[str], fields: Fields, part: str) -> int | None:
-    name = getattr(fields, part)
-    position = _find(dict(enumerate(names)), name) if name else None
-    if position is None and name not in ("", getattr(Fields(), part)):
-        raise Fatal(f"--{part}-field: {_no_such(name, names)}")
-    return position
-
-
-def _find(names: dict[int, str], wanted: str) -> int | None:
-    """The column of that name, or else the only one that differs just in case and spacing."""
-    found = [i for i, name in names.items() if name == wanted]
-    found = found or [i for i, name in names.items() if _folded(name) == _folded(wanted)]
-    if len(found) > 1:
-        both = " and ".join(quote(names[i]) for i in found[:2])
-        raise Fatal(f"{quote(wanted)} could mean either of the columns {both}")
-    return found[0] if found else None
-
-
-def _no_such(name: str, names: list[str]) -> str:
-    shown = ", ".join(map(quote, names[:_NAMES_SHOWN])) + ", ..." * (len(names) > _NAMES_SHOWN)
-    return f"no column is named {quote(name)} (there are {shown})"
+    return row

@@ -8,8 +8,9 @@ from functools import partial
 from itertools import chain, compress
 from typing import NamedTuple
 
-from stream_svm.errors import Fault, Reason
+from stream_svm.errors import Fatal, Fault, Reason
 from stream_svm.limits import MAX_MESSAGE_BYTES
+from stream_svm.messages.faults import cause
 
 BLOCK_BYTES = 512 * 1024
 TOO_LONG = Fault(Reason.TOO_LARGE, f"the line is longer than {MAX_MESSAGE_BYTES:,} bytes")
@@ -30,6 +31,13 @@ def read_blocks(path: str) -> Iterator[bytes]:
     with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
         read = gzip.GzipFile(fileobj=file).read if file.peek(1)[:1] == b"\x1f" else file.read1
         yield from iter(partial(read, BLOCK_BYTES), b"")
+
+
+def as_utf8(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    try:
+        yield from map(str.encode, codecs.iterdecode(blocks, encoding))
+    except UnicodeError as error:
+        raise Fatal(f"it is not {encoding} text ({cause(error)}); see --encoding") from None
 
 
 def split_lines(blocks: Iterable[bytes]) -> Iterator[Rows]:

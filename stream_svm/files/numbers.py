@@ -27,7 +27,15 @@ resembles_number = re.compile(
     [-+−($€£¥'=" ]*+ [.,]?\d[\d.,{_GROUPING}]*+ (?:[eE][-+]?\d+)? [-%)$€£¥" ]*+""",
     re.VERBOSE,
 ).fullmatch
-"""True also of 12%, $5 and (3.50), which must be refused rather than taken for categories."""
+"""True also of 12%, $5 and (3.50), which must not be taken for categories."""
+
+_UNIT_SIGN = r"%|(?:[A-Z]{1,3})?[$¢-¥֏؋৳฿៛₠-⃀＄￠￡￥￦]"
+_AMOUNT = re.compile(
+    rf"""(?P<open>\()? (?P<minus>[-+−])? (?P<before>{_UNIT_SIGN})? \s*+ (?P<inner>\()?
+    (?P<digits> [-+−]?[.,]?[0-9] (?:[0-9.,{_GROUPING}]*[0-9])? (?:[eE][-+]?[0-9]+)? | - )
+    (?(inner)\)) \s*+ (?(before)|(?P<after>{_UNIT_SIGN})) (?(open)\))""",
+    re.VERBOSE,
+)
 
 has_unit = re.compile(r"[-+]?\d[\d.,]*+\s?[^\d\s]{1,4}|[A-Z]{3} [-+]?\d[\d.,]*+").fullmatch
 has_leading_zero = re.compile(r"0[0-9]+").fullmatch
@@ -40,6 +48,24 @@ def parse(cell: str, mark: str) -> int | float | None:
     text = cell.translate(_TO_PYTHON[mark])
     whole = text.lstrip("+-").isdigit() and len(text) <= _DIGITS_OF_AN_INTEGER
     return int(text) if whole else float(text)
+
+
+def split_unit(cell: str) -> tuple[str, str]:
+    """A cell's currency or percent sign, if it has one, and the cell without it.
+
+    >>> split_unit("-$5"), split_unit("12,5 %"), split_unit("($3.50)"), split_unit("7")
+    (('$', '-5'), ('%', '12,5'), ('$', '-3.50'), ('', '7'))
+    """
+    if not (found := _AMOUNT.fullmatch(cell)):
+        return "", cell
+    minus = "-" if found["open"] or found["inner"] else ""
+    return found["before"] or found["after"], minus + (found["minus"] or "") + found["digits"]
+
+
+def common_unit(cells: Iterable[str]) -> str:
+    """The currency or percent sign that most of these cells have, or none."""
+    units = Counter(split_unit(cell)[0] for cell in cells)
+    return next((unit for unit, count in units.items() if 2 * count > units.total()), "")
 
 
 def is_ambiguous(cell: str) -> bool:

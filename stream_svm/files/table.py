@@ -3,16 +3,16 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from typing import Any
-
-import msgspec
 
 from stream_svm.errors import Fatal, Fault, Reason
 from stream_svm.files.columns import MAY_MEAN_MISSING, Column, KeptColumn, Notify
 from stream_svm.files.dates import TimeColumn
-from stream_svm.files.header import Header, Roles, assign_roles, find_header
+from stream_svm.files.examples import Example, encoded, objects
+from stream_svm.files.header import NO_HEADER, Header, find_header, numbered_header
 from stream_svm.files.lines import Rows
+from stream_svm.files.roles import NoSuchColumn, Roles, assign_roles
 from stream_svm.limits import MAX_MESSAGE_BYTES
 from stream_svm.messages.faults import quote
 from stream_svm.messages.times import time_zone
@@ -28,27 +28,6 @@ _SUMMARY = Fault(Reason.MALFORMED, "this is a row of totals, not an example")
 _HEADER_AGAIN = Fault(Reason.MALFORMED, "this row repeats the header")
 
 
-class _Example(msgspec.Struct, omit_defaults=True, gc=False):
-    id: str | None = None
-    features: dict[str, Any] | None = None
-    label: str | None = None
-    weight: float | None = None
-    time: str | None = None
-    kept: dict[str, Any] | None = None
-
-
-def standard_fields(fields: Fields) -> Fields:
-    """How to decode what `read_table` makes of a table that has these fields."""
-    return Fields(
-        features="features" if fields.features else "",
-        time="time" if fields.time else "",
-        timezone=fields.timezone,
-        keep=fields.keep,
-        kept_under="kept.",
-        label_value=fields.label_value,
-    )
-
-
 def read_table(
     blocks: Iterable[Rows],
     again: Callable[[], Iterable[Rows]],
@@ -56,22 +35,27 @@ def read_table(
     options: ModelOptions,
     notify: Notify,
     needs_label: bool,
+    has_header: bool,
 ) -> Iterator[Rows]:
     """`again` gives the blocks from the start, or none if the file can be read only once."""
     csv.field_size_limit(MAX_MESSAGE_BYTES)
     faults: dict[int, Fault] = {}
     lines = _lines(blocks, faults)
     sample = list(islice(lines, HEADER_SAMPLE_LINES))
-    header = find_header(sample, fields.label if fields.features else fields.id, notify)
-    roles = assign_roles(header.names, fields, options, notify, needs_label)
+    label = fields.label if fields.features else fields.id
+    header = find_header(sample, label, notify) if has_header else numbered_header(sample)
+    try:
+        roles = assign_roles(header.names, fields, options, notify, needs_label)
+    except NoSuchColumn as error:
+        raise Fatal(f"{error}; {NO_HEADER}" if has_header else str(error)) from None
 
     def every_time() -> Iterator[str]:
-        rows = _cells(islice(_lines(again(), {}), header.last_line, None), header, {})
+        rows = _cells(islice(_lines(again(), {}), header.last_line, None), header, {}, notify)
         yield from (cells[roles.time or 0] for _, _, cells in rows)
 
     time = TimeColumn(fields.time, time_zone(fields.timezone), notify, every_time)
     only_kept = {i: KeptColumn(header.names[i]) for i in {*roles.kept.values()} - {*roles.features}}
-    rows = _cells(chain(sample[header.last_line :], lines), header, faults)
+    rows = _cells(chain(sample[header.last_line :], lines), header, faults, notify)
     while (batch := _take_batch(rows)) or faults:
         numbers, values, misfits = _convert(
             batch, roles, time, only_kept, header.dialect.delimiter, notify
@@ -90,15 +74,19 @@ def _decoded(rows: Rows, faults: dict[int, Fault]) -> list[str]:
         return [line.decode() + "\n" for line in rows.values]
     except UnicodeDecodeError as error:
         number = rows.lines[rows.values.index(error.object)]
-        raise Fatal(f"line {number} is not UTF-8 text; save the file as CSV in UTF-8") from None
+        raise Fatal(
+            f"line {number} is not UTF-8 text; name the file's encoding with --encoding "
+            "(Excel on Windows in Western countries writes cp1252), or save it as CSV in UTF-8"
+        ) from None
 
 
 def _cells(
-    lines: Iterable[str], header: Header, faults: dict[int, Fault]
+    lines: Iterable[str], header: Header, faults: dict[int, Fault], notify: Notify
 ) -> Iterator[tuple[int, int, list[str]]]:
     """The first line, size and cells of each row that is as wide as the header."""
     reader, width = header.dialect.reader(lines), len(header.names)
-    last_name = header.names[-1]
+    last_name, most = header.names[-1], width + header.unnamed
+    expected = f"the header has {width}" if header.last_line else f"most have {width}"
     while True:
         number = header.last_line + reader.line_num + 1
         try:
@@ -112,12 +100,14 @@ def _cells(
             continue
         if not (size := len("".join(cells).strip())):
             continue
-        if len(cells) < width or (len(cells) > width and "".join(cells[width:]).strip()):
-            detail = f"the row has {len(cells)} cell(s), and the header has {width}"
+        if len(cells) < width or (len(cells) > most and "".join(cells[most:]).strip()):
+            detail = f"the row has {len(cells)} cell(s), and {expected}"
             faults[number] = Fault(Reason.MALFORMED, detail)
         elif last_name in cells[width - 1] and header.is_repeated_by(cells):
             faults[number] = _HEADER_AGAIN
         else:
+            if most > width and "".join(cells[width:]).strip():
+                notify(f"the columns after column {width} have no name, so they are ignored")
             yield number, size + width, cells
 
 
@@ -139,8 +129,11 @@ def _convert(
     delimiter: str,
     notify: Notify,
 ) -> Rows:
+    totals = dict.fromkeys(_summary_rows(batch, roles.label), _SUMMARY)
+    if totals:
+        batch = {number: row for number, row in batch.items() if number not in totals}
     if not batch:
-        return Rows([], [], {})
+        return Rows([], [], totals)
     cells = [list(map(str.strip, column)) for column in zip(*batch.values(), strict=False)]
     misfits: dict[int, Fault] = {}
     values = _read_columns(roles.features | roles.weight, cells, delimiter, misfits)
@@ -151,13 +144,9 @@ def _convert(
     weights = next((values[i] for i in roles.weight), nothing)
     times = nothing if roles.time is None else time.read(cells[roles.time], misfits)
     values |= {i: column.read(cells[i], misfits) for i, column in only_kept.items()}
-    if roles.label is not None:
-        misfits |= dict.fromkeys(_summary_rows(cells[0], labels), _SUMMARY)
-    features = _objects({column.name: values[i] for i, column in roles.features.items()})
-    copied = (
-        _objects({name: values[i] for name, i in roles.kept.items()}) if roles.kept else nothing
-    )
-    examples = list(map(_Example, ids, features, labels, weights, times, copied))
+    features = objects({column.name: values[i] for i, column in roles.features.items()})
+    copied = objects({name: values[i] for name, i in roles.kept.items()}) if roles.kept else nothing
+    examples = list(map(Example, ids, features, labels, weights, times, copied))
     for row in _empty_rows([cells[i] for i in roles.features], len(batch)):
         if ids[row] and labels[row]:
             examples[row].features = None  # A late label.
@@ -166,26 +155,22 @@ def _convert(
     kept = [i for i in range(len(batch)) if i not in misfits]
     return Rows(
         [numbers[i] for i in kept],
-        msgspec.json.Encoder().encode_lines([examples[i] for i in kept]).splitlines(),
-        {numbers[i]: fault for i, fault in misfits.items()},
+        encoded([examples[i] for i in kept]),
+        totals | {numbers[i]: fault for i, fault in misfits.items()},
     )
-
-
-def _objects(columns: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
-    rows = zip(*columns.values(), strict=True) if columns else repeat(())
-    return map(dict, map(zip, repeat(list(columns)), rows))
 
 
 def _read_columns(
     columns: Mapping[int, Column], cells: list[list[str]], delimiter: str, misfits: dict[int, Fault]
 ) -> dict[int, list[Any]]:
     """Every column is observed before any is read: one may show another's decimal mark."""
+    bare = {i: column.without_unit(cells[i]) for i, column in columns.items()}
     for i, column in columns.items():
-        column.observe(cells[i])
+        column.observe(bare[i])
     marks = {column.mark for column in columns.values() if column.mark}
     for i, column in columns.items():
-        column.settle_mark(cells[i], marks, delimiter)
-    return {i: column.read(cells[i], misfits) for i, column in columns.items()}
+        column.settle_mark(bare[i], marks, delimiter)
+    return {i: column.read(bare[i], misfits) for i, column in columns.items()}
 
 
 def _labels(cells: list[str], notify: Notify) -> list[Any]:
@@ -199,11 +184,12 @@ def _labels(cells: list[str], notify: Notify) -> list[Any]:
     return list(map(spelled.get, cells))
 
 
-def _summary_rows(first_cells: list[str], labels: list[Any]) -> list[int]:
-    """Rows without a label that start with a word such as "Total"."""
-    if all(labels):
+def _summary_rows(batch: dict[int, list[str]], label: int | None) -> list[int]:
+    """The lines of rows without a label that start with a word such as "Total"."""
+    if label is None:
         return []
-    return [i for i, cell in enumerate(first_cells) if not labels[i] and cell.lower() in _TOTALS]
+    unlabelled = (number for number, row in batch.items() if not row[label].strip())
+    return [number for number in unlabelled if batch[number][0].strip().lower() in _TOTALS]
 
 
 def _empty_rows(columns: list[list[str]], size: int) -> Sequence[int]:

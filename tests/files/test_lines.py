@@ -153,7 +153,6 @@ def test_any_file_is_read_or_refused_in_words(tmp_path_factory, header, pieces, 
         (lzma.compress(b"+1 1:1\n"), "xz.*xzcat"),
         (b"\x28\xb5\x2f\xfd\x04\x58", "zstd.*zstdcat"),
         (b"PK\x03\x04\x14\x00", "zip archive or an Excel workbook"),
-        (b"PAR1\x15\x04", "Parquet"),
     ],
 )
 @pytest.mark.parametrize("name", ["rows", "rows.jsonl"])

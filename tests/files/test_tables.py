@@ -3,7 +3,7 @@ import pytest
 from stream_svm.errors import Fatal, Reason
 from stream_svm.files.table import BATCH_ROWS
 from stream_svm.options import Fields
-from tests.files.reading import read
+from tests.files.reading import column, read
 
 CLEAN = "id,amount,city,label\na,1234.5,Delft,1\nb,,Gouda,0\nc,-2,,\n"
 EXPECTED = [
@@ -41,13 +41,6 @@ AS_SAVED = {
     "a comment as header": "# " + CLEAN,
     "flattened JSON": CLEAN.replace("amount,city", "features.amount,features.city"),
 }
-
-
-def column(folder, cells, delimiter=",", **options):
-    """The values that a column's cells become, and the faults."""
-    content = "".join(f'"{cell}"{delimiter}1\n' for cell in cells)
-    messages, faults = read(folder, f"x{delimiter}label\n{content}", **options)
-    return [message["features"]["x"] for message in messages.values()], faults
 
 
 @pytest.mark.parametrize("content", AS_SAVED.values(), ids=AS_SAVED)
@@ -90,7 +83,7 @@ def test_another_column_can_show_the_decimal_mark(tmp_path):
     assert messages[2]["features"] == {"a": 1234, "b": 1.234, "c": 0.5}
 
 
-@pytest.mark.parametrize("cell", ["many", "12%", "$5", "2,5", "1\n2", "true"])
+@pytest.mark.parametrize("cell", ["12%", "$5", "₹5", "2,5"])
 @pytest.mark.parametrize("before", [3, BATCH_ROWS])
 def test_a_cell_that_does_not_fit_rejects_its_row(tmp_path, cell, before):
     values, faults = column(tmp_path, ["1.5"] * before + [cell, "4"])
@@ -98,11 +91,6 @@ def test_a_cell_that_does_not_fit_rejects_its_row(tmp_path, cell, before):
     [(line, fault)] = faults.items()
     assert (line, fault.reason) == (before + 2, Reason.BAD_FEATURE)
     assert all(words in fault.detail for words in ("'x'", repr(cell), "--categorical"))
-
-
-def test_amounts_with_units_are_not_taken_for_categories(tmp_path):
-    values, faults = column(tmp_path, ["$5", "$6.50", "7 €"])
-    assert (values, list(faults)) == ([], [2, 3, 4])
 
 
 def test_amounts_with_lettered_units_are_mentioned(tmp_path, caplog):
@@ -133,8 +121,7 @@ def test_leading_zeros_make_codes_unless_declared(tmp_path, caplog):
     assert not caplog.text
     assert column(tmp_path, ["007", "12"]) == (["007", "12"], {})
     assert "leading zeros" in caplog.text
-    _, faults = column(tmp_path, ["12"] * BATCH_ROWS + ["007"])
-    assert "leading zeros" in faults[BATCH_ROWS + 2].detail
+    assert column(tmp_path, ["12"] * BATCH_ROWS + ["007"]) == ([12] * BATCH_ROWS + ["007"], {})
 
 
 def test_na_among_categories_is_kept_and_mentioned_once(tmp_path, caplog):
