@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
-from stream_svm.errors import Fatal
+from stream_svm.errors import Fatal, StreamSVMError
 from stream_svm.log.interface import Log, Partition, same_topic
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.state.archive import Archive, read_archives
@@ -40,7 +40,8 @@ def request_rollback(log: Log, names: Names, archive: Archive) -> int:
     with closing(log.writer(names.transactional_id("rollback"))) as writer:
         start = log.span(names.rollbacks).end
         writer.commit([archive.addressed_to(names.rollbacks)], {})
-    log.trim(names.rollbacks, start)
+    with suppress(StreamSVMError):  # The request stands, and the last one is all that counts.
+        log.trim(names.rollbacks, start)
     return start
 
 

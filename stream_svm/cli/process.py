@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import signal
 import sys
 import threading
@@ -11,6 +12,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stream_svm.files import Rows
+
+_EXIT_SECONDS = 0.5
 
 
 class _Formatter(logging.Formatter):
@@ -47,6 +50,13 @@ def stop_on_signals() -> threading.Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     return stop
+
+
+def exit_soon() -> None:
+    """Python waits for its threads. One that is compiling, or waiting for Kafka, is left behind."""
+    timer = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()
 
 
 def interrupt_on_sigterm() -> None:

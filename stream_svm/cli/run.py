@@ -9,7 +9,7 @@ import click
 
 from stream_svm.cli import kinds, labels, options
 from stream_svm.cli.config import F, setting
-from stream_svm.cli.process import interrupt_on_sigterm, start_logging, stop_on_signals
+from stream_svm.cli.process import exit_soon, interrupt_on_sigterm, start_logging, stop_on_signals
 from stream_svm.errors import BadUsage, StreamSVMError
 
 if TYPE_CHECKING:
@@ -89,6 +89,7 @@ def _serve(given: options.Given) -> None:
             logger.info("Serving on %s", url(address))
             daemon.run(stop_on_signals())
     logger.info("Stopped.")
+    exit_soon()
 
 
 def _config(given: options.Given) -> "Config":

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from stream_svm.errors import Unavailable
-from stream_svm.log.interface import Log, Partition
+from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Partition
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +31,20 @@ def fetch_share(partitions: int) -> int:
 class ClusterLog(Log):
     def __init__(self, settings: Mapping[str, str]) -> None:
         self._settings = settings
+        self._trims: ClusterLog | None = None
+        """The same cluster, over connections that only trims use."""
+        self._trim_lock, self._closed = threading.Lock(), False
+
+    @property
+    def record_limit(self) -> int:
+        request = int(self._settings.get("message.max.bytes", MAX_RECORD_BYTES))
+        queue = 1024 * int(self._settings.get("queue.buffering.max.kbytes", MAX_RECORD_BYTES))
+        return min(request, queue, MAX_RECORD_BYTES)
+
+    def _batch_bytes(self, limit: int) -> int:
+        """The clients' batch size is a target that framing may exceed, so it has some slack."""
+        wanted = int(self._settings.get("batch.size", BATCH_BYTES))
+        return min(wanted, min(limit, self.record_limit) * 9 // 10)
 
     @abstractmethod
     def greet(self) -> None:
@@ -43,6 +57,27 @@ class ClusterLog(Log):
     @abstractmethod
     def _grow(self, name: str, partitions: int) -> None:
         """Succeeds too if another process has just grown the topic."""
+
+    @abstractmethod
+    def _delete_records(self, partition: Partition, offset: int) -> None: ...
+
+    @abstractmethod
+    def _disconnect(self) -> None: ...
+
+    def trim(self, partition: Partition, offset: int) -> None:
+        # A broker answers a connection's requests in turn, and this one waits for every follower.
+        with self._trim_lock:
+            if self._closed:
+                raise Unavailable("the connection to Kafka is closed")
+            trims = self._trims = self._trims or type(self)(self._settings)
+        trims._delete_records(partition, offset)
+
+    def close(self) -> None:
+        with self._trim_lock:
+            self._closed = True
+        if self._trims:
+            self._trims.close()
+        self._disconnect()
 
     def create_topic(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
         # Looking first means that a topic made by an administrator needs no right to create.
@@ -67,11 +102,6 @@ class ClusterLog(Log):
                     return
             time.sleep(0.02)
         raise Unavailable(f"the partitions of topic {name} have no leaders yet")
-
-
-def batch_bytes(limit: int) -> int:
-    """The clients' batch size is a target that framing may exceed, so it stays under the limit."""
-    return min(BATCH_BYTES, limit * 9 // 10)
 
 
 def within(seconds: float, call: Callable[[], object]) -> None:

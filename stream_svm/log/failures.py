@@ -36,6 +36,20 @@ class Code(IntEnum):
     PRODUCER_FENCED = 90
 
 
+class TooLarge(Fatal):
+    """A topic, or the client, refused a batch for its size."""
+
+
+class KeyMissing(Fatal):
+    """A compacted topic refused a record."""
+
+
+REFUSALS: dict[int, type[Fatal]] = {
+    Code.MESSAGE_TOO_LARGE: TooLarge,
+    Code.RECORD_LIST_TOO_LARGE: TooLarge,
+    Code.INVALID_RECORD: KeyMissing,
+}
+
 TOO_LARGE = (
     "a record or batch is too large: raise the topic's max.message.bytes, or lower batch.size"
 )
@@ -55,7 +69,7 @@ HOPELESS: dict[int, str] = {
     ),
     Code.INVALID_TIMESTAMP: "this machine's clock is too far from the brokers'",
     Code.UNSUPPORTED_SASL_MECHANISM: "the brokers do not offer this sasl.mechanism",
-    Code.UNSUPPORTED_VERSION: "the brokers are too old",
+    Code.UNSUPPORTED_VERSION: "the brokers are too old, or do not offer this request",
     Code.INVALID_PARTITIONS: "that number of partitions is refused",
     Code.INVALID_CONFIG: "the topic's configuration is refused",
     Code.POLICY_VIOLATION: "the cluster's policy, or the topic's cleanup.policy, forbids it",
@@ -76,7 +90,7 @@ TLS_ADVICE = (
 def failure(code: int | None, doing: str, detail: str) -> StreamSVMError:
     """`doing` completes "cannot ..." and names the resource. An unknown code is worth a retry."""
     if code in HOPELESS:
-        return Fatal(f"cannot {doing}: {HOPELESS[code]} ({detail})")
+        return REFUSALS.get(code, Fatal)(f"cannot {doing}: {HOPELESS[code]} ({detail})")
     if code == Code.OFFSET_OUT_OF_RANGE:
         return OffsetGone(f"cannot {doing}: the offset is not in the partition ({detail})")
     if code in (Code.PRODUCER_FENCED, Code.INVALID_PRODUCER_EPOCH):

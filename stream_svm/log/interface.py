@@ -153,6 +153,10 @@ class Membership(Protocol):
 
 
 class Log(Protocol):
+    @property
+    def record_limit(self) -> int:
+        """The most bytes that the client's settings let a writer send in one record."""
+
     def topic(self, name: str) -> Topic | None:
         """Asks the cluster, so it also tells whether the cluster is there."""
 
@@ -166,7 +170,7 @@ class Log(Protocol):
     def span(self, partition: Partition) -> Span: ...
 
     def trim(self, partition: Partition, offset: int) -> None:
-        """Deletes the records before `offset`."""
+        """Deletes the records before `offset`. It may take seconds, and delays no other call."""
 
     def members(self, group: str) -> int: ...
 

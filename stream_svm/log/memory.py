@@ -36,6 +36,8 @@ RECORD_OVERHEAD = 70
 
 
 class MemoryLog:
+    record_limit = MAX_RECORD_BYTES
+
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
         self.changed = threading.Condition()

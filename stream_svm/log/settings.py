@@ -57,6 +57,8 @@ IGNORED = {
     "value.deserializer",
 }
 
+SIZES = {"batch.size", "message.max.bytes", "queue.buffering.max.kbytes"}
+
 JAAS_OPTION = re.compile(r"""(\w+)\s*=\s*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s;]+)""")
 
 
@@ -77,6 +79,9 @@ def complete(bootstrap_servers: str, settings: Mapping[str, str]) -> dict[str, s
     for key in DEFAULTS:
         if key.endswith(".ms") and not (merged[key].isdecimal() and int(merged[key])):
             raise BadUsage(f"the Kafka setting {key} must be a whole number of milliseconds")
+    for key in merged.keys() & SIZES:
+        if not merged[key].isdecimal():
+            raise BadUsage(f"the Kafka setting {key} must be a whole number")
     if int(merged["heartbeat.interval.ms"]) >= int(merged["session.timeout.ms"]):
         raise BadUsage("the Kafka setting session.timeout.ms must exceed heartbeat.interval.ms")
     _check_security(merged)

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import numpy as np
@@ -43,7 +43,7 @@ class Daemon:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.log, self.config, self.metrics, self.clock = log, config, metrics, clock
-        self.executor = executor or ThreadPoolExecutor(4 * config.shards + 2, "commit")
+        self.executor = executor or ThreadPoolExecutor(5 * config.shards + 2, "commit")
         self.runners: dict[int, ShardRunner] = {}
         self.state_readers: dict[int, StateReader] = {}
         self._membership: Membership | None = None
@@ -56,7 +56,7 @@ class Daemon:
     def run(self, stop: threading.Event) -> None:
         """Returns, with everything committed, once `stop` is set."""
         try:
-            self.start()
+            self.start(stop)
             gc.freeze()  # What the imports made need never be looked through again.
             while not stop.is_set():
                 if not self.tick():
@@ -65,10 +65,15 @@ class Daemon:
         finally:
             self.close()
 
-    def start(self) -> None:
+    def start(self, stop: threading.Event | None = None) -> None:
         self._watcher = TopicWatcher(self.log, self.config, prepare_topics(self.log, self.config))
         self._state_partitions = state_topic(self.log, self.config.names).partitions
-        warm_up(self.config)  # Before joining, so that no takeover waits for the compiler.
+        # Before joining, so that no takeover waits for the compiler. Nor does a stop.
+        compiling = self.executor.submit(warm_up, self.config)
+        while stop and not wait([compiling], IDLE_NAP_SECONDS).done:
+            if stop.is_set():
+                return
+        compiling.result()
         self._rejoin()
 
     def tick(self) -> bool:
@@ -178,7 +183,9 @@ class Daemon:
                 return problem
         if not all(state_reader.caught_up for state_reader in state_readers):
             return "Reading the state, as a standby."
-        return None if runners or state_readers else "Joining the consumer group."
+        if runners or state_readers:
+            return None
+        return "Joining the consumer group." if self._membership else "Starting, or compiling."
 
     def describe(self) -> dict[str, object] | None:
         with self._reading() as state:

@@ -60,6 +60,7 @@ class Metrics:
         self._by_count = self._record_counters()
         self._restores = self._counter("restores", "Times a shard's state was restored.")
         self.retries = self._counter("retries", "Failures after which a shard started again.")
+        self.trim_failures = self._counter("trim_failures", "Failures to delete old state.")
         self._commit_seconds = self._histogram("commit_duration", "The time a transaction takes.")
         self._latency = self._histogram("latency", "From a commit's oldest input to its end.")
         build = {"version": __version__, "client": client, "name": name}

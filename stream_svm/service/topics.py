@@ -1,16 +1,20 @@
 """Creates a model's topics, or checks those that an administrator made."""
 
+import logging
 from collections.abc import Mapping
-from contextlib import suppress
 
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Topic
 from stream_svm.service.config import Config
+from stream_svm.service.record_limits import RecordLimits
 from stream_svm.state.frames import CHUNK_BYTES
 from stream_svm.state.names import Names
 
+logger = logging.getLogger(__name__)
+
 _KEPT_UNTIL_TRIMMED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _SMALL_SEGMENTS = {"segment.bytes": str(64 * 1024 * 1024)}  # A trim frees whole segments only.
+_CHUNK_HEADER_BYTES = 64
 _SMALLEST_RECORD_LIMIT = 2 * CHUNK_BYTES
 
 
@@ -39,18 +43,6 @@ def join_problem(topics: Mapping[str, Topic], config: Config) -> str | None:
     )
 
 
-def record_limit(log: Log, topic: str) -> int:
-    """The most bytes that a topic takes in one record, or in one batch of them."""
-    return min(int(log.topic_config(topic)["max.message.bytes"]), MAX_RECORD_BYTES)
-
-
-def batch_limit(log: Log, config: Config) -> int:
-    limits = [record_limit(log, config.names.dead_letters)]
-    with suppress(Fatal):  # An --output of one's own may grant no more than the right to write.
-        limits.append(record_limit(log, config.output))
-    return min(limits)
-
-
 def prepare_topics(log: Log, config: Config) -> dict[str, Topic]:
     """Makes sure that the model's own topics are there and fit, and describes the inputs."""
     names = config.names
@@ -58,6 +50,11 @@ def prepare_topics(log: Log, config: Config) -> dict[str, Topic]:
     for name in own:
         if name in config.inputs or own.count(name) > 1:
             raise BadUsage(f"{name!r} is given two roles. Change --input, --output or --name.")
+    if RecordLimits(log.record_limit).room < CHUNK_BYTES + _CHUNK_HEADER_BYTES:
+        raise BadUsage(
+            f"The Kafka settings allow records of {log.record_limit:,} bytes, too few for the "
+            f"state. Raise max.request.size (message.max.bytes) to {_SMALLEST_RECORD_LIMIT}."
+        )
     inputs = describe_inputs(log, config)
     if problem := join_problem(inputs, config):
         raise Fatal(problem)
@@ -86,6 +83,21 @@ def prepare_state_topics(log: Log, names: Names, shards: int) -> None:
 
 
 def _check_config(name: str, config: Mapping[str, str]) -> None:
+    needed = _KEPT_UNTIL_TRIMMED | {"max.message.bytes": str(_SMALLEST_RECORD_LIMIT)}
+    if untold := [f"{key}={value}" for key, value in needed.items() if key not in config]:
+        logger.warning(
+            "The cluster does not report every setting of %s. Make sure that it acts as with %s, "
+            "or the model could be lost.",
+            name,
+            ", ".join(untold),
+        )
+    if config.get("unclean.leader.election.enable") == "true":
+        logger.warning(
+            "%s allows unclean leader election, which can lose commits and so repeat predictions. "
+            "Set unclean.leader.election.enable=false on that topic.",
+            name,
+        )
+    config = needed | dict(config)
     wrong = [f"{key}={value}" for key, value in _KEPT_UNTIL_TRIMMED.items() if config[key] != value]
     if int(config["max.message.bytes"]) < _SMALLEST_RECORD_LIMIT:
         wrong.append(f"max.message.bytes={_SMALLEST_RECORD_LIMIT}")

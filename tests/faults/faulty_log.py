@@ -8,7 +8,7 @@ from stream_svm.log.memory import MemoryMember, MemoryReader, MemoryWriter
 
 class FaultyLog:
     def __init__(self, log, process):
-        self.log, self.process = log, process
+        self.log, self.process, self.record_limit = log, process, log.record_limit
 
     def __getattr__(self, call):
         self.process.point(call)

@@ -262,7 +262,7 @@ def simulate(seed):
             # Small enough that a short run cuts frames into chunks, and snapshots and trims.
             "stream_svm.state.frames.CHUNK_BYTES": 8000,
             "stream_svm.service.shard.committer.SMALLEST_SNAPSHOT_GAP": 0,
-            "stream_svm.service.shard.committer._TRIM_SECONDS": 0.5,
+            "stream_svm.service.shard.trimmer._TRIM_SECONDS": 0.5,
         }.items():
             stack.enter_context(patch(name, value))
         logging.disable(logging.WARNING)

@@ -4,14 +4,15 @@ import gc
 import signal
 import subprocess
 import sys
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 
 import psutil
 import pytest
 from confluent_kafka import Producer
 
 from stream_svm.broker import free_port, run_tool
-from stream_svm.errors import BadUsage, Fatal, Fenced
+from stream_svm.errors import BadUsage, Fatal, Fenced, Unavailable
 from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
 from stream_svm.log.interface import Outgoing, Partition, records_of
@@ -94,6 +95,16 @@ def test_a_member_that_was_expelled_comes_back_as_the_newest(log, broker, client
             assert heir.owned() == {0}
         finally:
             frozen.kill()
+
+
+def test_reading_or_joining_does_not_create_a_topic(log, name, keep):
+    reader = keep(log.reader({Partition(name, 0): 0}))
+    keep(log.join(name, name))
+    deadline = time.monotonic() + 1
+    while time.monotonic() < deadline:
+        with suppress(Unavailable):
+            reader.poll(1, 0.1)
+        assert log.topic(name) is None
 
 
 def test_one_fences_the_other(log, other, name, keep):

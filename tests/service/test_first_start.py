@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from tests.support.daemon import Process
+from tests.support.kafka import eventually
+
 KERNEL = """
 from stream_svm.compiled.jit import entry_point
 
@@ -49,3 +52,12 @@ def test_it_compiles_without_a_writable_cache_and_reads_one_that_is_filled(call)
     assert "NUMBA_CACHE_DIR" in said
     assert "NUMBA_CACHE_DIR" not in call("writable")
     assert call("read-only") == ""
+
+
+def test_a_first_start_says_that_it_compiles_and_a_stop_does_not_wait(cluster, events, tmp_path):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    with Process(*cluster, "--input", events, env=env) as daemon:
+        eventually(lambda: "Compiling" in daemon.logs and "Serving" in daemon.logs, 60)
+        eventually(lambda: "compiling" in daemon.request("/readyz")[1])
+        daemon.stop()
+    assert not list(tmp_path.rglob("kernel.*")), "it waited until the model was compiled"

@@ -18,7 +18,6 @@ from stream_svm.log.failures import Code, failure
 logger = logging.getLogger("stream_svm.log.kafka_python")
 
 TUNING = {
-    "allow_auto_create_topics": False,
     "bootstrap_timeout_ms": REQUEST_SECONDS * 1000,
     "metrics_enabled": False,
     "reconnect_backoff_max_ms": 1000,
@@ -31,6 +30,11 @@ class Demoter(logging.Handler):
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]
+    def __init__(self, **options: object) -> None:
+        super().__init__(**options)
+        # The clients take this option, and fail to pass it on to the part that asks for topics.
+        self.cluster.config["allow_auto_create_topics"] = False
+
     def await_ready(self, node_id: object, timeout_ms: int = 30_000) -> bool:
         """If this raises, the producer drops the request for its coordinator, and a commit hangs.
 

@@ -15,7 +15,7 @@ from kafka.protocol.admin import (
 from kafka.protocol.consumer import ListOffsetsRequest
 from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
 
-from stream_svm.log.cluster import REQUEST_SECONDS, ClusterLog, batch_bytes
+from stream_svm.log.cluster import REQUEST_SECONDS, ClusterLog
 from stream_svm.log.failures import Code
 from stream_svm.log.interface import (
     EARLIEST,
@@ -114,7 +114,7 @@ class KafkaPythonLog(ClusterLog):
 
         return self._admin.ask(f"list the offsets of topic {partition.topic}", both)
 
-    def trim(self, partition: Partition, offset: int) -> None:
+    def _delete_records(self, partition: Partition, offset: int) -> None:
         def delete(send: Send) -> None:
             topics = [(partition.topic, [(partition.number, offset)])]
             request = DeleteRecordsRequest(topics=topics, timeout_ms=REQUEST_MS)
@@ -142,9 +142,11 @@ class KafkaPythonLog(ClusterLog):
         group: str | None = None,
         batch_limit: int = MAX_RECORD_BYTES,
     ) -> Writer:
-        return KafkaPythonWriter(self._arguments, transactional_id, group, batch_bytes(batch_limit))
+        return KafkaPythonWriter(
+            self._arguments, transactional_id, group, self._batch_bytes(batch_limit)
+        )
 
-    def close(self) -> None:
+    def _disconnect(self) -> None:
         self._admin.close()
 
 

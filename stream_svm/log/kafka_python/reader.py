@@ -21,6 +21,7 @@ from stream_svm.log.cluster import (
 )
 from stream_svm.log.interface import EARLIEST, Partition, RecordBatch
 from stream_svm.log.kafka_python.client import make, translate
+from stream_svm.log.kafka_python.records import timestamps
 
 TUNING = {"fetch_max_bytes": BUFFER_BYTES // 4, "fetch_max_wait_ms": 1000, "retry_backoff_ms": 50}
 
@@ -214,7 +215,7 @@ def _as_columns(partition: Partition, epoch: int, records: list[Any]) -> RecordB
     return RecordBatch(
         partition,
         [record.offset for record in records],
-        [record.timestamp for record in records],
+        timestamps(records),
         [record.key for record in records],
         [record.value for record in records],
         (record.headers or None for record in records),

@@ -45,14 +45,14 @@ class KafkaPythonWriter:
         self._group = group
         self._patience = arguments["transaction_timeout_ms"] / 1000
         self._in_transaction = False
-        tuning = TUNING | {"batch_size": batch_bytes}
         required = {
+            "batch_size": batch_bytes,
             "enable_idempotence": True,
             "transactional_id": transactional_id,
             "linger_ms": 0,  # Batches are handed over whole.
         }
         with translated(f"take the transactional id {self._id}" if self._id else "make a producer"):
-            self._producer = make(KafkaProducer, arguments, tuning=tuning, required=required)
+            self._producer = make(KafkaProducer, arguments, tuning=TUNING, required=required)
             self._batches = Batches(self._producer)
             try:
                 if transactional_id:

@@ -19,7 +19,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec  # typ
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from stream_svm.errors import Fatal, Unavailable
-from stream_svm.log.cluster import REQUEST_SECONDS, ClusterLog, batch_bytes
+from stream_svm.log.cluster import REQUEST_SECONDS, ClusterLog
 from stream_svm.log.failures import TLS_ADVICE, Code, failure
 from stream_svm.log.interface import (
     MAX_RECORD_BYTES,
@@ -108,11 +108,12 @@ class LibrdkafkaLog(ClusterLog):
         )
         return int(found.offset)
 
-    def trim(self, partition: Partition, offset: int) -> None:
+    def _delete_records(self, partition: Partition, offset: int) -> None:
         self._ask(
             f"delete old records of topic {partition.topic}",
             AdminClient.delete_records,
             [TopicPartition(*partition, offset)],
+            operation_timeout=REQUEST_SECONDS - 1,
         )
 
     def members(self, group: str) -> int:
@@ -139,9 +140,11 @@ class LibrdkafkaLog(ClusterLog):
         group: str | None = None,
         batch_limit: int = MAX_RECORD_BYTES,
     ) -> Writer:
-        return LibrdkafkaWriter(self._settings, transactional_id, group, batch_bytes(batch_limit))
+        return LibrdkafkaWriter(
+            self._settings, transactional_id, group, self._batch_bytes(batch_limit)
+        )
 
-    def close(self) -> None:
+    def _disconnect(self) -> None:
         self._admin = None  # The client stops when its last reference goes.
 
     def _client(self) -> AdminClient:

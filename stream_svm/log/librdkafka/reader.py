@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from stream_svm.errors import Fatal, StreamSVMError
 from stream_svm.log.cluster import BUFFER_BYTES, close_promptly, fetch_share
-from stream_svm.log.interface import EARLIEST, NO_EPOCH, Partition, RecordBatch
+from stream_svm.log.interface import EARLIEST, NO_EPOCH, Headers, Partition, RecordBatch
 from stream_svm.log.librdkafka.client import make, translate, translated
 
 TUNING = {
@@ -159,6 +159,13 @@ def _as_columns(messages: list[Any]) -> RecordBatch:
         [message.timestamp()[1] for message in messages],
         [message.key() for message in messages],
         [message.value() for message in messages],
-        (message.headers() for message in messages),
+        map(_headers, messages),
         NO_EPOCH if epoch is None else epoch,
     )
+
+
+def _headers(message: Any) -> Headers | None:
+    try:
+        return message.headers()  # type: ignore[no-any-return]
+    except (UnicodeDecodeError, SystemError):  # A name is not UTF-8, and the client gives up.
+        return None

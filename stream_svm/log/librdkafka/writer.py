@@ -46,8 +46,8 @@ class LibrdkafkaWriter:
         self._patience = seconds(settings, "transaction.timeout.ms")
         self._undelivered: deque[Message] = deque(maxlen=1)
         self._in_transaction = False
-        tuning = TUNING | {"batch.size": batch_bytes}
-        self._producer = make(Producer, settings, tuning=tuning, required=self._required())
+        required = self._required() | {"batch.size": batch_bytes}
+        self._producer = make(Producer, settings, tuning=TUNING, required=required)
         if transactional_id:
             with translated(f"take the transactional id {transactional_id}"):
                 self._producer.init_transactions(SETTLE_SECONDS)

@@ -10,11 +10,12 @@ from contextlib import ExitStack
 from stream_svm.errors import Unavailable
 from stream_svm.log.interface import Log, Outgoing, Partition, Topic, Writer
 from stream_svm.service.config import Config
+from stream_svm.service.record_limits import RecordLimits, output_limits
 from stream_svm.service.recovery.positions import update_positions
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.shard.committer import Committer
 from stream_svm.service.shard.shard import Shard
-from stream_svm.service.topics import batch_limit, describe_inputs, join_problem
+from stream_svm.service.topics import describe_inputs, join_problem
 from stream_svm.state.frames import Kind, encode_frame
 from stream_svm.state.names import Names
 from stream_svm.state.reading import peek_state, polls, state_topic
@@ -28,7 +29,11 @@ class NotFounded(Unavailable):
 
 
 def take_over(
-    log: Log, config: Config, state_reader: StateReader, cancelled: threading.Event
+    log: Log,
+    config: Config,
+    state_reader: StateReader,
+    cancelled: threading.Event,
+    guess: RecordLimits,
 ) -> tuple[Shard, bytes]:
     """Makes this process the one writer of the state reader's shard, at its last committed state.
 
@@ -37,8 +42,9 @@ def take_over(
     started, names, shard = time.monotonic(), config.names, state_reader.partition.number
     with ExitStack() as on_failure:
         on_failure.callback(state_reader.close)
+        limits = output_limits(log, config, guess)
         # 1. Fence the last writer. Its open transaction is aborted; it can commit no other.
-        writer = log.writer(names.transactional_id(shard), names.group, batch_limit(log, config))
+        writer = log.writer(names.transactional_id(shard), names.group, limits.batch_bytes)
         on_failure.callback(writer.close)
         # Asked after the barrier, this could tell of a trim by a successor that has fenced us.
         never_trimmed = log.span(state_reader.partition).start == 0
@@ -62,7 +68,7 @@ def take_over(
         # 5. Read the inputs from the offsets in the state.
         last_writer, state.head.writer = state.head.writer, nonce
         committer = Committer(log, writer, state_reader.partition, state_reader.follower.ledger)
-        running = Shard(log, config, state_topic(log, names).id, state, committer)
+        running = Shard(log, config, state_topic(log, names).id, state, committer, limits)
         on_failure.pop_all()
     seconds = time.monotonic() - started
     logger.info("Shard %d is active at step %d (%.1f s).", shard, state.model.step, seconds)

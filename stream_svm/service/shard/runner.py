@@ -6,12 +6,15 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 
 from stream_svm.errors import Fenced, OffsetGone, Unavailable
+from stream_svm.log.failures import KeyMissing, TooLarge
 from stream_svm.log.interface import Log, Partition
 from stream_svm.service.config import Config
 from stream_svm.service.metrics import Metrics
+from stream_svm.service.record_limits import RecordLimits
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.recovery.takeover import NotFounded, take_over
 from stream_svm.service.shard.shard import Shard
+from stream_svm.service.shard.trimmer import Trimmer
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +52,9 @@ class ShardRunner:
         self._commit: Future[float] | None = None
         self._commit_proves_recovery = False
         self._idle = False
+        self._trimmer = Trimmer(log, executor, metrics.trim_failures.inc, self._cancelled)
+        self._guess = RecordLimits()
+        """The limits of an output topic whose settings cannot be read."""
 
     def problem(self) -> str | None:
         """Why the shard is not being served. Any thread may ask."""
@@ -64,7 +70,7 @@ class ShardRunner:
             self.log, Partition(self.config.names.state, self.number)
         )
         self._takeover = self.executor.submit(
-            take_over, self.log, self.config, state_reader, self._cancelled
+            take_over, self.log, self.config, state_reader, self._cancelled, self._guess
         )
 
     def tick(self) -> bool:
@@ -75,7 +81,9 @@ class ShardRunner:
             # An abort does not undo what the model learned, and half a batch must never commit.
             self._abandon()
             # The next takeover finds out what committed, and whether a missing offset is a gap.
-            if not isinstance(error, Unavailable | OffsetGone):
+            # It also reads the outputs' limits again, or goes by a guess that a refusal improves.
+            guess, self._guess = self._guess, self._guess.after(error)
+            if not isinstance(error, Unavailable | OffsetGone) and guess == self._guess:
                 raise
             self._back_off(error)
             if isinstance(error, Fenced):
@@ -102,6 +110,8 @@ class ShardRunner:
             if self._commit is None:
                 self.due = self.clock() + self.config.commit_interval
                 self._begin_commit(shard)
+        # 5. Trim what no restore needs any more.
+        self._trimmer.tick(shard.committer.unneeded, self.clock())
         return more
 
     def _begin_commit(self, shard: Shard) -> None:
@@ -152,7 +162,7 @@ class ShardRunner:
                 self._settle(deadline)
                 self._begin_commit(self.shard)
                 self._settle(deadline)
-        except (Unavailable, OffsetGone, TimeoutError) as error:
+        except (Unavailable, OffsetGone, TooLarge, KeyMissing, TimeoutError) as error:
             cause = str(error) or "no answer in time"
             logger.warning("Shard %d could not make its last commit: %s", self.number, cause)
         finally:

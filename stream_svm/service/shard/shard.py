@@ -7,12 +7,12 @@ from contextlib import ExitStack, closing
 from stream_svm.log.interface import Log, Outgoing, Partition, records_of
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.service.config import Config
+from stream_svm.service.record_limits import OutputLimits
 from stream_svm.service.shard.committer import Committer, Receipt, Transaction
 from stream_svm.service.shard.exchange import Exchange
 from stream_svm.service.shard.history import History
 from stream_svm.service.shard.inputs import Inputs, total_lag
 from stream_svm.service.shard.outbox import Outbox
-from stream_svm.service.topics import record_limit
 from stream_svm.state.shard_state import ShardState
 
 _CHANGES_PER_POLL = 4000
@@ -22,7 +22,13 @@ class Shard:
     """Its state runs ahead of what is committed, so after any error it must be thrown away."""
 
     def __init__(
-        self, log: Log, config: Config, lineage: str, state: ShardState, committer: Committer
+        self,
+        log: Log,
+        config: Config,
+        lineage: str,
+        state: ShardState,
+        committer: Committer,
+        limits: OutputLimits,
     ) -> None:
         self.config, self.state, self.committer = config, state, committer
         self.lock = threading.Lock()
@@ -32,7 +38,7 @@ class Shard:
         self._pipeline = Pipeline(
             state.model, state.waiting, config.label_wait, config.publish_from
         )
-        self._outbox = Outbox(config.inputs, record_limit(log, config.names.dead_letters))
+        self._outbox = Outbox(config.inputs, limits)
         self._dirty = True  # The first commit stores the positions that the takeover chose.
         self._silent_since = time.monotonic()
 
@@ -72,7 +78,7 @@ class Shard:
     def seal(self) -> tuple[Transaction, Receipt] | None:
         """Everything since the last call, to be committed all or nothing. None if idle.
 
-        These are the first steps of a commit. `Committer.commit` has the rest.
+        These are the first steps of a commit. `Committer` and `Trimmer` have the rest.
         """
         state, outbox, names = self.state, self._outbox, self.config.names
         silence_ms = self._silence_ms()
@@ -93,8 +99,10 @@ class Shard:
 
         records = outbox.addressed_to(self.config.output, names.dead_letters) + shared
         counts = self._pipeline.counts.copy()
+        counts.update(outbox.refused)
+        counts["predictions"] -= outbox.refused.total()
         self._pipeline.counts.clear()
-        self._outbox = Outbox(self.config.inputs, outbox.dead_letter_limit)
+        self._outbox = Outbox(self.config.inputs, outbox.limits)
         self._dirty = False
         head, pending = state.head, state.waiting.pending
         receipt = Receipt(
