@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test upgrade lint install bench
+.PHONY: demo test replicated upgrade lint install bench
 
 demo: .venv/.product
 	.venv/bin/stream-svm demo $(ARGS)
@@ -14,6 +14,10 @@ test: .venv/.dev
 # The last release, taken from git, runs on real Kafka and this tree takes over.
 upgrade: .venv/.dev
 	.venv/bin/pytest tests/compatibility/upgrade.py $(ARGS)
+
+# Three brokers: a leader is killed, an input is truncated, and commits are timed around trims.
+replicated: .venv/.dev
+	.venv/bin/python -m tests.faults.campaign --only kill_leader --only unclean_election --only watch_trims
 
 lint: .venv/.dev
 	.venv/bin/ruff check .

@@ -13,13 +13,16 @@ class Violation(AssertionError):
     pass
 
 
-def audit(log, name, inputs, rolled_back=False, to_learn=None):
+def audit(log, name, inputs, rolled_back=False, to_learn=None, truncated=()):
     """Checks a model that has read all its input, and returns what it counted.
 
     Unless `to_learn` says how many examples are due to be learned, late labels must all be within
-    their wait, and each id's example must be sent once.
+    their wait, and each id's example must be sent once. `truncated` are input records that were
+    read, and then lost by the brokers.
     """
-    expected, labelled = _expectations(log, inputs)
+    expected, labelled = _expectations(
+        [*truncated, *(r for t in inputs for r in read_topic(log, t))]
+    )
     labelled = labelled if to_learn is None else to_learn
     found = Counter(
         (p["topic"], p["partition"], p["offset"], "prediction") for p in published(log, name)
@@ -48,22 +51,21 @@ def shard_states(log, name):
     return [first, *(peek_state(log, Names(name), n) for n in range(1, first.head.shards))]
 
 
-def _expectations(log, inputs):
+def _expectations(records):
     """The outcome due to each input record, and how many examples have a label."""
     expected, seen, answered = Counter(), set(), set()
-    for topic in inputs:
-        for record in read_topic(log, topic):
-            place = (topic, record.partition, record.offset)
-            if record.value is None:
-                continue
-            try:
-                message = json.loads(record.value)
-            except ValueError:
-                expected[*place, "dead letter"] += 1
-                continue
-            if "features" in message:
-                expected[*place, "prediction"] += 1
-                seen.add(message["id"])
-            if "label" in message:
-                answered.add(message["id"])
+    for record in records:
+        place = (record.topic, record.partition, record.offset)
+        if record.value is None:
+            continue
+        try:
+            message = json.loads(record.value)
+        except ValueError:
+            expected[*place, "dead letter"] += 1
+            continue
+        if "features" in message:
+            expected[*place, "prediction"] += 1
+            seen.add(message["id"])
+        if "label" in message:
+            answered.add(message["id"])
     return expected, len(seen & answered)

@@ -1,6 +1,7 @@
 """Faults against real daemons on real Kafka, then an audit of the topics.
 
 `python -m tests.faults.campaign` is the long form: 200 faults on a three-broker cluster.
+`--only unclean_election` runs one kind, and `--only watch_trims` tells whether trims pause commits.
 """
 
 import random
@@ -18,6 +19,7 @@ from confluent_kafka.admin import AdminClient
 from stream_svm.errors import Unavailable
 from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
+from tests.faults import pauses, unclean
 from tests.faults.audit import audit, shard_states
 from tests.support import streams
 from tests.support.daemon import Process
@@ -36,6 +38,7 @@ WEIGHTS = {
     "restart_broker": 3,
     "kill_leader": 3,
     "roll_brokers": 1,
+    "unclean_election": 0,
 }
 
 
@@ -48,18 +51,24 @@ def messages(seed):
 
 
 class Campaign:
+    partitions = 4
+
     def __init__(self, brokers, seed, module="stream_svm"):
         self.brokers, self.seed, self.module = brokers, seed, module
         self.address = ",".join(broker.address for broker in brokers)
         self.random, self.daemons = random.Random(seed), []
         self.clients = cycle(CLIENTS)
+        self.inputs, self.truncated = list(INPUTS), []
 
     def run(self, faults):
         with ExitStack() as self.stack:
             self.log = self.stack.enter_context(closing(connect(self.address, "librdkafka", {})))
             self.stack.callback(lambda: [daemon.__exit__() for daemon in self.daemons])
             for topic in INPUTS:
-                self.log.create_topic(topic, 4, {})
+                self.log.create_topic(topic, self.partitions, {})
+            if "unclean_election" in faults:
+                unclean.create_topic(self.address, self.partitions)
+                self.inputs.append(unclean.TOPIC)
             with Feeder(self.log, INPUTS, messages(self.seed), each=4):
                 self.recover()
                 for number, fault in enumerate(faults, 1):
@@ -69,16 +78,17 @@ class Campaign:
                     print(f"{number:>4} {fault}: {time.monotonic() - started:.1f} s", flush=True)
                     time.sleep(self.random.uniform(0, 0.5))
             self.drain()
-            return audit(self.log, NAME, INPUTS)
+            return audit(self.log, NAME, self.inputs, truncated=self.truncated)
 
-    def launch(self):
+    def launch(self, *options):
         settings = {
             "session.timeout.ms": 3000,
             "transaction.timeout.ms": TRANSACTION_SECONDS * 1000,
         }
         daemon = Process(
             *("--bootstrap-servers", self.address, "--name", NAME, "--shards", SHARDS),
-            *(f"--input={topic}" for topic in INPUTS),
+            *(f"--input={topic}" for topic in self.inputs),
+            *options,
             *(f"--kafka={key}={value}" for key, value in settings.items()),
             *("--label-wait", "24h", "--text", "note", "--client", next(self.clients)),
             module=self.module,
@@ -107,7 +117,7 @@ class Campaign:
         """Waits until the stored offsets are past every input, and the shards have merged all."""
         ends = {
             (topic, record.partition): record.offset + 1
-            for topic in INPUTS
+            for topic in self.inputs
             for record in read_topic(self.log, topic)
         }
 
@@ -200,13 +210,25 @@ class Campaign:
         for broker in self.brokers:
             self.restart_broker(broker)
 
+    def unclean_election(self):
+        for daemon in self.daemons:
+            daemon.ready()
+        self.truncated += unclean.elect_uncleanly(self, NAME)
+
+    def watch_trims(self):
+        """No fault, but a minute of steady commits to look at."""
+        trims = pauses.watch_trims(self.log, NAME, 60)
+        print(pauses.compare_pauses(self.log, NAME, trims))
+
 
 @click.command()
 @click.option("--faults", "count", default=200)
 @click.option("--seed", default=0)
-def main(count, seed):
+@click.option("--only", type=click.Choice([*WEIGHTS, "watch_trims"]), multiple=True)
+def main(count, seed, only):
     rng = random.Random(seed)
     faults = [*WEIGHTS, *rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=count)][:count]
+    faults = list(only) or faults
     with (
         tempfile.TemporaryDirectory() as folder,
         cluster(Path(folder), 3, BROKER_PROPERTIES) as brokers,
