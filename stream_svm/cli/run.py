@@ -126,10 +126,14 @@ def _config(given: options.Given) -> "Config":
 
 
 def _registry(given: options.Given) -> "Registry | None":
-    if not given["schema_registry"]:
+    from stream_svm.log.settings import read_settings, registry_settings
+
+    kafka = read_settings(given["kafka"], given["kafka_config"])
+    url, settings = registry_settings(
+        given["schema_registry"], given["schema_registry_config"], kafka
+    )
+    if not url:
         return None
-    from stream_svm.log.settings import read_settings
     from stream_svm.messages.registry import Registry
 
-    file = given["schema_registry_config"]
-    return Registry(given["schema_registry"], read_settings([], file))
+    return Registry(url, settings)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from stream_svm.errors import BadUsage, Fatal, Unavailable
-from stream_svm.log import CLIENTS
+from stream_svm.log import CLIENTS, msk
 from stream_svm.log.cluster import ClusterLog
 from stream_svm.log.interface import Log
 from stream_svm.log.settings import complete
@@ -11,7 +11,10 @@ from stream_svm.log.settings import complete
 
 def connect(bootstrap_servers: str, client: str, settings: Mapping[str, str]) -> Log:
     """Raises Fatal, naming the cause, unless the cluster answers within a few seconds."""
-    log = _adapter(client)(complete(bootstrap_servers, settings))
+    settings = complete(bootstrap_servers, settings)
+    if signer := msk.split(settings)[1]:
+        signer.token()  # Within a client, a failure to get one would show only as a timeout.
+    log = _adapter(client)(settings)
     try:
         log.greet()
     except BaseException as error:

@@ -75,7 +75,8 @@ HOPELESS: dict[int, str] = {
     Code.POLICY_VIOLATION: "the cluster's policy, or the topic's cleanup.policy, forbids it",
     Code.INVALID_TRANSACTION_TIMEOUT: "transaction.timeout.ms is above what the brokers allow",
     Code.SASL_AUTHENTICATION_FAILED: (
-        "authentication failed: wrong user name or password, or wrong sasl.mechanism"
+        "authentication failed: wrong user name or password, wrong sasl.mechanism, or a"
+        " refused token"
     ),
     Code.UNSUPPORTED_COMPRESSION_TYPE: "the compression type is not supported",
     Code.INVALID_RECORD: "a record was refused; a compacted topic takes none without a key",

@@ -10,6 +10,7 @@ from pathlib import Path
 import javaproperties
 
 from stream_svm.errors import BadUsage
+from stream_svm.log import msk
 
 DEFAULTS = {
     "client.id": "stream-svm",
@@ -55,7 +56,25 @@ IGNORED = {
     "value.serializer",
     "key.deserializer",
     "value.deserializer",
+    "auto.register.schemas",
+    "use.latest.version",
+    "specific.avro.reader",
+    "buffer.memory",
+    "default.api.timeout.ms",
+    "max.block.ms",
+    "max.poll.records",
+    "receive.buffer.bytes",
+    "send.buffer.bytes",
+    "ssl.protocol",  # Java's newest version of TLS. Both clients offer 1.2 and 1.3.
+    "ssl.truststore.password",
 }
+
+REGISTRY_PREFIX = "schema.registry."
+REGISTRY_KEYS = (REGISTRY_PREFIX, "basic.auth.", "bearer.auth.")
+"""How the keys for a schema registry begin, in a file that is also for Kafka."""
+
+HANDLERS = ("sasl.client.callback.handler.class", "sasl.login.callback.handler.class")
+HARMLESS_AWS_OPTIONS = {"awsDebugCreds", "awsMaxBackOffTimeMs", "awsMaxRetries", "awsStsRegion"}
 
 SIZES = {"batch.size", "message.max.bytes", "queue.buffering.max.kbytes"}
 
@@ -75,7 +94,8 @@ def read_settings(pairs: Sequence[str], file: Path | None) -> dict[str, str]:
 
 def complete(bootstrap_servers: str, settings: Mapping[str, str]) -> dict[str, str]:
     """What an adapter is given: checked settings, the address, and our defaults."""
-    merged = DEFAULTS | _normalise(settings) | {"bootstrap.servers": bootstrap_servers}
+    given = {k: v for k, v in _normalise(settings).items() if not k.startswith(REGISTRY_KEYS)}
+    merged = DEFAULTS | given | {"bootstrap.servers": bootstrap_servers}
     for key in DEFAULTS:
         if key.endswith(".ms") and not (merged[key].isdecimal() and int(merged[key])):
             raise BadUsage(f"the Kafka setting {key} must be a whole number of milliseconds")
@@ -86,6 +106,30 @@ def complete(bootstrap_servers: str, settings: Mapping[str, str]) -> dict[str, s
         raise BadUsage("the Kafka setting session.timeout.ms must exceed heartbeat.interval.ms")
     _check_security(merged)
     return merged
+
+
+def registry_settings(
+    url: str | None, file: Path | None, kafka: Mapping[str, str]
+) -> tuple[str | None, dict[str, str]]:
+    """The schema registry's URL and settings: its own options, or else the Kafka settings' keys."""
+    own = read_settings([], file)
+    if REGISTRY_PREFIX + "url" in own:  # One file for both Kafka and the registry.
+        own = _registry_part(own)
+    shared = _registry_part(kafka)
+    named = url or own.get("url") or shared.get("url")
+    # Credentials that stand beside one registry's address are not sent to another.
+    settings = (shared if shared.get("url", named) == named else {}) | own
+    settings.pop("url", None)
+    return named, settings
+
+
+def _registry_part(settings: Mapping[str, str]) -> dict[str, str]:
+    """Confluent Cloud's file has {{ PLACEHOLDERS }} where no registry was chosen."""
+    return {
+        key.removeprefix(REGISTRY_PREFIX): value
+        for key, value in settings.items()
+        if key.startswith(REGISTRY_KEYS) and not re.search(r"\{\{.*\}\}", value)
+    }
 
 
 def seconds(settings: Mapping[str, str], key: str) -> float:
@@ -115,8 +159,12 @@ def _normalise(given: Mapping[str, str]) -> dict[str, str]:
 
 def _translate_java(settings: dict[str, str]) -> None:
     """Rewrites the security settings of a Java client's file, where they have an equal."""
+    if any(msk.JAVA_PACKAGE in settings.get(key, "") for key in ("sasl.jaas.config", *HANDLERS)):
+        _translate_iam(settings)
+    if "TLSv1.2" in settings.get("ssl.enabled.protocols", ""):  # It rules out nothing we offer.
+        del settings["ssl.enabled.protocols"]
     if (jaas := settings.pop("sasl.jaas.config", None)) is not None:
-        options = {name: _unquote(text) for name, text in JAAS_OPTION.findall(jaas)}
+        options = _jaas_options(jaas)
         if not {"username", "password"} <= options.keys():
             raise BadUsage("the Kafka setting sasl.jaas.config needs a username and a password")
         settings.setdefault("sasl.username", options["username"])
@@ -137,6 +185,24 @@ def _translate_java(settings: dict[str, str]) -> None:
         settings.setdefault("ssl.key.location", store)
 
 
+def _translate_iam(settings: dict[str, str]) -> None:
+    options = _jaas_options(settings.pop("sasl.jaas.config", ""))
+    unknown = options.keys() - msk.OPTIONS - HARMLESS_AWS_OPTIONS
+    if unknown or {"awsProfileName", "awsRoleArn"} <= options.keys():
+        raise BadUsage(
+            "for IAM, the Kafka setting sasl.jaas.config takes awsProfileName, or awsRoleArn and"
+            " awsRoleSessionName: put anything else in that profile"
+        )
+    for key in HANDLERS:
+        settings.pop(key, None)
+    settings |= {key: options[key] for key in options.keys() & msk.OPTIONS}
+    settings["sasl.mechanism"] = msk.MECHANISM
+
+
+def _jaas_options(jaas: str) -> dict[str, str]:
+    return {name: _unquote(text) for name, text in JAAS_OPTION.findall(jaas)}
+
+
 def _unquote(text: str) -> str:
     return re.sub(r"\\(.)", r"\1", text[1:-1]) if text[0] in "\"'" else text
 
@@ -154,6 +220,8 @@ def _check_security(settings: Mapping[str, str]) -> None:
             raise BadUsage(
                 f"the Kafka setting {key} needs a security.protocol with {layer.upper()}"
             )
+    if settings.get("sasl.mechanism") == msk.MECHANISM and protocol != "sasl_ssl":
+        raise BadUsage(f"{msk.MECHANISM} needs the Kafka setting security.protocol=SASL_SSL")
     if "sasl.username" in settings and "sasl.mechanism" not in settings:
         raise BadUsage(
             "set the Kafka setting sasl.mechanism: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"

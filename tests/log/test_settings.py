@@ -1,7 +1,7 @@
 import pytest
 
 from stream_svm.errors import BadUsage
-from stream_svm.log.settings import complete, read_settings
+from stream_svm.log.settings import complete, read_settings, registry_settings
 
 
 @pytest.fixture
@@ -83,3 +83,33 @@ def test_a_file_that_cannot_be_read_is_named(read, tmp_path):
 def test_the_address_flag_beats_the_settings_which_beat_the_defaults():
     found = complete("flag:1", {"bootstrap.servers": "file:1", "session.timeout.ms": "6000"})
     assert (found["bootstrap.servers"], found["session.timeout.ms"]) == ("flag:1", "6000")
+
+
+CLOUD = """
+bootstrap.servers=pkc-1.example:9092
+security.protocol=SASL_SSL
+sasl.jaas.config=PlainLoginModule required username='key' password='secret';
+sasl.mechanism=PLAIN
+client.dns.lookup=use_all_dns_ips
+session.timeout.ms=45000
+acks=all
+ssl.protocol=TLSv1.3
+ssl.enabled.protocols=TLSv1.2,TLSv1.3
+schema.registry.url=https://psrc-1.example
+basic.auth.credentials.source=USER_INFO
+schema.registry.basic.auth.user.info=user:word
+"""
+
+
+def test_a_confluent_cloud_file_serves_kafka_and_the_registry(read, tmp_path):
+    settings, url = read(CLOUD.encode()), "https://psrc-1.example"
+    assert complete("b:1", settings).keys() - complete("b:1", {}).keys() == {
+        *("security.protocol", "sasl.username", "sasl.password", "sasl.mechanism"),
+        "client.dns.lookup",
+    }
+    login = {"basic.auth.credentials.source": "USER_INFO", "basic.auth.user.info": "user:word"}
+    assert registry_settings(None, None, settings) == (url, login)
+    assert registry_settings(url, tmp_path / "kafka.properties", {}) == (url, login)
+    assert registry_settings("https://other", None, settings) == ("https://other", {})
+    template = read(CLOUD.replace("psrc-1.example", "{{ SR_ENDPOINT }}").encode())
+    assert registry_settings(None, None, template)[0] is None

@@ -135,7 +135,7 @@ def test_every_record_has_one_outcome(seed, client, broker, name):
             label_wait=LabelWait(wait_ms=10**9) if harsh else None,
         )
         try:
-            daemon.until(lambda: stored_offset(daemon, name) == len(records), 40)
+            daemon.until(lambda: stored_offset(daemon, name) == len(records))
         finally:
             daemon.stop()
         offsets = Counter(prediction["offset"] for prediction in published(log, name))

@@ -123,3 +123,17 @@ def test_topics_made_beforehand_with_a_small_size_limit_work(client, broker, log
         Threaded(own, name, [events]).wait_for("examples_total", 200).stop()
     assert len(dead_letters(log, name)) == 500
     assert_the_usual_scores(log, name)
+
+
+def test_the_registry_in_a_kafka_client_file_is_used(log, name, events, start, tmp_path):
+    with StandInRegistry() as registry:
+        send(log, events, map(registry.avro(SCHEMA), FLAT))
+        registry.authorization = "Basic YTpi"
+        file = tmp_path / "client.properties"
+        file.write_text(
+            f"ssl.protocol=TLSv1.3\nschema.registry.url={registry.url}\n"
+            "basic.auth.credentials.source=USER_INFO\nbasic.auth.user.info=a:b\n"
+        )
+        daemon = start("--input", events, "--features-field", ".", "--kafka-config", file)
+        daemon.wait_for("examples_total", 200)
+    assert_the_usual_scores(log, name)

@@ -45,8 +45,7 @@ def send_unfit(log, topic):
 
 
 def assert_two_dead_letters(log, name, daemon):
-    daemon.until(lambda: daemon.metric("examples_total") == 5, 25)
-    daemon.stop()
+    daemon.wait_for("examples_total", 5).stop()
     found = [(h["reason"], h["offset"]) for _, h in dead_letters(log, name)]
     assert found == [("too_large", "1"), ("bad_id", "3")]
     expected = [p["score"] for p in replayed(STREAM[:5]).predictions]

@@ -5,7 +5,22 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from stream_svm.errors import BadUsage
+from kafka.errors import KafkaConnectionError
+from kafka.net.sasl.oauth import AbstractTokenProvider
+
+from stream_svm.errors import BadUsage, Fatal
+from stream_svm.log import msk
+
+
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, signer: msk.Signer) -> None:
+        self._signer = signer
+
+    def token(self) -> str:
+        try:
+            return self._signer.token()[0]
+        except Fatal as error:  # There was a token at the start, so this may pass.
+            raise KafkaConnectionError(str(error)) from None
 
 
 def _boolean(text: str) -> bool:
@@ -75,7 +90,11 @@ TLS_KEYS = {
 
 def arguments(settings: Mapping[str, str]) -> dict[str, Any]:
     """Arguments for all of kafka-python's clients together. Each takes those that it knows."""
-    translated = {}
+    settings, signer = msk.split(settings)
+    translated: dict[str, Any] = {}
+    if signer:
+        translated["sasl_mechanism"] = settings.pop("sasl.mechanism")
+        translated["sasl_oauth_token_provider"] = _Tokens(signer)
     for key in sorted(settings.keys() - TLS_KEYS):
         if key not in TRANSLATIONS:
             raise BadUsage(f"the Kafka setting {key} is unknown, or needs --client librdkafka")
@@ -85,7 +104,7 @@ def arguments(settings: Mapping[str, str]) -> dict[str, Any]:
         except (KeyError, ValueError):
             raise BadUsage(f"kafka-python cannot take that value of the setting {key}") from None
     protocol = settings.get("security.protocol", "").upper()
-    if protocol.startswith("SASL"):
+    if protocol.startswith("SASL") and not signer:
         for key in ("sasl.mechanism", "sasl.username", "sasl.password"):
             if not settings.get(key):
                 raise BadUsage(f"the Kafka setting {key} is needed with {protocol}")

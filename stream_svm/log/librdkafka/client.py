@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
-from stream_svm.errors import BadUsage, StreamSVMError
+from stream_svm.errors import BadUsage, StreamSVMError, Unavailable
+from stream_svm.log import msk
 from stream_svm.log.failures import Code, failure
 
 logger = logging.getLogger("stream_svm.log.librdkafka")
@@ -49,10 +50,15 @@ def make(
     required: Mapping[str, object] | None = None,
 ) -> Client:
     """The user's settings override `tuning`, and `required` overrides them."""
+    settings, signer = msk.split(settings)
     config = {**TUNING, **(tuning or {}), **settings, **(required or {})}
+    if signer:
+        config["oauth_cb"] = lambda _: signer.token()
     try:
         return kind(config | {"allow.auto.create.topics": False, "logger": QuietLogger()})
     except KafkaException as error:
+        if signer and error.args[0].code() != KafkaError._INVALID_ARG:
+            raise Unavailable(f"cannot get a token from AWS: {error.args[0].str()}") from None
         raise BadUsage(f"bad Kafka setting: {error.args[0].str()}") from None
     except (TypeError, ValueError) as error:
         raise BadUsage(f"bad Kafka setting: {error}") from None

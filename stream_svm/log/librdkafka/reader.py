@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from itertools import filterfalse, groupby
+from operator import methodcaller
 from typing import Any, cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -30,6 +31,7 @@ REQUIRED = {
 }
 
 UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
+_call_headers = methodcaller("headers")
 
 
 class LibrdkafkaReader:
@@ -164,8 +166,13 @@ def _as_columns(messages: list[Any]) -> RecordBatch:
     )
 
 
-def _headers(message: Any) -> Headers | None:
+def _headers(message: Message) -> Headers | None:
+    """Given a name that is not UTF-8, the client returns a broken list and leaves an error set.
+
+    A plain call would let both through. This one raises SystemError, and drops the list.
+    """
     try:
-        return message.headers()  # type: ignore[no-any-return]
-    except (UnicodeDecodeError, SystemError):  # A name is not UTF-8, and the client gives up.
+        headers: Headers | None = _call_headers(message)
+    except (UnicodeDecodeError, SystemError):
         return None
+    return headers
