@@ -68,6 +68,14 @@ groups:
           summary: "{{ $labels.model }} goes on predicting but has learned nothing for 30 minutes."
           runbook: docs/runbook.md#streamsvmlabelsstopped
 
+      - alert: StreamSVMStateGrowing
+        expr: sum by (model) (increase(stream_svm_trim_failures_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} cannot delete its old state, which keeps growing."
+          runbook: docs/runbook.md#streamsvmstategrowing
+
       - alert: StreamSVMDeadLettersRising
         expr: |
           model:stream_svm_dead_letters:rate5m

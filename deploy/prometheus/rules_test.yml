@@ -155,6 +155,21 @@ tests:
               runbook: docs/runbook.md#streamsvmlabelsstopped
       - {alertname: StreamSVMLabelsStopped, eval_time: 3h, exp_alerts: *unlabelled}
 
+  - name: state growing
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_trim_failures_total{model="m"}', values: 0+12x20}
+      - {series: 'stream_svm_trim_failures_total{model="blip"}', values: 0 0 3x18}
+    alert_rule_test:
+      - {alertname: StreamSVMStateGrowing, eval_time: 10m, exp_alerts: []}
+      - alertname: StreamSVMStateGrowing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: m cannot delete its old state, which keeps growing.
+              runbook: docs/runbook.md#streamsvmstategrowing
+
   - name: dead letters rising
     interval: 1m
     input_series:

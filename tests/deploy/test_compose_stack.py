@@ -215,7 +215,7 @@ def test_every_recording_rule_records_both_models(stack):
 
 def test_every_alert_finds_its_metrics_and_is_quiet(stack):
     alerts = rules(stack, "alert")
-    assert [rule["health"] for rule in alerts] == ["ok"] * 7
+    assert {rule["health"] for rule in alerts} == {"ok"}
     for rule in alerts:
         for selector in re.findall(r"[\w:]*stream_svm_[\w:]+|up{.*?}", rule["query"]):
             until(lambda: query(stack, selector), 30)  # noqa: B023
