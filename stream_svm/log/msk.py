@@ -36,10 +36,7 @@ class Signer:
         return self._token
 
     def _sign(self) -> tuple[str, int]:
-        try:
-            require("aws_msk_iam_sasl_signer", "msk", "Amazon MSK with IAM")
-        except ModuleNotFoundError as error:
-            raise Fatal(str(error)) from None
+        require("aws_msk_iam_sasl_signer", "msk", "Amazon MSK with IAM")
         from aws_msk_iam_sasl_signer import MSKAuthTokenProvider as aws
 
         signed: tuple[str, int]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from io import BytesIO
 from itertools import chain, compress
+from operator import length_hint
 
 import numpy as np
 from msgspec import msgpack
@@ -47,22 +48,32 @@ class Outbox:
         self.oldest_input = min(events.timestamps[0] / 1000, self.oldest_input or time.time())
         rows = outcome.predictions.rows
         places = self._topics[events.topics[rows]], events.partitions[rows], events.offsets[rows]
-        keys, faults, limits = events.keys[rows].tolist(), outcome.faults, self.limits.predictions
+        keys, faults = events.keys[rows].tolist(), outcome.faults
         packed_keys = msgpack.encode(keys)
         lines = outcome.predictions.as_lines([column.tolist() for column in places])
-        if len(packed_keys) + len(lines) > limits.room or (limits.compacted and None in keys):
+        if not self._all_fit(keys, packed_keys, lines):
             each = list(BytesIO(lines))
             refusals = list(map(self._refusal, keys, each))
-            if any(refusals):
-                faults = faults | {r: f for r, f in zip(rows.tolist(), refusals, strict=True) if f}
-                self.refused.update(fault.reason for fault in refusals if fault)
-                fits = [fault is None for fault in refusals]
-                packed_keys = msgpack.encode(list(compress(keys, fits)))
-                lines = b"".join(compress(each, fits))
+            faults = faults | {r: f for r, f in zip(rows.tolist(), refusals, strict=True) if f}
+            self.refused.update(fault.reason for fault in refusals if fault)
+            fits = [fault is None for fault in refusals]
+            packed_keys = msgpack.encode(list(compress(keys, fits)))
+            lines = b"".join(compress(each, fits))
         self.keys.append(packed_keys)
         self.lines.append(lines)
         for row, fault in sorted(faults.items()):
             self._add_dead_letter(events, row, fault)
+
+    def _all_fit(self, keys: list[bytes | None], packed_keys: bytes, lines: bytes) -> bool:
+        """True only if they do. Most batches are small enough to tell at a glance."""
+        limits = self.limits.predictions
+        if limits.compacted and None in keys:
+            return False
+        return (
+            not keys
+            or len(packed_keys) + len(lines) <= limits.room
+            or (max(map(length_hint, keys)) + max(map(len, BytesIO(lines))) <= limits.room)
+        )
 
     def _refusal(self, key: bytes | None, line: bytes) -> Fault | None:
         """Why the predictions topic would refuse a record, and with it the whole transaction."""
