@@ -5,15 +5,22 @@ import os
 import re
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import msgspec
 import numpy as np
 from river import base
-from river.utils import dataframe
 
 from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.conversion import (
+    Label,
+    column_like,
+    column_of,
+    plain_features,
+    plain_label,
+    rows_of,
+    table_like,
+)
 from stream_svm.errors import BadUsage, Fatal, Fault
 from stream_svm.features.packing import Packed
 from stream_svm.limits import MAX_WEIGHT
@@ -25,7 +32,6 @@ from stream_svm.model.memos import SCORES
 from stream_svm.model.storage import file as model_file
 from stream_svm.options import DEFAULT_MAX_ENTITIES, DEFAULT_MAX_FEATURES, ModelOptions
 
-Label = bool | int | float | str
 Features = Mapping[Any, Any] | Sequence[float] | np.ndarray
 FieldNames = str | Iterable[Hashable] | None
 
@@ -41,8 +47,8 @@ class StreamSVM(base.MiniBatchClassifier):
     """A linear SVM that learns from raw features, one example at a time, with no tuning.
 
     The parameters are the command line's model options; `lam` is `--lambda`. The batch methods
-    take a data frame and answer in kind, or take a list of examples or a 2-D array and give a list.
-    Unusable input raises ValueError, and then nothing of that call is learned.
+    take a data frame and answer in kind, or take a list of examples, a 2-D array or a sparse
+    matrix and give a list. Unusable input raises ValueError, and then nothing is learned.
 
     >>> model = StreamSVM(classes=["ham", "spam"], text="body")
     >>> model.learn_one({"body": "win a free prize"}, "spam")
@@ -81,7 +87,7 @@ class StreamSVM(base.MiniBatchClassifier):
         except BadUsage as error:
             raise ValueError(_as_parameters(str(error))) from None
         declared = self.classes or (() if multiclass else (False, True))
-        self._labels: dict[int, Label] = dict(enumerate(map(_plain, declared)))
+        self._labels: dict[int, Label] = dict(enumerate(map(plain_label, declared)))
         """By class number, the caller's value for each class declared or taught so far."""
 
     def _options(self) -> ModelOptions:
@@ -112,32 +118,30 @@ class StreamSVM(base.MiniBatchClassifier):
 
     def learn_many(self, X: Any, y: Iterable[Label], w: float | Iterable[float] = 1.0) -> None:
         """The same as `learn_one` on each row in turn."""
-        rows = _rows(X)
-        self._learn(rows, list(y), list(w) if isinstance(w, Iterable) else [w] * len(rows))
+        rows = rows_of(X)
+        weights = column_of(w, "weights") if isinstance(w, Iterable) else [w] * len(rows)
+        self._learn(rows, column_of(y, "labels"), weights)
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
-        """The label, or None from a multiclass model that knows no class yet."""
+        """The label, or None from a model that has not been taught it yet."""
         return self._predictions([x])[0]
 
     def predict_many(self, X: Any) -> Any:
-        return _column_like(X, self._predictions(_rows(X)))
+        return column_like(X, self._predictions(rows_of(X)))
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         """Each label's calibrated probability."""
         return dict(zip(self._labels.values(), self._probabilities([x])[0].tolist(), strict=True))
 
     def predict_proba_many(self, X: Any) -> Any:
-        table, labels = self._probabilities(_rows(X)), list(self._labels.values())
-        if _is_frame(X):
-            return dataframe.to_native_frame(table, like=dataframe.into_frame(X), columns=labels)
-        return [dict(zip(labels, row, strict=True)) for row in table.tolist()]
+        return table_like(X, self._probabilities(rows_of(X)), list(self._labels.values()))
 
     def score_one(self, x: Features) -> float:
         """w·x + b, which is above 0 for the positive class. Multiclass: the predicted class's."""
         return float(self._score([x]).scores[0])
 
     def score_many(self, X: Any) -> Any:
-        return _column_like(X, self._score(_rows(X)).scores.tolist())
+        return column_like(X, self._score(rows_of(X)).scores.tolist())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file that `--warm-start` reads, whole or not at all."""
@@ -149,12 +153,13 @@ class StreamSVM(base.MiniBatchClassifier):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a file written by `save`, `replay --save` or `model export`."""
-        content = Path(path).read_bytes()
         try:
             model = model_file.load(path)
         except Fatal as error:
+            if isinstance(error.__cause__, OSError):
+                raise error.__cause__ from None
             raise ValueError(str(error)) from None
-        options, labels = model.options, msgspec.json.decode(content, type=_Saved).labels
+        options, labels = model.options, model_file.labels_in(path)
         if labels is None:
             named = options.multiclass or options.classes
             labels = dict(enumerate(model.report().classes if named else (False, True)))
@@ -180,7 +185,7 @@ class StreamSVM(base.MiniBatchClassifier):
         for weight in w:
             if not (isinstance(weight, _Number) and 0 <= weight <= MAX_WEIGHT):
                 raise ValueError(f"the weight {weight!r} is not a number from 0 to {MAX_WEIGHT:g}")
-        (packed, times), labels = self._pack(rows), list(map(_plain, y))
+        (packed, times), labels = self._pack(rows), list(map(plain_label, y))
         numbers = self._number(labels)
 
         before = self._model.step
@@ -208,7 +213,7 @@ class StreamSVM(base.MiniBatchClassifier):
     def _pack(self, rows: list[Any]) -> tuple[Packed, Ints]:
         """The rows' features, and their times."""
         options = self._model.options
-        features, times, untimed = take_times(options, list(map(_features, rows)))
+        features, times, untimed = take_times(options, list(map(plain_features, rows)))
         dated, undated = add_calendar(options, features, times)
         packed = self._model.pack(dated)
         _refuse(packed.faults | undated | untimed, len(rows))
@@ -220,7 +225,15 @@ class StreamSVM(base.MiniBatchClassifier):
         return self._model.run(self._model.enrich(examples, times))
 
     def _predictions(self, rows: list[Any]) -> list[Label | None]:
-        return list(map(self._labels.get, self._score(rows).classes.tolist()))
+        return list(map(self._sayable_labels().get, self._score(rows).classes.tolist()))
+
+    def _sayable_labels(self) -> dict[int, Label]:
+        """An untaught model says none. Beside the label 1, False would be a guess at 0 or -1."""
+        counts = self._model.store.state.class_counts
+        taught = {number: label for number, label in self._labels.items() if counts[number]}
+        if taught and (self.classes or all(type(label) is bool for label in taught.values())):
+            return self._labels
+        return taught
 
     def _probabilities(self, rows: list[Any]) -> Floats:
         """[row, label]. The model calibrates its winner alone: the rest share what is left."""
@@ -238,12 +251,6 @@ class StreamSVM(base.MiniBatchClassifier):
         return np.where(won, chance, (1 - chance) * shares / shares.sum(axis=1, keepdims=True))
 
 
-class _Saved(msgspec.Struct):
-    """What `save` adds to a model file. The model itself knows the label 2 as the name "2"."""
-
-    labels: dict[int, Label] | None = None
-
-
 def _listed(values: Any) -> list[Any] | None:
     """A list, because river cannot clone a parameter that is an empty tuple."""
     if values is None:
@@ -251,50 +258,10 @@ def _listed(values: Any) -> list[Any] | None:
     return [values] if isinstance(values, str) else list(values)
 
 
-def _plain(label: object) -> Label:
-    if isinstance(label, np.generic):
-        label = label.item()
-    if not isinstance(label, Label):
-        raise ValueError(f"a label must be a boolean, a number or a string, not {label!r}")
-    return label
-
-
 def _name(label: object) -> str:
     """A label as the command line spells it."""
-    plain = _plain(label)
+    plain = plain_label(label)
     return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
-
-
-def _features(x: Any) -> object:
-    """Any hashable value may name a feature: river's n-grams are tuples."""
-    if x is None:
-        raise ValueError("the features must be a dict or a list, not None")
-    if hasattr(x, "items"):
-        return {name if type(name) is str else str(name): value for name, value in x.items()}
-    return x
-
-
-def _is_frame(X: object) -> bool:
-    return hasattr(X, "columns")
-
-
-def _rows(X: Any) -> list[Any]:
-    if not _is_frame(X):
-        return list(X.tolist() if isinstance(X, np.ndarray) else X)
-    frame = dataframe.into_frame(X)
-    rows: list[dict[str, object]] = [{} for _ in range(len(frame))]
-    for column in frame.iter_columns():
-        name, cells = str(column.name), column.to_list()
-        for row, value, missing in zip(rows, cells, column.is_null().to_list(), strict=True):
-            if not missing:
-                row[name] = value
-    return rows
-
-
-def _column_like(X: Any, values: list[Any]) -> Any:
-    if not _is_frame(X):
-        return values
-    return dataframe.to_native_series(values, name=None, like=dataframe.into_frame(X))
 
 
 def _refuse(faults: dict[int, Fault], rows: int) -> None:

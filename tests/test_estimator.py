@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from river import checks, compose, datasets, evaluate, feature_extraction, metrics, preprocessing
+from scipy import sparse
 
 from stream_svm import StreamSVM, estimator
 from stream_svm.cli.replay import replay
@@ -68,7 +69,8 @@ def test_says_what_replay_says(tmp_path, multiclass, rows):
     published = run_replay(tmp_path, rows, *["--multiclass"] * multiclass)
     for step, ((x, y), said) in enumerate(zip(rows, published, strict=True)):
         label = said["prediction"] if multiclass else said["prediction"] == 1
-        assert (model.predict_one(x), model.score_one(x)) == (label, said["score"])
+        assert model.predict_one(x) == (label if step else None)
+        assert model.score_one(x) == said["score"]
         if step > 10:
             assert model.predict_proba_one(x)[label if multiclass else True] == said["probability"]
         model.learn_one(x, y)
@@ -150,6 +152,27 @@ def test_labels_that_python_holds_equal_are_one_class():
     assert sum(probabilities.values()) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("parameters", [{}, {"classes": ["ham", "spam"]}, {"classes": [1, 2, 3]}])
+def test_an_untaught_model_says_none(parameters):
+    model = StreamSVM(**parameters)
+    assert model.predict_one({"a": 1}) is None
+    assert model.predict_many(pd.DataFrame({"a": [1, 2]})).isna().all()
+
+
+def test_no_label_is_made_up_for_a_class_not_yet_taught():
+    for label, other in ((1, None), (True, False)):
+        model = taught([({"a": 1.0}, label)], lam=0.01)
+        assert model.predict_many([{"a": 1.0}, {"a": -100.0}]) == [label, other]
+
+
+def test_labels_of_plus_and_minus_one_are_two_classes_to_rivers_metrics():
+    signed = [(x, 1 if y else -1) for x, y in PHISHING]
+    ours = evaluate.progressive_val_score(signed, StreamSVM(), metrics.MacroF1())
+    plain = evaluate.progressive_val_score(PHISHING, StreamSVM(), metrics.MacroF1())
+    assert sorted(ours.cm.classes) == [-1, 1]
+    assert ours.get() == pytest.approx(plain.get(), abs=0.01)
+
+
 def test_a_refused_batch_uses_up_no_classes():
     model = taught(separable(["first"]), multiclass=True)
     with pytest.raises(ValueError, match=r"row 99: .*limit of 100 classes"):
@@ -219,6 +242,69 @@ def test_a_frames_gaps_are_missing_and_its_index_is_kept():
         zip("xyz", expected.predict_many(rows), strict=True)
     )
     assert model.predict_proba_many(frame).loc["y"].to_dict() == expected.predict_proba_one(rows[1])
+
+
+def test_a_sparse_frame_teaches_what_its_rows_do_and_is_never_made_dense(monkeypatch):
+    random, words = np.random.default_rng(0), feature_extraction.BagOfWords()
+    texts = pd.Series([" ".join(f"w{i}" for i in random.zipf(1.5, 8)) for _ in range(200)])
+    labels, frame = texts.str.contains("w2 "), words.transform_many(texts)
+    frame["length"] = texts.str.len()
+    rows = [words.transform_one(text) | {"length": len(text)} for text in texts]
+    for method in ("__array__", "__iter__", "to_dense"):
+        monkeypatch.setattr(pd.arrays.SparseArray, method, None)
+    model = StreamSVM()
+    model.learn_many(frame, labels)
+    expected = taught(zip(rows, labels, strict=True)).score_many(rows)
+    assert model.score_many(frame).tolist() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("fill", "rows"),
+    [
+        (0, [{}, {"a": 5}, {}]),
+        (np.nan, [{"a": 0}, {"a": 5}, {"a": 0}]),
+        (5, [{"a": 0}, {"a": 5}, {"a": 0}]),
+    ],
+)
+def test_a_sparse_columns_fill_is_absent_only_if_it_is_zero_or_missing(fill, rows):
+    frame = pd.DataFrame({"a": pd.arrays.SparseArray([0.0, 5.0, 0.0], fill_value=fill)})
+    model = taught([({"a": 0}, 1), ({"a": 5}, 0), ({}, 0)] * 20)
+    assert model.score_many(frame).tolist() == model.score_many(rows)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_a_sparse_matrix_teaches_what_its_non_zeros_do(form):
+    table, labels = np.array([list(x.values()) for x, _ in PHISHING]), [y for _, y in PHISHING]
+    rows = [{i: value for i, value in enumerate(row) if value} for row in table.tolist()]
+    model, expected = StreamSVM(), taught(zip(rows, labels, strict=True))
+    model.learn_many(form(table), labels)
+    assert model.score_many(form(table)) == expected.score_many(rows)
+    assert model.score_one(form(table[:1])) == expected.score_one(rows[0])
+    with pytest.raises(ValueError, match="one row of a sparse matrix, not 2"):
+        model.learn_one(form(table[:2]), True)
+
+
+@pytest.mark.parametrize("missing", [pd.NA, pd.NaT, np.nan], ids=repr)
+def test_pandas_missing_values_are_missing_wherever_they_are(missing):
+    def example(gap, i):
+        return {"a": gap, "at": gap, "b": i % 2, "user": {"age": gap}, "v": [gap, i % 3]}
+
+    ours, expected = StreamSVM(time_field="at"), StreamSVM(time_field="at")
+    for i in range(20):
+        ours.learn_one(pd.Series(example(missing, i)) if i % 3 else example(missing, i), i % 2)
+        expected.learn_one(example(None, i), i % 2)
+    assert ours.score_one(example(missing, 1)) == expected.score_one(example(None, 1)) > 0
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, np.array])
+def test_labels_and_weights_may_be_a_table_of_one_column(table):
+    (X, y), w = zip(*PHISHING, strict=True), [i % 3 for i in range(len(PHISHING))]
+    model, expected = StreamSVM(), StreamSVM()
+    model.learn_many(X, table([[label] for label in y]), table([[weight] for weight in w]))
+    expected.learn_many(X, y, w)
+    assert model.score_many(X) == expected.score_many(X)
+    with pytest.raises(ValueError, match="the labels must be one column, not 2"):
+        model.learn_many([{}, {}], table([[0, 1], [1, 0]]))
 
 
 @EITHER
