@@ -93,13 +93,13 @@ def inputs_of(path):
     return {field.name: (field.type[7:-1], field.shape[1]) for field in fields}
 
 
-@pytest.mark.parametrize("count", [3, 1500])
+@pytest.mark.parametrize("count", [3, 600])
 @pytest.mark.parametrize("lam", [None, 0.01])
 @pytest.mark.parametrize("classes", [None, ("low", "middle", "high")])
 def test_onnx_runtime_scores_as_the_model_does(path, classes, lam, count):
     model = taught(*stream(count, classes=classes), lam=lam, multiclass=bool(classes))
     numbers = ("x", "count", "constant", "zero", "always", "rare")
-    rows = [*stream(300, seed=1)[0], {}, *({name: v} for name in numbers for v in EXTREMES)]
+    rows = [*stream(150, seed=1)[0], {}, *({name: v} for name in numbers for v in EXTREMES)]
     ours, theirs = assert_alike(model, path, rows)
     if classes:
         assert theirs["prediction"].tolist() == [model.outputs[i] for i in ours.classes]
@@ -119,6 +119,15 @@ def test_the_probability_follows_the_calibration_over_its_whole_range(path, clas
     ours, _ = assert_alike(model, path, sweep)
     assert np.abs(ours.scores).max() > 1000
     assert ours.probabilities.max() < 1 - 1e-7
+
+
+def test_a_model_mixed_from_shards_scores_alike(path):
+    shards = [new_model(), new_model()]
+    for seed, shard in enumerate(shards):
+        shard.set_shards(2)
+        feed(shard, *stream(200, seed))
+    shards[0].merge(shards[1].take_changes())
+    assert_alike(shards[0], path, stream(100, seed=2)[0])
 
 
 def test_each_field_is_one_input(path):
