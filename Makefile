@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test replicated upgrade lint install bench
+.PHONY: demo test replicated upgrade debezium lint install bench
 
 demo: .venv/.product
 	.venv/bin/stream-svm demo $(ARGS)
@@ -18,6 +18,10 @@ upgrade: .venv/.dev
 # Three brokers: a leader is killed, an input is truncated, and commits are timed around trims.
 replicated: .venv/.dev
 	.venv/bin/python -m tests.faults.campaign --only kill_leader --only unclean_election --only watch_trims
+
+# PostgreSQL, Kafka Connect and Debezium feed the daemon. It needs Debian's postgresql.
+debezium: .venv/.dev
+	.venv/bin/pytest tests/connect/debezium.py $(ARGS)
 
 lint: .venv/.dev
 	.venv/bin/ruff check .
