@@ -60,13 +60,15 @@ def run(
         size = encode(state, work.tokens, tokens, work.terms, learning)
         learner.score(state, work, size)
         if len(batch.sources) and batch.sources[i] != SCORE_NOW:
-            memo = batch.memos[batch.sources[i]]
+            memo, now = batch.memos[batch.sources[i]], scores[0]
             predicted, lead = memos.read_memo(memo, work.votes, scores)
-            chance = probability(core, lead)
+            # An untaught model scores 0, which says nothing of what later scores mean.
+            basis = lead if lead or state.settings[0].multiclass else now
+            chance = probability(core, basis)
             published = memos.read_published(memo) or memos.published_bits(NO_FLAG, chance)
         else:
             predicted, lead = _predict(state, scores)
-            chance = probability(core, lead)
+            basis, chance = lead, probability(core, lead)
             out.flags[i] = flag = decide(state, lead, chance, batch.traffic)
             published = memos.published_bits(flag, chance)
             if len(batch.sources):
@@ -83,7 +85,7 @@ def run(
         _end_block(state, batch, i)
         if learning:
             happened = predicted == label if state.settings[0].multiclass else label == 1
-            calibrate(core, lead, happened - chance)
+            calibrate(core, basis, chance, happened)
             _learn(state, work, size, label, weight)
         core.step += not batch.paused
     return len(batch.starts), size, 0

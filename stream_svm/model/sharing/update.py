@@ -16,7 +16,7 @@ from stream_svm.model.storage.state import CORE, ENTRY, MOMENTS, Singles
 from stream_svm.model.storage.versions import FORMAT, decode, reading
 
 ADDED = ("step", "clock")
-BLENDED = ("mean_square", "mistakes", "mixture", "curve", "curve_squared_gradients")
+BLENDED = ("mean_square", "mistakes", "mixture", "curve", "curve_covariance")
 """The fields of `core` that travel as differences and add up, and those that travel as values."""
 
 

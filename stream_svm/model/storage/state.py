@@ -29,6 +29,7 @@ DRIFT_BLOCKS = 1024
 SHORTCUTS = 2048
 BINS = 8192
 TOP_SCORES = 384
+CURVE_VARIANCE = 2.0
 
 CORE = record(
     step=0,  # examples learned, by all shards
@@ -41,7 +42,8 @@ CORE = record(
     mistakes=np.zeros(LANES),  # recent ones, beyond the best lane's
     mixture=np.full(LANES, 1 / (2 * LEARNERS)),
     curve=(0.0, 1.0, 1.5, 1.0),  # the calibration's intercept, and its three slopes
-    curve_squared_gradients=np.zeros(4),
+    curve_squared_gradients=np.zeros(4),  # of format 1, until it is turned into the next
+    curve_covariance=CURVE_VARIANCE * np.eye(4),
 )
 TOTALS = record(
     examples=0,

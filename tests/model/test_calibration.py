@@ -1,0 +1,52 @@
+"""`probability` where positives are rare, and in a model of an earlier format."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score
+
+from stream_svm.model.reports.calibration import lowest_score
+from stream_svm.model.storage.file import load
+from stream_svm.model.storage.sections import with_defaults
+from stream_svm.model.storage.state import CORE
+from tests.support import streams
+from tests.support.learning import new_model, rare_stream, run_numbers
+from tests.support.offline import replayed
+
+
+@pytest.mark.parametrize("delay", [0, 5000])
+@pytest.mark.parametrize("lam", [None, 1e-4])
+def test_probability_ranks_rare_positives_about_as_well_as_score(lam, delay):
+    values, labels = rare_stream(150_000, 0.002)
+    said = run_numbers(new_model(lam=lam), values, labels, delay)
+    for part in (slice(None), slice(50_000, None)):
+        best = average_precision_score(labels[part], said.scores[part])
+        assert average_precision_score(labels[part], said.probabilities[part]) > 0.9 * best
+    assert said.probabilities[50_000:].mean() == pytest.approx(0.002, rel=0.2)
+
+
+def test_probability_follows_a_change_in_the_share_of_positives():
+    random, model = np.random.default_rng(0), new_model()
+    for share in (0.002, 0.05, 0.4, 0.01):
+        said = run_numbers(model, random.normal(size=40_000), random.random(40_000) < share)
+        assert said.probabilities[20_000:].mean() == pytest.approx(share, rel=0.3)
+
+
+def test_a_format_1_model_keeps_its_confidence():
+    path = Path(__file__).parents[1] / "compatibility/format-1/default.json"
+    stored, unsure = load(path), load(path)
+    unsure.store.state.core["curve_squared_gradients"] = 0
+    before, moves = stored.store.state.core["curve"][0, 0], []
+    for model in (stored, unsure):
+        replayed([next(streams.examples(1, seed=3))], model=model)
+        moves.append(abs(model.store.state.core["curve"][0, 0] - before))
+    assert 0 < moves[0] < moves[1] / 3
+
+
+@pytest.mark.parametrize(
+    ("probability", "score"),
+    [(0.0, -np.inf), (0.5, 0), (1 / (1 + np.exp(-3.5)), 3), (1 - 1e-9, np.inf), (1.0, np.inf)],
+)
+def test_the_score_that_a_threshold_stands_for(probability, score):
+    assert lowest_score(with_defaults(np.zeros(1, CORE))[0], probability) == pytest.approx(score)
