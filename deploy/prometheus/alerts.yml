@@ -39,11 +39,13 @@ groups:
           runbook: docs/runbook.md#streamsvmlaggrowing
 
       # A long window and a floor on examples keep chance from raising it on a slow stream.
+      # Where positives are rare, a useful model errs like the baseline but still ranks them.
       - alert: StreamSVMNoBetterThanBaseline
         expr: |
           sum by (model) (increase(stream_svm_zero_one_loss_total[1h]))
             >= (sum by (model) (increase(stream_svm_majority_errors_total[1h])) > 0)
           and sum by (model) (increase(stream_svm_examples_total[1h])) >= 500
+          unless min by (model) (stream_svm_auc{window="recent"}) > 0.55
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -58,15 +60,46 @@ groups:
           runbook: docs/runbook.md#streamsvmdrift
 
       # It fires for as long as examples come without labels, and not when the whole stream rests.
+      # Nor does it fire while the first examples wait, which with --on-timeout is a whole wait.
       - alert: StreamSVMLabelsStopped
         expr: |
           sum by (model) (increase(stream_svm_predictions_total[30m])) > 0
           and sum by (model) (increase(stream_svm_examples_total[30m])) == 0
+          unless (
+            sum by (model) (stream_svm_examples_total) == 0
+            and sum by (model) (stream_svm_expired_examples_total) == 0
+            and sum by (model) (stream_svm_pending_labels) > 0
+          )
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.model }} goes on predicting but has learned nothing for 30 minutes."
           runbook: docs/runbook.md#streamsvmlabelsstopped
+
+      # With --on-timeout, learning goes on without labels. The last part tells that labels are due.
+      - alert: StreamSVMLabelTopicSilent
+        expr: |
+          sum by (model) (increase(stream_svm_predictions_total[30m])) > 0
+          and sum by (model) (increase(stream_svm_late_labels_total{outcome="joined"}[6h])) == 0
+          and (
+            sum by (model) (increase(stream_svm_late_labels_total{outcome="joined"}[1d])) > 0
+            or sum by (model) (
+              increase(stream_svm_expired_examples_total{cause="timeout"}[1d] offset 6h)
+            ) > 0
+          )
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} goes on predicting but has joined no label for 6 hours."
+          runbook: docs/runbook.md#streamsvmlabeltopicsilent
+
+      - alert: StreamSVMExamplesPushedOut
+        expr: |
+          sum by (model) (increase(stream_svm_expired_examples_total{cause="overflow"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} drops examples before their deadline, for lack of room."
+          runbook: docs/runbook.md#streamsvmexamplespushedout
 
       - alert: StreamSVMStateGrowing
         expr: sum by (model) (increase(stream_svm_trim_failures_total[5m])) > 0

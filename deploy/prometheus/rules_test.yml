@@ -100,6 +100,7 @@ tests:
       - {series: 'stream_svm_examples_total{model="m"}', values: 0+100x60}
       - {series: 'stream_svm_zero_one_loss_total{model="m"}', values: 0+30x60}
       - {series: 'stream_svm_majority_errors_total{model="m"}', values: 0+30x60}
+      - {series: 'stream_svm_auc{model="m", window="recent"}', values: 0.51x60}
       - {series: 'stream_svm_examples_total{model="good"}', values: 0+100x60}
       - {series: 'stream_svm_zero_one_loss_total{model="good"}', values: 0+10x60}
       - {series: 'stream_svm_majority_errors_total{model="good"}', values: 0+30x60}
@@ -188,3 +189,70 @@ tests:
             exp_annotations:
               summary: m cannot use more than 1% of its input.
               runbook: docs/runbook.md#streamsvmdeadlettersrising
+
+  - name: a label topic gone silent
+    interval: 5m
+    input_series:
+      - {series: 'stream_svm_predictions_total{model="m"}', values: 0+100x400}
+      - {series: 'stream_svm_late_labels_total{model="m", outcome="joined"}', values: 0+1x12 12x388}
+      - {series: 'stream_svm_expired_examples_total{model="m", cause="timeout"}', values: 0+99x400}
+      - {series: 'stream_svm_predictions_total{model="never"}', values: 0+100x400}
+      - {series: 'stream_svm_late_labels_total{model="never", outcome="joined"}', values: 0x400}
+      - series: 'stream_svm_expired_examples_total{model="never", cause="timeout"}'
+        values: 0+100x400
+      - {series: 'stream_svm_predictions_total{model="resting"}', values: 0+100x12 1200x388}
+      - series: 'stream_svm_late_labels_total{model="resting", outcome="joined"}'
+        values: 0+1x12 12x388
+      - {series: 'stream_svm_predictions_total{model="inline"}', values: 0+100x400}
+      - {series: 'stream_svm_late_labels_total{model="inline", outcome="joined"}', values: 0x400}
+      - series: 'stream_svm_expired_examples_total{model="inline", cause="timeout"}'
+        values: 0x400
+    alert_rule_test:
+      - {alertname: StreamSVMLabelTopicSilent, eval_time: 6h, exp_alerts: []}
+      - alertname: StreamSVMLabelTopicSilent
+        eval_time: 8h
+        exp_alerts: &silent
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: m goes on predicting but has joined no label for 6 hours.
+              runbook: docs/runbook.md#streamsvmlabeltopicsilent
+          - exp_labels: {model: never, severity: warning}
+            exp_annotations:
+              summary: never goes on predicting but has joined no label for 6 hours.
+              runbook: docs/runbook.md#streamsvmlabeltopicsilent
+      - {alertname: StreamSVMLabelTopicSilent, eval_time: 30h, exp_alerts: *silent}
+
+  - name: examples pushed out
+    interval: 1m
+    input_series:
+      - series: 'stream_svm_expired_examples_total{model="m", cause="overflow"}'
+        values: 0x5 40x30
+      - {series: 'stream_svm_expired_examples_total{model="roomy", cause="overflow"}', values: 0x36}
+      - series: 'stream_svm_expired_examples_total{model="roomy", cause="timeout"}'
+        values: 0+900x36
+    alert_rule_test:
+      - {alertname: StreamSVMExamplesPushedOut, eval_time: 30m, exp_alerts: []}
+      - alertname: StreamSVMExamplesPushedOut
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: m drops examples before their deadline, for lack of room.
+              runbook: docs/runbook.md#streamsvmexamplespushedout
+
+  # It learns nothing for its first wait of 8 hours. Then it errs exactly as the baseline does.
+  - name: a healthy stream with rare positives and --on-timeout raises nothing
+    interval: 5m
+    input_series:
+      - {series: 'stream_svm_predictions_total{model="m"}', values: 0+500x240}
+      - {series: 'stream_svm_pending_labels{model="m"}', values: 0+500x96 48000x144}
+      - {series: 'stream_svm_examples_total{model="m"}', values: 0x96 500+500x144}
+      - {series: 'stream_svm_zero_one_loss_total{model="m"}', values: 0x96 1+1x144}
+      - {series: 'stream_svm_majority_errors_total{model="m"}', values: 0x96 1+1x144}
+      - {series: 'stream_svm_late_labels_total{model="m", outcome="joined"}', values: 0x96 1+1x144}
+      - series: 'stream_svm_expired_examples_total{model="m", cause="timeout"}'
+        values: 0x96 499+499x144
+      - {series: 'stream_svm_expired_examples_total{model="m", cause="overflow"}', values: 0x240}
+      - {series: 'stream_svm_auc{model="m", window="recent"}', values: _x97 0.8x144}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[20h])', eval_time: 20h, exp_samples: []}

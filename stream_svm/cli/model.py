@@ -49,9 +49,11 @@ def show(file: Path | None, as_json: bool, **given: Any) -> None:
 def _outline(facts: dict[str, Any], indent: str = "") -> list[str]:
     lines = []
     for name, value in facts.items():
+        if not indent and name == "precision_recall":  # A curve is for --json.
+            continue
         label = indent + printable(name)
-        if not indent and name in ("options", "totals", "strongest"):
-            lines += [label, *_outline(dict(value), "  ")]
+        if isinstance(value, dict) or (not indent and name == "strongest"):
+            lines += [label, *_outline(dict(value), indent + "  ")]
         elif isinstance(value, list | tuple):
             lines += [f"{label:<28} {printable(', '.join(value))}"] if value else []
         elif value is not None:

@@ -167,8 +167,11 @@ def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
     return inputs, model, Replay(model, label_wait, options.publish_from(given))
 
 
-def _table(summary: dict[str, float]) -> str:
+def _table(summary: dict[str, float | None]) -> str:
     return "\n".join(
-        f"{name.replace('_', ' '):<18}{value:>12{',' if isinstance(value, int) else '.4f'}}"
-        for name, value in summary.items()
+        f"{name.replace('_', ' '):<18}{_figure(value):>12}" for name, value in summary.items()
     )
+
+
+def _figure(value: float | None) -> str:
+    return "n/a" if value is None else format(value, "," if isinstance(value, int) else ".4f")

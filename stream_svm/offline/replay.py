@@ -126,8 +126,10 @@ class Replay:
                 np.copyto(events.times, timestamps.of_next(events.times), where=events.usable)
                 yield events.placed(number, events.partitions, np.array(rows.lines))
 
-    def summary(self) -> dict[str, float]:
-        counts, totals = self._pipeline.counts, self._pipeline.model.report().totals
+    def summary(self) -> dict[str, float | None]:
+        """None stands for a figure with nothing to measure."""
+        counts, report = self._pipeline.counts, self._pipeline.model.report()
+        totals, ranking = report.totals, report.ranking["all"]
         sums = msgspec.structs.asdict(totals)
         del sums["hinge_loss"], sums["zero_one_loss"], sums["majority_errors"]  # Told as means.
         summary = {
@@ -138,8 +140,17 @@ class Replay:
             "hinge_loss": totals.mean("hinge_loss"),
             "zero_one_loss": totals.mean("zero_one_loss"),
             "majority_error": totals.mean("majority_errors"),
+            "auc": ranking.auc,
+            "average_precision": ranking.average_precision,
+            "log_loss": ranking.log_loss,
             **sums,
         }
+        if flags := report.flags:
+            summary |= {
+                "flagged": flags.flagged,
+                "flagged_precision": flags.precision,
+                "flagged_recall": flags.recall,
+            }
         if self._pipeline.label_wait:
             waiting = self._pipeline.waiting
             summary |= {

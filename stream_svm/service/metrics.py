@@ -30,10 +30,14 @@ class _Owned:
     exchange_lag: int = 0
 
 
-_GAUGES: dict[str, tuple[str, Callable[[_Owned], float]]] = {
+_GAUGES: dict[str, tuple[str, Callable[[_Owned], float | None]]] = {
     "objective": ("The SVM objective on recent examples.", lambda s: s.report.objective),
     "weight_norm": ("The Euclidean norm of w.", lambda s: s.report.weight_norm),
     "bias": ("The bias b.", lambda s: s.report.bias),
+    "flag_threshold": (
+        "The score above which predictions are flagged.",
+        lambda s: s.report.flags.threshold if s.report.flags else None,
+    ),
     "model_step": ("Examples that the model has learned.", lambda s: s.report.step),
     "model_features": ("Features that have a weight of their own.", lambda s: s.report.features),
     "pending_labels": ("Examples waiting for a label.", lambda s: s.pending),
@@ -46,6 +50,11 @@ _RUNNING = {
     "zero_one_loss": ("Mean test-then-train 0-1 loss.", "zero_one_loss"),
     "majority_error": ("The error of always guessing the majority class.", "majority_errors"),
 }
+_RANKING = {
+    "auc": ("The area under the ROC curve of the published scores.", "auc"),
+    "average_precision": ("The average precision of the published scores.", "average_precision"),
+    "running_log_loss": ("Mean log loss of the published probabilities.", "log_loss"),
+}
 
 
 class Metrics:
@@ -57,6 +66,7 @@ class Metrics:
         self._ready: Callable[[], bool] = lambda: False
         self._shards = 1
         self._by_total = self._learning_counters()
+        self._by_flags = self._flag_counters()
         self._by_count = self._record_counters()
         self._restores = self._counter("restores", "Times a shard's state was restored.")
         self.retries = self._counter("retries", "Failures after which a shard started again.")
@@ -83,6 +93,15 @@ class Metrics:
         return [
             *((name, self._counter(name, text)) for name, text in about.items()),
             *((_ZONES[zone], counter) for zone, counter in zones.items()),
+            *((outcome + "s", counter) for outcome, counter in outcomes.items()),
+        ]
+
+    def _flag_counters(self) -> list[tuple[str, Counter]]:
+        """Each with the field of `Flagging` that it follows."""
+        about = "Confusion counts of the flag that was published."
+        outcomes = self._labelled("flag_outcomes", about, "outcome", _CONFUSION)
+        return [
+            ("flagged", self._counter("flagged", "Predictions flagged.")),
             *((outcome + "s", counter) for outcome, counter in outcomes.items()),
         ]
 
@@ -143,9 +162,9 @@ class Metrics:
         self._owned.pop(shard, None)
 
     def _count(self, receipt: Receipt) -> None:
-        before, after = receipt.before.totals, receipt.after.totals
-        for field, counter in self._by_total:
-            counter.inc(getattr(after, field) - getattr(before, field))
+        _advance(self._by_total, receipt.before.totals, receipt.after.totals)
+        if receipt.after.flags:
+            _advance(self._by_flags, receipt.before.flags, receipt.after.flags)
         for key, count in receipt.counts.items():
             self._by_count[key].inc(count)
 
@@ -164,6 +183,13 @@ class Metrics:
                 samples.append((labels | {"window": "all"}, shard.report.totals.mean(total)))
                 samples.append((labels | {"window": "recent"}, recent))
             yield _gauge(f"running_{name}", about, samples)
+        for name, (about, figure) in _RANKING.items():
+            figures = [
+                (labels | {"window": window}, getattr(ranking, figure))
+                for labels, shard in owned
+                for window, ranking in shard.report.ranking.items()
+            ]
+            yield _gauge(name, about, figures)
         roles = [({"role": "active"}, float(bool(owned))), ({"role": "standby"}, float(not owned))]
         yield _gauge("role", "1 for the role that this process has.", roles)
         yield _gauge("owned_shards", "Shards that this process runs.", [({}, len(owned))])
@@ -171,8 +197,15 @@ class Metrics:
         yield _gauge("ready", "1 if /readyz passes.", [({}, self._ready())])
 
 
-def _gauge(name: str, about: str, samples: list[tuple[dict[str, str], float]]) -> Metric:
+def _advance(counters: list[tuple[str, Counter]], before: object, after: object) -> None:
+    for field, counter in counters:
+        counter.inc(getattr(after, field) - getattr(before, field))
+
+
+def _gauge(name: str, about: str, samples: Iterable[tuple[dict[str, str], float | None]]) -> Metric:
+    """A figure with nothing to measure has no sample."""
     family = GaugeMetricFamily(f"stream_svm_{name}", about)
     for labels, value in samples:
-        family.add_sample(family.name, labels, float(value))
+        if value is not None:
+            family.add_sample(family.name, labels, float(value))
     return family

@@ -93,4 +93,5 @@ def describe(model: Model) -> dict[str, object]:
     options = msgspec.to_builtins(model.options)
     options = {"lambda": options.pop("lam")} | options
     report: dict[str, object] = msgspec.to_builtins(model.report())
+    report["precision_recall"] = msgspec.to_builtins(model.precision_recall())
     return report | {"options": options, "strongest": model.strongest(_STRONGEST_FEATURES)}

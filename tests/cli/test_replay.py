@@ -8,6 +8,7 @@ import termios
 
 import pytest
 from click.testing import CliRunner
+from sklearn import metrics
 
 from stream_svm.cli import main
 from tests.support import streams
@@ -43,6 +44,32 @@ def test_the_summary_agrees_with_the_predictions(file, tmp_path):
     assert found["hinge_loss"] == pytest.approx(hinge / 300, abs=1e-12)
     assert found["zero_one_loss"] == errors / 300 < found["majority_error"]
     assert found["true_positives"] + found["false_negatives"] == sum(e["label"] for e in STREAM)
+
+
+def test_the_summary_measures_the_ranking_and_the_flags(file, tmp_path):
+    out, model = tmp_path / "out.jsonl", tmp_path / "model.json"
+    found = summary(file, "--flag-rate", "20%", "--predictions", out, "--save", model)
+    said, labels = streams.read_jsonl(out), [example["label"] for example in STREAM]
+    scores, chances, flags = ([p[key] for p in said] for key in ("score", "probability", "flagged"))
+    expected = {
+        "auc": metrics.roc_auc_score(labels, scores),
+        "average_precision": metrics.average_precision_score(labels, scores),
+        "log_loss": metrics.log_loss(labels, chances),
+        "flagged": sum(flags),
+        "flagged_precision": metrics.precision_score(labels, flags),
+        "flagged_recall": metrics.recall_score(labels, flags),
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    shown = cli("model", "show", model).stdout.split()
+    assert float(shown[shown.index("auc") + 1]) == pytest.approx(found["auc"], abs=1e-5)
+
+
+def test_a_figure_with_nothing_to_measure_is_null(tmp_path):
+    file = streams.write_jsonl(tmp_path / "in.jsonl", map(streams.unlabelled, STREAM))
+    found = summary(file, "--threshold", 0.9)
+    empty = ["auc", "average_precision", "log_loss", "flagged_precision", "flagged_recall"]
+    assert [name for name, value in found.items() if value is None] == empty
+    assert replay(file).stdout.count("n/a") == 3
 
 
 def test_rejected_rows_are_told_once_by_line_and_cause(tmp_path):

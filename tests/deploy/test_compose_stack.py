@@ -76,7 +76,9 @@ def compose_kafka(folder, addresses):
 @contextmanager
 def compose_daemon(addresses, http):
     daemon = service("daemon", addresses | {"0.0.0.0:8000": http, "127.0.0.1:8000": http})
-    with started(["stream-svm", *daemon["command"]], daemon["environment"]) as child:
+    with started(
+        ["stream-svm", *daemon["command"], "--threshold", "0.7"], daemon["environment"]
+    ) as child:
         until(lambda: child.answers(f"http://{http}/readyz"))
         run(*daemon["healthcheck"]["test"][1:], env=environment())
         yield
@@ -117,6 +119,7 @@ def stack(tmp_path_factory):
         log = running.enter_context(closing(connect(host, "librdkafka", {})))
         log.create_topic("halves", 2, {})
         options = ["--bootstrap-servers", kafka, "--input", "halves", "--name", "sharded"]
+        options += ["--flag-rate", "30%"]
         halves = [running.enter_context(Process(*options, "--shards", 2)) for _ in range(2)]
         running.enter_context(started(producer["entrypoint"] + producer["command"]))
         running.enter_context(compose_daemon(addresses, active))

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from stream_svm.cli.kinds import share
 from stream_svm.errors import BadUsage
 from stream_svm.model import Model
 from stream_svm.model.batches import FLAGGED
@@ -48,7 +49,7 @@ def test_the_rate_holds_without_a_flood(values):
 def test_an_untaught_model_flags_nothing_and_saves_up_nothing():
     model = new_model(flag_rate=0.02)
     assert not (run_numbers(model, NOISE[:20_000]).flags == FLAGGED).any()
-    assert model.report().flags.threshold == math.inf
+    assert model.report().flags.threshold is None
     flagged = run_numbers(model, NOISE[:1000], NOISE[:1000] > 2).flags == FLAGGED
     assert 10 <= flagged.sum() <= 30
 
@@ -113,3 +114,9 @@ def test_the_options_may_change_at_any_restart():
 def test_senseless_options_are_refused_by_name(options, message):
     with pytest.raises(BadUsage, match=message):
         new_model(**options)
+
+
+def test_a_share_is_a_fraction_or_a_percentage():
+    assert share("0.7%") == share(" 0.007") == 0.007
+    with pytest.raises(ValueError, match="not a share"):
+        share("half")

@@ -44,6 +44,7 @@ class ScriptedService:
         )  # fmt: skip
         about = {"name": self.name, "role": "active", "shard": 0, "shards": 1}
         about |= {"options": self.options, "strongest": self.strongest}
+        about["precision_recall"] = {"all": [], "recent": []}
         return about | msgspec.to_builtins(report)
 
     def predict(self, values, explain):

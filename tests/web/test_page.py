@@ -6,8 +6,10 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from stream_svm.state.shard_state import describe
 from stream_svm.web import curve
 from stream_svm.web.server import serving, url
+from tests.support.learning import new_model, rare_stream, run_numbers
 from tests.support.needs import missing
 
 FLAGS = [
@@ -59,7 +61,8 @@ def test_a_late_visitor_sees_the_figures_and_the_curve_so_far(service, page, mon
             time.sleep(0.05)
         page.goto(home)
         expect(page.locator("#chart polyline")).to_have_count(3)
-        lines = page.evaluate("""Object.fromEntries([...document.querySelectorAll("polyline")]
+        lines = page.evaluate("""Object.fromEntries(
+            [...document.querySelectorAll("#chart polyline")]
             .map((line) => [line.classList[0], [...line.points].map((point) => point.y)]))""")
     assert len(lines["hinge"]) >= 30
     majority, hinge, zero_one = (lines[name][0] for name in ("majority", "hinge", "zero-one"))
@@ -105,6 +108,7 @@ def test_the_suggested_example_has_the_fields_of_a_multiclass_text_model(service
         page.goto(home)
         expect(page.locator("#strongest li")).to_have_count(3)
         suggested = json.loads(page.input_value("#example"))
+        expect(page.locator("#ranking")).to_be_hidden()
     assert suggested == {"features": {"amount": 1, "note": "free text", "at": "9:30"}}
 
 
@@ -142,3 +146,36 @@ def test_long_names_do_not_widen_a_narrow_page(service, page):
         page.goto(home)
         expect(page.locator("#strongest li")).to_have_count(1)
     assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+@pytest.mark.parametrize("width", [340, 1200])
+def test_the_precision_recall_curve_of_a_real_model(service, page, width):
+    model = new_model(flag_rate=0.02)
+    run_numbers(model, *rare_stream(30_000, 0.02))
+    facts, report = service.describe() | describe(model), model.report()
+    service.describe = lambda: facts
+    page.set_viewport_size({"width": width, "height": 700})
+    with site(service) as home:
+        page.goto(home)
+        expect(page.locator("#precision-recall polyline")).to_have_count(2)
+    line, dot, room = page.evaluate("""() => {
+        const svg = document.querySelector("#precision-recall"), dot = svg.querySelector("circle");
+        return [[...svg.querySelector(".all").points].map(({ x, y }) => [x, y]),
+                [dot.cx.baseVal.value, dot.cy.baseVal.value], svg.clientWidth]; }""")
+    (left, top), (right, bottom), curve = line[0], line[-1], model.precision_recall()["all"]
+    assert 0 < left < room / 5 < room * 0.9 < right < room
+    assert (dot[0] - left) / (right - left) == pytest.approx(report.flags.recall, abs=1e-3)
+    first, last = curve[0].precision, curve[-1].precision
+    drawn = [first + (last - first) * (y - top) / (bottom - top) for _, y in [*line[::2], dot]]
+    assert drawn == pytest.approx([p.precision for p in [*curve, report.flags]], abs=1e-3)
+    assert page.inner_text("#auc-recent") == f"{report.ranking['recent'].auc:.3f}"
+    assert page.inner_text("#flag-precision") == f"{report.flags.precision:.1%}"
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_figures_with_nothing_to_measure_say_so(service, page):
+    with site(service) as home:
+        page.goto(home)
+        expect(page.locator("#auc-all")).to_have_text("n/a")
+        expect(page.locator("#precision-recall")).to_contain_text("both classes")
+        expect(page.locator("#flags")).to_be_hidden()

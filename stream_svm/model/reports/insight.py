@@ -97,10 +97,11 @@ def report(store: Store, class_names: list[str]) -> Report:
 def _flagging(state: State) -> Flagging:
     settings, totals = state.settings[0], state.totals[0]
     (passed, missed), (false, true) = totals["flag_outcomes"].tolist()
+    threshold = float(state.quantile["score"][0])
+    if not settings["flag_rate"]:
+        threshold = lowest_score(state.core[0], settings["threshold"])
     return Flagging(
-        threshold=float(state.quantile["score"][0])
-        if settings["flag_rate"]
-        else lowest_score(state.core[0], settings["threshold"]),
+        threshold=threshold if np.isfinite(threshold) else None,
         flagged=int(totals["flagged"]),
         true_positives=true,
         false_positives=false,

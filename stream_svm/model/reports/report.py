@@ -48,8 +48,8 @@ class Point(Struct, frozen=True):
 class Flagging(Struct, frozen=True):
     """The flags that were published, and how they turned out. The counts only rise."""
 
-    threshold: float
-    """The score in force. It is infinite while nothing can be flagged."""
+    threshold: float | None
+    """The score in force. None while no score would be flagged, or every one."""
     flagged: int
     true_positives: int
     false_positives: int

@@ -22,7 +22,7 @@ function tickSize(range, steps) {
   return [1, 2, 5, 10].map((n) => n * power).find((size) => size * steps >= range);
 }
 
-function lossAxis(frame, y, highest, tick) {
+function valueAxis(frame, y, highest, tick) {
   return Array.from({ length: Math.round(highest / tick) + 1 }, (_, n) => [
     shape("line", { x1: frame.left, x2: frame.right, y1: y(n * tick), y2: y(n * tick) }),
     shape("text", { x: frame.left - 6, y: y(n * tick) + 4, "text-anchor": "end" },
@@ -46,16 +46,21 @@ function endLabels(frame, y, last) {
   });
 }
 
-function drawChart(svg, points) {
+function frameOf(svg, padding) {
   const { width, height } = svg.getBoundingClientRect();
-  const frame = {
-    left: PADDING.left, right: width - PADDING.right,
-    top: PADDING.top, bottom: height - PADDING.bottom,
+  return {
+    left: padding.left, right: width - padding.right,
+    top: padding.top, bottom: height - padding.bottom,
   };
-  if (!points.length) {
-    const middle = { x: width / 2, y: height / 2, "text-anchor": "middle" };
-    return svg.replaceChildren(shape("text", middle, "Waiting for labelled examples"));
-  }
+}
+
+function drawNotice(svg, text) {
+  svg.replaceChildren(shape("text", { x: "50%", y: "50%", "text-anchor": "middle" }, text));
+}
+
+function drawChart(svg, points) {
+  if (!points.length) return drawNotice(svg, "Waiting for labelled examples");
+  const frame = frameOf(svg, PADDING);
   const last = points.at(-1);
   const seconds = Math.max(SHORTEST_SECONDS, last.time - points[0].time);
   const peak = Math.max(0.1, ...points.flatMap((point) => SERIES.map(({ key }) => point[key])));
@@ -67,6 +72,30 @@ function drawChart(svg, points) {
     class: style,
     points: points.map((point) => `${x(last.time - point.time)},${y(point[key])}`).join(" "),
   }));
-  svg.replaceChildren(...lossAxis(frame, y, highest, tick), ...timeAxis(frame, x, seconds),
+  svg.replaceChildren(...valueAxis(frame, y, highest, tick), ...timeAxis(frame, x, seconds),
     ...lines, ...endLabels(frame, y, last));
+}
+
+// `curves` has each window's points. `flag` is where the published flags stand, if anywhere.
+function drawPrecisionRecall(svg, curves, flag) {
+  if (!curves.all.length) return drawNotice(svg, "Waiting for labels of both classes");
+  const frame = frameOf(svg, { ...PADDING, right: 12, bottom: PADDING.bottom + LABEL_HEIGHT });
+  const dots = flag && flag.precision !== null && flag.recall !== null ? [flag] : [];
+  const peak = Math.max(...[...curves.all, ...curves.recent, ...dots].map((p) => p.precision));
+  const tick = tickSize(peak, 5);
+  const highest = Math.ceil(peak / tick) * tick;
+  const x = (recall) => frame.left + recall * (frame.right - frame.left);
+  const y = (precision) => frame.bottom - (precision / highest) * (frame.bottom - frame.top);
+  const below = (recall, drop, text) =>
+    shape("text", { x: x(recall), y: frame.bottom + drop, "text-anchor": "middle" }, text);
+  // A point's precision holds back to the point before, so the area is the average precision.
+  const steps = (points) => points.flatMap(({ precision, recall }, n) =>
+    [points[n - 1]?.recall ?? 0, recall].map((at) => `${x(at)},${y(precision)}`)).join(" ");
+  svg.replaceChildren(
+    ...valueAxis(frame, y, highest, tick),
+    ...[0, 0.2, 0.4, 0.6, 0.8, 1].map((recall) => below(recall, 18, recall)),
+    below(0.5, 18 + LABEL_HEIGHT, "recall"),
+    ...["all", "recent"].map((name) => shape("polyline", { class: name, points: steps(curves[name]) })),
+    ...dots.map((dot) => shape("circle", { class: "flag", cx: x(dot.recall), cy: y(dot.precision), r: 6 })),
+  );
 }

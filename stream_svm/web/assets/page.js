@@ -9,6 +9,8 @@ const byId = (id) => document.getElementById(id);
 const count = (n) => Math.round(n).toLocaleString("en");
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const decimal = (n) => (Math.abs(n) < 1e4 ? n.toFixed(3) : n.toExponential(1)).replace(/^-/, "−");
+const measured = (n, format) => (n === null ? "n/a" : format(n));
+const isMulticlass = ({ options, classes }) => options.multiclass || classes.length > 2;
 
 function element(tag, text = "", className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
@@ -86,6 +88,29 @@ function showFigures(model, points) {
   });
 }
 
+function showRanking(model) {
+  const { ranking, flags } = model;
+  byId("ranking").hidden = isMulticlass(model);
+  byId("flags").hidden = byId("flag-key").hidden = !flags;
+  for (const [name, figures] of Object.entries(ranking)) {
+    write({
+      [`auc-${name}`]: measured(figures.auc, decimal),
+      [`average-precision-${name}`]: measured(figures.average_precision, decimal),
+      [`log-loss-${name}`]: measured(figures.log_loss, decimal),
+      [`positives-${name}`]: count(figures.positives),
+    });
+  }
+  if (flags) {
+    write({
+      flagged: count(flags.flagged),
+      "flag-precision": measured(flags.precision, percent),
+      "flag-recall": measured(flags.recall, percent),
+      "flag-threshold": measured(flags.threshold, decimal),
+    });
+  }
+  drawPrecisionRecall(byId("precision-recall"), model.precision_recall, flags);
+}
+
 // The field and the value that give a feature this name.
 function fieldOf(name, textFields) {
   const isText = (field) => textFields.some((text) => `${field}.`.startsWith(`${text}.`));
@@ -101,8 +126,7 @@ function fieldOf(name, textFields) {
 function suggestExample({ strongest, classes, options }) {
   const box = byId("example");
   if (box.dataset.taken) return;
-  const multiclass = options.multiclass || classes.length > 2;
-  const suffixes = multiclass ? classes.map((name) => ` → ${name}`) : [];
+  const suffixes = isMulticlass({ options, classes }) ? classes.map((name) => ` → ${name}`) : [];
   const fields = strongest.slice(0, 3).map(([name]) => {
     const suffix = suffixes.find((each) => name.endsWith(each)) ?? "";
     return fieldOf(name.slice(0, name.length - suffix.length), options.text);
@@ -117,6 +141,7 @@ async function refresh() {
     byId("live").hidden = false;
     showFigures(model, points);
     showZones(model.totals);
+    showRanking(model);
     drawChart(byId("chart"), points);
     drawBars(byId("strongest"), model.strongest.slice(0, BARS));
     suggestExample(model);
@@ -144,7 +169,7 @@ async function tryExample(event) {
     const answer = await ask("predict?explain=true", { method: "POST", body: byId("example").value });
     if (Array.isArray(answer)) throw new Error("give one example here, not a list");
     tell("verdict", `Prediction ${answer.prediction}, score ${decimal(answer.score)}, `
-      + `probability ${percent(answer.probability)}`);
+      + `probability ${percent(answer.probability)}${answer.flagged ? ", flagged" : ""}`);
     drawBars(byId("contributions"), explanation(answer));
   } catch (error) {
     tell("verdict", error.message, true);
