@@ -16,7 +16,6 @@ from click.testing import CliRunner
 from stream_svm.cli import main
 from stream_svm.errors import Fatal
 from stream_svm.export import save_onnx
-from stream_svm.features.tokens import WORD
 from stream_svm.model.storage.file import save
 from stream_svm.options import ModelOptions
 from tests.support.learning import feed, new_model
@@ -143,6 +142,15 @@ def test_fields_are_read_as_the_options_say(path):
     assert_alike(model, path, [*rows[:40], {"zip": 9, "price": "0.5"}])
 
 
+def test_what_was_learned_under_earlier_options_is_left_out(path):
+    rows = [{"zip": i % 7, "note": f"word {i % 3}", "x": i % 4} for i in range(100)]
+    model = taught(rows, text=("note",))
+    model.configure(ModelOptions(categorical=("zip",), ignore=("note",)), True)
+    feed(model, rows, [i % 2 for i in range(100)])
+    assert_alike(model, path, rows)
+    assert inputs_of(path) == {"x": ("double", 1), "zip": ("string", 1)}
+
+
 def test_a_list_of_features_is_one_input(path):
     rows = np.random.default_rng(0).normal(size=(100, 4)).tolist()
     assert_alike(taught(rows), path, rows, [{"features": row} for row in rows])
@@ -202,7 +210,7 @@ def test_an_ignored_time_field_is_no_obstacle(path):
 
 def test_an_option_or_a_term_that_the_graph_does_not_know_is_refused(path, monkeypatch):
     model = taught([{"x": "a"}])
-    model.store.state.entries["kind"][1] = WORD
+    model.store.state.entries["kind"][1] = 200
     with pytest.raises(Fatal, match="the feature 'x=a'"):
         save_onnx(model, path)
     later = msgspec.defstruct("Later", [("novel", bool, False)], bases=(ModelOptions,))

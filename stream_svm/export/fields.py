@@ -10,9 +10,9 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from stream_svm.errors import Fatal
-from stream_svm.features import walk
-from stream_svm.features.tokens import CATEGORY, MAX_NAME_BYTES, NUMBER, hash_name
+from stream_svm.features.tokens import CATEGORY, MAX_NAME_BYTES, NUMBER
 from stream_svm.model import Model
+from stream_svm.model.changes import unused_rows
 from stream_svm.model.encoding.terms import KNOT, MAGNITUDE, STANDARD, part_of
 from stream_svm.model.settings import as_flag
 from stream_svm.options import ModelOptions
@@ -52,14 +52,14 @@ def fields_of(model: Model) -> Fields:
     numbers: dict[str, Number] = {}
     categories: dict[str, dict[str, int]] = defaultdict(dict)
     derived = []
-    modes, entries = _Modes(model.options), store.state.entries[: store.named_rows]
+    entries = store.state.entries[: store.named_rows]
+    unused = set(unused_rows(store, model.options).tolist())
     columns = entries[["kind", "length", "field_length"]].tolist()
     for row, (kind, length, field_length) in enumerate(columns[1:], start=1):
+        if row in unused:
+            continue
         name = store.name(row)
         field = name.encode()[:field_length].decode(errors="ignore")
-        mode = modes[field]
-        if mode in (walk.IGNORE, walk.NUMERIC if kind == CATEGORY else walk.CATEGORICAL):
-            continue  # It was learned under earlier options, and no example reaches it now.
         if length == MAX_NAME_BYTES:
             raise _refusal(f"the field {field!r}: a name and value pass {length - 1} bytes")
         if kind == NUMBER:
@@ -111,20 +111,6 @@ def _check_fields(fields: Fields) -> None:
 
 def _refusal(what: str) -> Fatal:
     return Fatal(f"ONNX cannot express {what}. A model file (--to model.json) holds any model.")
-
-
-class _Modes(dict[str, int]):
-    """How the options say to read each field. The longest path that matches decides."""
-
-    def __init__(self, options: ModelOptions) -> None:
-        rules = walk.rules_for(options)
-        self._named = dict(zip(rules.keys.tolist(), rules.modes.tolist(), strict=True))
-
-    def __missing__(self, field: str) -> int:
-        parent, dot, _ = field.rpartition(".")
-        mode: int = self._named.get(hash_name(field), self[parent] if dot else walk.BY_TYPE)
-        self[field] = mode
-        return mode
 
 
 def _with_vectors(numbers: dict[str, Number]) -> dict[str, list[Number | None]]:
