@@ -44,7 +44,7 @@ class ClusterLog(Log):
     def _batch_bytes(self, limit: int) -> int:
         """The clients' batch size is a target that framing may exceed, so it has some slack."""
         wanted = int(self._settings.get("batch.size", BATCH_BYTES))
-        return min(wanted, min(limit, self.record_limit) * 9 // 10)
+        return min(wanted, BATCH_BYTES, min(limit, self.record_limit) * 9 // 10)
 
     @abstractmethod
     def greet(self) -> None:

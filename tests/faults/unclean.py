@@ -3,7 +3,7 @@
 import signal
 from contextlib import suppress
 
-from confluent_kafka import ElectionType, KafkaException, TopicPartition
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from stream_svm.errors import Unavailable
@@ -17,9 +17,8 @@ TOPIC = "fragile"
 
 
 def create_topic(address, partitions):
-    topic = NewTopic(
-        TOPIC, replica_assignment=[[0, 1]] * partitions, config={"min.insync.replicas": "1"}
-    )
+    config = {"min.insync.replicas": "1", "unclean.leader.election.enable": "true"}
+    topic = NewTopic(TOPIC, partitions, replica_assignment=[[0, 1]] * partitions, config=config)
     with AdminClient({"bootstrap.servers": address}) as admin:
         admin.create_topics([topic])[TOPIC].result()
 
@@ -62,13 +61,7 @@ def elect_uncleanly(campaign, name):
             daemon.child.send_signal(signal.SIGSTOP)
         leader.kill()
         follower.launch()
-
-        def elected():
-            election = [TopicPartition(TOPIC, number) for number in range(campaign.partitions)]
-            admin.elect_leaders(ElectionType.UNCLEAN, election, request_timeout=3).result()
-            return partition().leader == 1
-
-        _patiently(elected)
+        _patiently(lambda: partition().leader == 1)
         leader.start()
         _patiently(lambda: len(partition().isrs) == 2)
     rewritten = write(50)
