@@ -32,12 +32,19 @@ def broker(port: int, data: Path) -> None:
 
 
 @click.command()
+@click.option(
+    "--scenario",
+    type=click.Choice(["phishing", "fraud"]),
+    default="phishing",
+    show_default=True,
+    help="1,250 real rows, repeated, or made-up payments and chargebacks that never repeat.",
+)
 @click.option("--duration", type=kinds.duration, metavar="DURATION", help="Stop after this long.")
 @options.http_option
-def demo(duration: float | None, http: tuple[str, int]) -> None:
-    """Watch it learn: a broker, a real data set and the daemon together."""
+def demo(scenario: str, duration: float | None, http: tuple[str, int]) -> None:
+    """Watch it learn: a broker, a stream and the daemon together."""
     stop = stop_on_signals()
     start_logging("warning")
-    from stream_svm.demo import show
+    from stream_svm.demo import scenarios, show
 
-    show.run(http, duration, stop)
+    show.run(scenarios.SCENARIOS[scenario](), http, duration, stop)

@@ -1,1 +1,1 @@
-"""`stream-svm demo`: a broker, a producer of real data and the daemon, in one process."""
+"""`stream-svm demo`: a broker, a producer and the daemon, in one process."""

@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from stream_svm.demo import show
+from stream_svm.demo import scenarios, show
 from stream_svm.demo.stream import examples
 from stream_svm.log.interface import Partition
 from stream_svm.log.memory import MemoryLog
@@ -47,23 +47,25 @@ def test_the_printed_stream_ends_quietly_with_its_reader():
 def test_without_java_the_loss_falls_jumps_and_recovers_in_bounded_memory(
     no_java, monkeypatch, capsys
 ):
-    log, predictions = MemoryLog(), Partition(show.NAMES.predictions, 0)
+    scenario = scenarios.Phishing()
+    log, predictions = MemoryLog(), Partition(scenario.config.output, 0)
 
     def ticks(*_):
         """Twenty seconds' worth, as fast as the daemon keeps up."""
-        for tick in range(20 * show.TICKS_A_SECOND + 1):
-            if tick % show.TICKS_A_SECOND == 0:
+        for tick in range(20 * scenarios.TICKS_A_SECOND + 1):
+            if tick % scenarios.TICKS_A_SECOND == 0:
                 eventually(lambda: log.span(predictions).end >= log.span(source).end)
             yield tick
 
-    source = Partition(show.TOPIC, 0)
+    source = Partition("examples", 0)
     monkeypatch.setattr(show, "MemoryLog", lambda: log)
     monkeypatch.setattr(show, "KEPT_RECORDS", 2000)
     monkeypatch.setattr(show, "_ticks", ticks)
-    show.run(("127.0.0.1", 0), 20, threading.Event())
+    show.run(scenario, ("127.0.0.1", 0), 20, threading.Event())
 
     printed = capsys.readouterr().out
     assert len(re.findall("Java", printed)) == 1
+    assert "repeats the same 1,250 rows" in printed
     before, after = (
         [float(row[2]) for row in ROW.findall(part)] for part in printed.split("labels swap")
     )
@@ -93,6 +95,7 @@ def test_on_kafka_it_serves_what_it_prints_and_leaves_nothing_behind(tmp_path):
         until(lambda: demo.process.poll() is not None or ROW.search(demo.output.read_text()))
         page, metrics = re.findall(r"http://\S+", demo.output.read_text())
         assert "Strongest features" in fetch(page)[1]
+        assert "1250-rows-repeated" in json.loads(fetch(f"{page}model")[1])["name"]
         assert 'client="librdkafka"' in fetch(metrics)[1]
         children = psutil.Process(demo.process.pid).children(recursive=True)
         assert "java" in [child.name() for child in children]

@@ -1,0 +1,127 @@
+"""What each demo sends, how its daemon is set up, and what it prints each second."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from stream_svm.demo import payments, stream
+from stream_svm.log.interface import Outgoing
+from stream_svm.messages import Decoder
+from stream_svm.model.reports.report import Flagging, Report
+from stream_svm.options import Fields, LabelWait, ModelOptions
+from stream_svm.service.config import Config
+from stream_svm.state.names import Names
+
+TICKS_A_SECOND = 10
+BAR_WIDTH = 50
+
+
+class Batch(NamedTuple):
+    """What one tick sends."""
+
+    records: list[Outgoing]
+    examples: int
+    news: str = ""
+
+
+class Scenario(Protocol):
+    config: Config
+    about: str
+    heading: str
+
+    def batches(self) -> Iterator[Batch]: ...
+
+    def line(self, report: Report) -> str: ...
+
+
+class Phishing:
+    RATE = 500
+    about = (
+        f"Streaming UCI's Website Phishing data, {RATE} rows a second.\n"
+        "It repeats the same 1,250 rows, so the losses are lower than they would be on new data."
+    )
+    heading = "  learned   hinge loss   0-1 loss   majority guess"
+
+    def __init__(self) -> None:
+        names = Names("phishing-1250-rows-repeated")  # The page shows this above the losses.
+        self.config = Config(names=names, inputs=("examples",), output=names.predictions)
+
+    def batches(self) -> Iterator[Batch]:
+        rows, size = stream.examples(), self.RATE // TICKS_A_SECOND
+        for sent in itertools.count(0, size):
+            swaps = sent and sent % stream.PERIOD == 0
+            records = [Outgoing("examples", list(itertools.islice(rows, size)))]
+            yield Batch(records, size, "The stream changes: its two labels swap." if swaps else "")
+
+    def line(self, report: Report) -> str:
+        return (
+            f"{report.step:9,} {report.recent_hinge_loss:12.3f} "
+            f"{report.recent_zero_one_loss:10.1%} {report.recent_majority_error:16.1%}   "
+            + _bar(report.recent_zero_one_loss)
+        )
+
+
+class Fraud:
+    DAYS_A_SECOND, FLAG_RATE, LINES_MEASURED = 2, 0.01, 5
+    about = (
+        f"Streaming made-up payments and their chargebacks, {DAYS_A_SECOND} days a second. "
+        "No row repeats.\n"
+        f"A payment is learned {payments.WAIT.days} days later, as fraud if it was charged back. "
+        f"The top {FLAG_RATE:.0%} are flagged.\n"
+        f"Precision and recall are the flag's, on what the last {LINES_MEASURED} lines learned."
+    )
+    heading = "  learned    flagged   precision   recall"
+
+    def __init__(self) -> None:
+        names, fields = Names("fraud"), Fields(features=".", id="txn", time="at", keep=("card",))
+        options = ModelOptions(
+            entity=("card", "terminal"), time_field="at", flag_rate=self.FLAG_RATE
+        )
+        labels = replace(
+            fields, features="", id="original.txn", time="reported", label_value="1", keep=()
+        )
+        self.config = Config(
+            names=names,
+            inputs=("payments", "chargebacks"),
+            output=names.predictions,
+            options=options,
+            decoder=Decoder(fields, None, options),
+            label_decoders={"chargebacks": Decoder(labels)},
+            label_wait=LabelWait(wait_ms=int(payments.WAIT.total_seconds() * 1000), on_timeout="0"),
+        )
+        self._history: deque[Flagging] = deque(maxlen=self.LINES_MEASURED + 1)
+
+    def batches(self) -> Iterator[Batch]:
+        records = payments.records()
+        size = self.DAYS_A_SECOND * payments.PAYMENTS_A_DAY // TICKS_A_SECOND
+        while True:
+            made, charged_back = payments.encoded(records, size)
+            yield Batch(
+                [Outgoing("payments", made), Outgoing("chargebacks", charged_back)], len(made)
+            )
+
+    def line(self, report: Report) -> str:
+        assert report.flags is not None
+        self._history.append(now := report.flags)
+        then = self._history[0]
+        caught = now.true_positives - then.true_positives
+        false_alarms = now.false_positives - then.false_positives
+        missed = now.false_negatives - then.false_negatives
+        return (
+            f"{report.step:9,} {now.flagged:10,} {_share(caught, false_alarms):>11} "
+            f"{_share(caught, missed):>8}   {_bar(caught / max(caught + missed, 1))}"
+        )
+
+
+SCENARIOS: dict[str, type[Scenario]] = {"phishing": Phishing, "fraud": Fraud}
+
+
+def _share(part: int, rest: int) -> str:
+    return f"{part / (part + rest):.1%}" if part + rest else "n/a"
+
+
+def _bar(share: float) -> str:
+    return "#" * round(BAR_WIDTH * share)
