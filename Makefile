@@ -19,9 +19,9 @@ upgrade: .venv/.dev
 replicated: .venv/.dev
 	.venv/bin/python -m tests.faults.campaign --only kill_leader --only unclean_election --only watch_trims
 
-# PostgreSQL, Kafka Connect and Debezium feed the daemon. It needs Debian's postgresql.
+# The daemon with PostgreSQL (Debian's postgresql), Kafka Connect, Debezium and Apicurio Registry.
 debezium: .venv/.dev
-	.venv/bin/pytest tests/connect/debezium.py $(ARGS)
+	.venv/bin/pytest tests/connect/debezium.py tests/connect/apicurio.py $(ARGS)
 
 lint: .venv/.dev
 	.venv/bin/ruff check .

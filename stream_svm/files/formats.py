@@ -46,8 +46,7 @@ _TEXT = {
     rb"(?i)(?:%.*\n)*@relation\s": f"Weka's ARFF; {_CONVERT}",
     rb"(?i)%%MatrixMarket": "a Matrix Market file; convert it to LIBSVM",
     rb"(?i)<(?:\?xml|!doctype|html|table)[\s>]": f"XML or HTML; {_CONVERT}",
-    rb"[-+]?[0-9.]+ [^|,;\t\n]*\|[^|\n]*(?:[^\s|] +\S+|:[-.0-9]+)": "Vowpal Wabbit's format; "
-    + _CONVERT,
+    rb"[-+]?(?:[0-9.]+ )+'?\w*\|(?:\w+ \w| [^\s|]+:[-.0-9])": f"Vowpal Wabbit's format; {_CONVERT}",
     rb"__label__\S+ ": f"fastText's format; {_CONVERT}",
     rb"version \S+git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
 }

@@ -87,9 +87,9 @@ class _Rewriter:
             return self.time_type(*named, path) if named and node not in _PRIMITIVES else None
         if not path:
             return named_time_type(node, "logicalType", "connect.name")
-        for field in node.get("fields", ()):
+        for field in node["fields"] if node["type"] in ("record", "error") else ():
             if (rest := rest_of(path, str(field["name"]))) is not None:
-                name = _full_name(node.get("name", ""), node.get("namespace", namespace))
+                name = _full_name(node["name"], node.get("namespace", namespace))
                 return self.time_type(field["type"], name.rpartition(".")[0], rest)
         return None
 

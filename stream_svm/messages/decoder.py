@@ -68,7 +68,7 @@ class Decoder:
         self._projection = Projection(self._layout)
         self._reader = RecordReader(self._layout, registry, declared)
         self._zone = time_zone(fields.timezone)
-        self._watch = Base64Watch(declared) if options else None
+        self._watch = Base64Watch({*declared, *options.entity}) if options else None
         self.reads_headers = registry is not None
 
     def decode(

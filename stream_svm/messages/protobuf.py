@@ -21,6 +21,7 @@ from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE
 from stream_svm.messages.decimals import to_number
 from stream_svm.messages.faults import Unusable, cause
 from stream_svm.messages.parsing import FRAME_BYTES, Parsed
+from stream_svm.messages.protoc import compile_text, imports_of
 from stream_svm.messages.time_types import DATE, MILLISECONDS, TIME_OF_DAY, TimeType
 
 _INDEX_BYTES = 256
@@ -72,23 +73,23 @@ _TIME_TYPES = {
 
 
 def protobuf_reader(schema: str, references: Mapping[str, str]) -> Callable[[bytes], Parsed]:
-    """Reads bodies written with a schema. It and its imports are file descriptors in base64."""
-    pool = descriptor_pool.DescriptorPool()
+    """Reads bodies written with a schema, which may import the files in `references`."""
+    pool, files = descriptor_pool.DescriptorPool(), dict[str, Any]()
 
-    @cache
-    def add(name: str) -> Any:
-        if name in references or not name:
-            file = _descriptor(references.get(name, schema))
-        else:
-            built_in = descriptor_pool.Default().FindFileByName(name)
-            file = FileDescriptorProto.FromString(built_in.serialized_pb)
-        file.name = name or "the schema"
-        for dependency in file.dependency:
-            add(dependency)
-        pool.Add(file)
+    def add(name: str, text: str | None) -> Any:
+        """Adds a file after those that it imports. Without a text, it is one that is built in."""
+        file = _built_in(name) if text is None else _from_base64(text)
+        for other in imports_of(text or "") if file is None else file.dependency:
+            if other not in files:
+                add(other, references.get(other))
+        if file is None and text is not None:
+            file = compile_text(text, files.values())
+        if file is not None:
+            file.name, files[name] = name, file
+            pool.Add(file)
         return file
 
-    file = add("")
+    file = add("the schema", schema)
 
     @lru_cache(maxsize=256)
     def message_type(*indexes: int) -> tuple[Any, Any]:
@@ -116,11 +117,20 @@ def protobuf_reader(schema: str, references: Mapping[str, str]) -> Callable[[byt
     return read
 
 
-def _descriptor(text: str) -> Any:
+def _built_in(name: str) -> Any:
+    try:
+        found = descriptor_pool.Default().FindFileByName(name)
+    except KeyError:
+        return None  # If it is really imported, the file that does so is refused.
+    return FileDescriptorProto.FromString(found.serialized_pb)
+
+
+def _from_base64(text: str) -> Any:
+    """The file descriptor, or None if the schema is in Protobuf's own language."""
     try:
         return FileDescriptorProto.FromString(b64decode(text, validate=True))
     except (ValueError, DecodeError):
-        raise ValueError("the registry does not give Protobuf with format=serialized") from None
+        return None
 
 
 def _time_type(message_type: Any, path: str) -> TimeType | None:

@@ -181,7 +181,7 @@ def _json_reader(schema: Any) -> Reader:
 def _protobuf_reader() -> Callable[[str, Mapping[str, str]], Reader]:
     """A missing extra makes dead letters, as one stray record must not stop the daemon."""
     try:
-        for module in ("google.protobuf", "google.type"):
+        for module in ("google.protobuf", "google.type", "grpc_tools"):
             require(module, "protobuf", "Protobuf")
     except MissingExtra as error:
         logger.warning("%s", error)

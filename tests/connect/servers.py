@@ -1,17 +1,38 @@
-"""PostgreSQL and Kafka Connect on loopback, each ended when its block ends."""
+"""PostgreSQL, Kafka Connect and Apicurio Registry on loopback, each ended when its block ends."""
 
 import os
 import shutil
 import signal
 import subprocess
 import tempfile
+import urllib.request
+import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
 from stream_svm.broker import free_port, java
 from tests.support.kafka import eventually
 
-POM = Path(__file__).with_name("pom.xml")
+HERE = Path(__file__).parent
+
+
+def maven(folder, pom, *goals):
+    shutil.copy(HERE / pom, folder / "pom.xml")
+    subprocess.run(["mvn", "--batch-mode", "--quiet", *goals], cwd=folder, check=True)
+
+
+@contextmanager
+def running(command, log):
+    """The end of its log is shown if a test fails."""
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT) as process,
+    ):
+        try:
+            yield
+        finally:
+            process.kill()
+            print(log.read_text()[-5000:])
 
 
 def postgres_program(name):
@@ -60,10 +81,8 @@ def postgres():
 
 @contextmanager
 def connect(folder, broker, connectors):
-    """A standalone worker that runs these connectors. It yields the path of its log."""
-    fetch = ["mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies"]
-    shutil.copy(POM, folder)
-    subprocess.run(fetch, cwd=folder, check=True)
+    """A standalone worker that runs these connectors."""
+    maven(folder, "connect.xml", "dependency:copy-dependencies")
     worker = {
         "bootstrap.servers": broker,
         "listeners": f"http://127.0.0.1:{free_port()}",
@@ -78,12 +97,32 @@ def connect(folder, broker, connectors):
         file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
     command = java.command("org.apache.kafka.connect.cli.ConnectStandalone", list(map(str, files)))
     command[command.index("-cp") + 1] = str(folder / "target" / "dependency" / "*")
-    with (
-        (log := folder / "connect.log").open("wb") as output,
-        subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT) as process,
-    ):
-        try:
-            yield log
-        finally:
-            process.kill()
-            print(log.read_text()[-5000:])
+    with running(command, folder / "connect.log"):
+        yield
+
+
+@contextmanager
+def apicurio(folder):
+    """Builds and starts a registry that keeps schemas in memory. Yields its Confluent API's URL."""
+    maven(folder, "apicurio.xml", "dependency:copy-dependencies")
+    [jar] = folder.glob("target/dependency/apicurio-registry-app-*.jar")
+    with zipfile.ZipFile(jar) as archive:
+        settings = archive.extract("application.properties", folder / "src/main/resources")
+    with open(settings, "a") as file:
+        file.write("\nquarkus.index-dependency.app.group-id=io.apicurio")
+        file.write("\nquarkus.index-dependency.app.artifact-id=apicurio-registry-app\n")
+    maven(folder, "apicurio.xml", "package", "quarkus:build")
+    url = f"http://127.0.0.1:{(port := free_port())}/apis/ccompat/v6"
+    listen = ["-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}"]
+    command = ["java", *java.FLAGS, *listen, "-jar", folder / "target/registry-1-runner.jar"]
+    with running(command, folder / "registry.log"):
+        eventually(lambda: _answers(f"{url}/subjects"), 120)
+        yield url
+
+
+def _answers(url):
+    try:
+        urllib.request.urlopen(url, timeout=30).close()
+    except OSError:
+        return False
+    return True

@@ -170,3 +170,11 @@ def test_another_tools_format_is_refused_by_name(tmp_path, kind, name):
 @pytest.mark.parametrize("first", ["ORC", "<DATE>", "% share", "@user", "Obj", "1 |"])
 def test_a_header_that_starts_like_one_is_a_header(tmp_path, first):
     assert read(tmp_path, f"{first},label\n2,1\n")[0] == {2: {"features": {first: 2}, "label": "1"}}
+
+
+def test_bars_in_a_title_or_a_comment_are_not_vowpal_wabbits(tmp_path):
+    assert list(read(tmp_path, "2024 sales | first quarter\n" + CLEAN)[0].values()) == EXPECTED
+    assert len(read(tmp_path, "1 3:0.5 # a|b c\n", "rows")[0]) == 1
+    assert (
+        len(read(tmp_path, "1 | Le Mans | 3\n", fields=Fields(label="1"), has_header=False)[0]) == 1
+    )

@@ -1,9 +1,6 @@
 """One stream in every format, from its bytes to its scores."""
 
-import random
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
@@ -21,64 +18,13 @@ from stream_svm.messages import Decoder
 from stream_svm.messages.registry import Registry
 from stream_svm.options import Fields, ModelOptions
 from tests.messages.outcomes import avro_record
-from tests.messages.protos import classes, message
+from tests.messages.payments import AVRO, Payment, as_json, as_protobuf, payments
 from tests.support.streams import read_jsonl, write_jsonl
 from tests.support.threaded import Threaded
 from tests.support.topics import published
 
 OPTIONS = ModelOptions(time_field="at")
 FIELDS = Fields(features=".", time="at")
-MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
-AVRO = avro_record(
-    "Payment",
-    id="string",
-    at={"type": "long", "logicalType": "timestamp-micros"},
-    price=MONEY,
-    count=["null", "long"],
-    network="string",
-    user=avro_record("User", age="double", new="boolean"),
-    label=["null", "int"],
-)
-Payment, _ = classes(
-    "forms",
-    message(
-        "Payment",
-        id="string",
-        at=".google.protobuf.Timestamp",
-        price=".confluent.type.Decimal",
-        count="optional int64",
-        network="string",
-        user=".forms.User",
-        label="optional int32",
-    ),
-    message("User", age="double", new="bool"),
-    imports=["google/protobuf/timestamp.proto", "confluent/type/decimal.proto"],
-)
-
-
-def payments():
-    rng = random.Random(0)
-    for i in range(200):
-        price, network = Decimal(rng.randrange(-500, 5000)) / 100, rng.choice(["WiFi", "SaaS"])
-        yield {
-            "id": f"p{i}",
-            "at": datetime(2024, 3, 1, tzinfo=UTC) + timedelta(minutes=47 * i),
-            "price": price,
-            "count": rng.choice([None, 0, 3]),
-            "network": network,
-            "user": {"age": rng.uniform(18, 80), "new": rng.random() < 0.5},
-            "label": int(price + 10 * (network == "WiFi") > 25) if i % 10 else None,
-        }
-
-
-def as_json(row):
-    return row | {"at": row["at"].isoformat(), "price": float(row["price"])}
-
-
-def as_protobuf(row):
-    digits = int(row["price"] * 100).to_bytes(2, "big", signed=True)
-    at = {"seconds": int(row["at"].timestamp())}
-    return Payment(**row | {"at": at, "price": {"value": digits, "scale": 2}})
 
 
 def replay(path):

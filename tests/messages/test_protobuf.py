@@ -88,11 +88,22 @@ def test_a_small_body_cannot_stand_for_millions_of_values(schema_registry, monke
     assert fault.reason == Reason.TOO_MANY_FEATURES
 
 
-def test_a_registry_that_gives_only_text_is_named(schema_registry):
-    value, schema_registry.serializes = schema_registry.protobuf(Small)(Small(x=1)), False
-    [fault] = read(schema_registry, value)
+def test_a_schema_given_as_text_is_compiled(schema_registry):
+    place = 'syntax = "proto3"; package geo; message Place { string city = 1; }'
+    row = """
+        syntax = "proto3";
+        import "shared/geo.proto"; import "confluent/type/decimal.proto";  // import "gone.proto";
+        message Outer { message Row { geo.Place home = 1; confluent.type.Decimal price = 2; } }
+    """
+    schema_registry.register("place", place, "PROTOBUF")
+    link = {"name": "shared/geo.proto", "subject": "place", "version": 1}
+    frame = schema_registry.register("row", row, "PROTOBUF", [link])
+    broken = schema_registry.register("broken", "message {", "PROTOBUF")
+    body = b"\n\3\n\1a" + b"\x12\3\n\1\7"
+    good, fault = read(schema_registry, frame + b"\4\0\0" + body, broken + b"\0")
+    assert good[1] == {"home": {"city": "a"}, "price": 7}
     assert fault.reason == Reason.BAD_SCHEMA
-    assert "format=serialized" in fault.detail
+    assert "line 1" in fault.detail
 
 
 def test_the_missing_extra_is_named(schema_registry, monkeypatch, caplog):

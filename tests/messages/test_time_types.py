@@ -18,6 +18,8 @@ CASES = [
     (None, f"{DEBEZIUM}NanoTimestamp", 19_783 * DAY * 10**6, 19_783 * DAY - HOUR),
     ("time-millis", f"{DEBEZIUM}Time", 5000, None),
     ("date", f"{DEBEZIUM}Date", 2**31 - 1, None),
+    (None, f"{DEBEZIUM}Date", 2**63 - 1, None),
+    (None, f"{DEBEZIUM}MicroTimestamp", 9223372036825200000, None),  # PostgreSQL's infinity.
     (None, "another.Type", 5, 5000),
 ]
 

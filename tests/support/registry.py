@@ -38,8 +38,6 @@ class StandInRegistry:
         self.readable = None
         """The subjects that ACLs allow. As on Redpanda, every other id is then forbidden."""
         self.requests = []
-        self.serializes = True
-        """Whether it gives Protobuf as file descriptors when asked to, or only ever as text."""
         self.has_guids = True
         self._schemas = {"": []}
         """By context."""
@@ -143,9 +141,8 @@ class StandInRegistry:
     def _first(self, versions, query, error_code):
         if not versions:
             return 404, {"error_code": error_code, "message": "Not found"}
-        as_text = not (self.serializes and query.get("format") == "serialized")
-        if as_text and versions[0].get("schemaType") == "PROTOBUF":
-            return 200, versions[0] | {"schema": 'syntax = "proto3";'}
+        if query.get("format") != "serialized" and versions[0].get("schemaType") == "PROTOBUF":
+            return 200, versions[0] | {"schema": "// Its text, which this stand-in cannot write."}
         return 200, versions[0]
 
 
