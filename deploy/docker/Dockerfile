@@ -17,7 +17,7 @@ ENV PATH=/opt/stream-svm/bin:$PATH \
     NUMBA_CPU_FEATURES="" \
     NUMBA_CACHE_DIR=/var/cache/stream-svm
 
-# numba ignores a cache that it cannot write to, so the daemon's user owns it.
+# The daemon's user fills the cache. Any user can read it.
 RUN useradd --uid 10001 --user-group --no-create-home stream-svm \
     && install -d -o stream-svm -g stream-svm /var/cache/stream-svm
 USER 10001:10001

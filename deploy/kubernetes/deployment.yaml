@@ -31,21 +31,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: *selector
-      initContainers:
-        # numba ignores a cache that it cannot write to, and the root file system is read-only.
-        - name: copy-kernel
-          image: stream-svm:0.1.0
-          command: [cp, -R, /var/cache/stream-svm/., /kernel]
-          securityContext: &confined
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          resources:
-            requests: {cpu: 100m, memory: 64Mi}
-            limits: {memory: 64Mi}
-          volumeMounts:
-            - {name: kernel, mountPath: /kernel}
-      terminationGracePeriodSeconds: 60  # In an outage, a commit under way takes 30 s to give up.
+      terminationGracePeriodSeconds: 60  # In an outage, the last commit is given 10 s.
       containers:
         - name: stream-svm
           image: stream-svm:0.1.0
@@ -79,15 +65,16 @@ spec:
           resources:
             requests: {cpu: 500m, memory: 1Gi}
             limits: {memory: 3Gi}
-          securityContext: *confined
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: kafka, mountPath: /etc/stream-svm, readOnly: true}
-            - {name: kernel, mountPath: /var/cache/stream-svm}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: kafka
           secret:
             secretName: stream-svm
             items: [{key: kafka.properties, path: kafka.properties}]
-        - {name: kernel, emptyDir: {}}
         - {name: tmp, emptyDir: {}}

@@ -47,7 +47,7 @@ def test_manifests_fit_the_kubernetes_schema(kind):
 def test_the_deployment_runs_this_version_with_a_standby():
     (deployment,), (settings,) = manifests("Deployment"), manifests("ConfigMap")
     pod = deployment["spec"]["template"]["spec"]
-    images = {container["image"] for container in pod["initContainers"] + pod["containers"]}
+    images = {container["image"] for container in pod["containers"]}
     assert images == {f"stream-svm:{__version__}"}
     assert deployment["spec"]["replicas"] == int(settings["data"]["STREAM_SVM_SHARDS"]) + 1
 

@@ -18,7 +18,7 @@ class World:
         self.sealed, self.ticks = [], 0
         config = SimpleNamespace(commit_interval=INTERVAL)
         self.runner = ShardRunner(0, None, config, Mock(), Mock(), lambda: self.now)
-        self.runner.shard = Mock(work=self.work, seal=self.seal)
+        self.runner.shard = Mock(work=self.work, seal=self.seal, committer=Mock(unneeded={}))
 
     def work(self):
         taken = min(BATCH, self.left) if self.now >= self.arrival else 0
