@@ -60,11 +60,11 @@ class Table:
         """Makes room for more rows, by moving the living into arrays half as large again."""
         if self.end + count <= len(self.payloads):
             return
-        old, payloads, places = self.store, self.payloads, self.living()
+        rows, payloads, places = self.store.rows, self.payloads, self.living()
         size = len(places)
         capacity = size + size // 2 + count + _SPARE_ROWS
         self.store, self.payloads = empty_store(capacity), np.empty(capacity, object)
-        old.rows.take(places, out=self.store.rows[:size], mode="clip")  # "clip" needs no buffer.
+        rows.take(places, out=self.store.rows[:size], mode="clip")  # "clip" needs no buffer.
         payloads.take(places, out=self.payloads[:size], mode="clip")
         self.payloads[size:] = b""
         load(self.store, NO_KEYS, size)

@@ -55,7 +55,7 @@ class Damaged(Fatal):
         )
 
 
-def encode_frame(kind: Kind, sequence: int, parts: Iterable[bytes]) -> Iterator[bytes]:
+def encode_frame(kind: Kind, sequence: int, parts: Iterable[bytes | bytearray]) -> Iterator[bytes]:
     number = 0
     for part, following in pairwise(chain(parts, [b""])):
         for start in range(0, len(part), CHUNK_BYTES):

@@ -12,6 +12,8 @@ from stream_svm.model import Model
 from stream_svm.state.frames import Kind, encode_frame
 
 _STRONGEST_FEATURES = 20
+_BYTES_OF_UNKNOWN_LENGTH = b"\xc6\0\0\0\0"
+"""MessagePack's header for bytes: a marker, and a length of four bytes."""
 
 
 class Position(msgspec.Struct):
@@ -76,15 +78,28 @@ class ShardState:
 
     def snapshot(self) -> Iterator[bytes]:
         """The records of the whole state as of now. Another thread may draw them later."""
-        return self._frame(Kind.SNAPSHOT, self.model.snapshot(), self.waiting.snapshot())
+        return self._frame(Kind.SNAPSHOT, self._whole_first_part(), self.waiting.snapshot())
+
+    def _whole_first_part(self) -> bytearray:
+        """A `_FirstPart` with the model's snapshot encoded in place, which saves a copy of it."""
+        encoder, first = msgspec.msgpack.Encoder(), bytearray()
+        fields = msgspec.structs.asdict(_FirstPart(self.head, b"", self.waiting.clock))
+        del fields["model"]
+        encoder.encode_into(fields | {"model": msgspec.Raw(_BYTES_OF_UNKNOWN_LENGTH)}, first)
+        start = len(first)
+        encoder.encode_into(self.model.image(), first, start)
+        first[start - 4 : start] = (len(first) - start).to_bytes(4, "big")
+        return first
 
     def take_delta(self) -> Iterator[bytes]:
         """The records of the next commit: what changed since the last one."""
         self.head.sequence += 1
-        return self._frame(Kind.DELTA, self.model.take_delta(), self.waiting.take_changes())
+        first = _FirstPart(self.head, self.model.take_delta(), self.waiting.clock)
+        return self._frame(Kind.DELTA, msgspec.msgpack.encode(first), self.waiting.take_changes())
 
-    def _frame(self, kind: Kind, model: bytes, pages: Iterator[bytes]) -> Iterator[bytes]:
-        first = msgspec.msgpack.encode(_FirstPart(self.head, model, self.waiting.clock))
+    def _frame(
+        self, kind: Kind, first: bytes | bytearray, pages: Iterator[bytes]
+    ) -> Iterator[bytes]:
         return encode_frame(kind, self.head.sequence, chain([first], pages))
 
 

@@ -111,6 +111,7 @@ class Entities:
         self._table = table
 
     def dump(self, whole: bool) -> Sections:
+        """Views of the table, which may be large: encode them before it next changes."""
         table = self._table
         rows = np.arange(1, self.size + 1) if whole else np.flatnonzero(table.changed)
         chosen = slice(1, self.size + 1) if whole else rows
@@ -120,7 +121,8 @@ class Entities:
                 "rows": rows.astype(np.uint32),
                 "entities": table.entities[chosen],
                 "numbers": table.numbers[chosen],
-            }
+            },
+            copy=False,
         )
 
     def clear_marks(self) -> None:

@@ -7,7 +7,7 @@ not know is refused, because the next write would drop it.
 import re
 from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec import Struct
@@ -46,16 +46,20 @@ def with_defaults(zeros: Records) -> Records:
     return zeros
 
 
-def to_sections(arrays: Mapping[str, Records]) -> Sections:
-    """An empty array is left out, so a feature that is not in use stores nothing."""
-    return {name: _to_section(array) for name, array in arrays.items() if array.size}
+def to_sections(arrays: Mapping[str, Records], copy: bool = True) -> Sections:
+    """An empty array is left out, so a feature that is not in use stores nothing.
+
+    Without `copy` the sections are views, to be encoded before the arrays next change.
+    """
+    return {name: _to_section(array, copy) for name, array in arrays.items() if array.size}
 
 
-def _to_section(array: Records) -> Section:
+def _to_section(array: Records, copy: bool) -> Section:
     text = _describe(array.dtype)
     if array.itemsize != item_size(text):
         array = array.astype(_parse(text))
-    return Section(text, array.shape, array.tobytes())
+    data = array.tobytes() if copy else cast(bytes, array.reshape(-1).view(np.uint8).data)
+    return Section(text, array.shape, data)
 
 
 def from_sections(sections: Sections, types: Mapping[str, Type | None]) -> dict[str, Records]:
