@@ -21,12 +21,15 @@ PATIENCE_SECONDS = 180
 
 
 class Child:
-    """A program that writes to the topic NAME.predictions. It is killed on leaving a `with`."""
+    """A program that writes to the topic NAME.predictions. It is killed on leaving a `with`.
 
-    def __init__(self, name: str, command: Sequence[str]) -> None:
+    It imports its packages from `tree`.
+    """
+
+    def __init__(self, name: str, command: Sequence[str], tree: Path = ROOT) -> None:
         self.name, self.output = name, f"{name}.predictions"
         self._log = tempfile.NamedTemporaryFile(suffix=".log")  # noqa: SIM115
-        self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, cwd=ROOT)
+        self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, cwd=tree)
         self._proc = Path("/proc", str(self.process.pid))
 
     def __enter__(self) -> Self:
@@ -70,12 +73,18 @@ class Daemon(Child):
     """`stream-svm run`, with its defaults but for `options`."""
 
     def __init__(
-        self, address: str, name: str, topic: str, *options: str, output: str | None = None
+        self,
+        address: str,
+        name: str,
+        topic: str,
+        *options: str,
+        output: str | None = None,
+        tree: Path = ROOT,
     ) -> None:
         self._http = f"127.0.0.1:{free_port()}"
         where = ["--bootstrap-servers", address, "--name", name, "--http", self._http]
         where += ["--input", topic, *(["--output", output] if output else [])]
-        super().__init__(name, [*STREAM_SVM, "run", *where, *options])
+        super().__init__(name, [*STREAM_SVM, "run", *where, *options], tree)
         self.output = output or self.output
 
     def ready(self) -> Self:

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -86,13 +86,21 @@ class Cluster:
     def trim(self, topic: str, offset: int) -> None:
         self._log.trim(Partition(topic, 0), offset)
 
-    def stage(self, topic: str, messages: Iterable[Message]) -> int:
+    def stage(
+        self, topic: str, messages: Iterable[Message], others: Mapping[str, Iterable[Message]] = {}
+    ) -> int:
         """Writes a backlog in an open transaction, so that nobody reads it until `release`.
 
         A program thus meets all of it at once, and never shares the cores with its writing.
+        `others` holds the backlogs of more topics. Returns the number of messages in all.
         """
-        self._bulk.list_topics(topic, _SECONDS)  # Or the first record waits a second for a leader.
         self._bulk.begin_transaction()
+        count = sum(self._write(*backlog) for backlog in [(topic, messages), *others.items()])
+        self._bulk.flush(_SECONDS)
+        return count
+
+    def _write(self, topic: str, messages: Iterable[Message]) -> int:
+        self._bulk.list_topics(topic, _SECONDS)  # Or the first record waits a second for a leader.
         produce, count = self._bulk.produce, 0
         for key, value in messages:
             count += 1
@@ -102,7 +110,6 @@ class Cluster:
                     break
                 except BufferError:
                     self._bulk.poll(0.01)
-        self._bulk.flush(_SECONDS)
         return count
 
     def release(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -21,6 +21,26 @@ WAIT_FOR_LABELS = ("--label-wait", "24h")
 _STAND_IN_ROWS = 20_000
 
 
+class Stream(Protocol):
+    """What a speed trial needs of its input."""
+
+    name: str
+    options: Sequence[str]
+    """What stream-svm must be told."""
+    row_bytes: float
+    first_wait: int
+    """How many examples pass before the first is learned."""
+    label_input: bool
+    """Whether labels have a topic of their own. Then `labels(ids)` gives its messages."""
+
+    def messages(self, ids: range) -> Iterator[Message]: ...
+
+    def label(self, id: int) -> int: ...
+
+    def learned(self, sent: int) -> int:
+        """The least that a model has learned, once it has read that many examples."""
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
@@ -29,16 +49,26 @@ class Workload:
     rows: Sequence[tuple[bytes, int]]
     """Features as JSON, and labels."""
     label_delay: int = 0
+    label_input = False
 
     @property
     def options(self) -> list[str]:
-        """What stream-svm must be told."""
         text = ["--text", "text"] if self.kind == "text" else []
         return [*text, *(WAIT_FOR_LABELS if self.label_delay else [])]
 
     @property
     def row_bytes(self) -> float:
         return 30 + sum(len(features) for features, _ in self.rows) / len(self.rows)
+
+    @property
+    def first_wait(self) -> int:
+        return self.label_delay
+
+    def label(self, id: int) -> int:
+        return self.row(id)[1]
+
+    def learned(self, sent: int) -> int:
+        return sent - self.label_delay
 
     def row(self, id: int) -> tuple[bytes, int]:
         return self.rows[id % len(self.rows)]
@@ -70,12 +100,16 @@ def load(name: str, folder: Path | None) -> Workload:
     return Workload(name, kind, [(msgspec.json.encode(x), int(y == 1)) for x, y in rows])
 
 
-def _read(path: Path) -> Rows:
+def read_lines(path: Path) -> list[Any]:
     try:
         lines = gzip.decompress(path.read_bytes())
     except OSError as error:
         raise Failed(f"Cannot read {path}: {error.strerror or error}") from error
-    return [(row["features"], row["label"]) for row in msgspec.json.Decoder().decode_lines(lines)]
+    return msgspec.json.Decoder().decode_lines(lines)
+
+
+def _read(path: Path) -> Rows:
+    return [(row["features"], row["label"]) for row in read_lines(path)]
 
 
 def _narrow() -> Rows:

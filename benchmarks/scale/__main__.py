@@ -6,10 +6,16 @@ import click
 
 from benchmarks.cluster import local_cluster
 from benchmarks.figures import Failed, machine, progress
-from benchmarks.scale import failover, shards, soak, waiting
+from benchmarks.scale import failover, fraud, shards, soak, waiting
 from benchmarks.scale.common import Setting
 
-_PARTS = {"failover": failover.run, "shards": shards.run, "soak": soak.run, "waiting": waiting.run}
+_PARTS = {
+    "failover": failover.run,
+    "shards": shards.run,
+    "soak": soak.run,
+    "waiting": waiting.run,
+    "fraud": fraud.run,
+}
 
 
 @click.command()
@@ -22,7 +28,7 @@ _PARTS = {"failover": failover.run, "shards": shards.run, "soak": soak.run, "wai
 @click.option("--repeats", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--scale", type=click.FloatRange(0.01), default=1.0, help="Multiplies each size.")
 def main(parts: list[str], streams: Path | None, repeats: int, scale: float) -> None:
-    """Runs the named benchmarks, or all four, each on a fresh broker. Prints Markdown tables."""
+    """Runs the named benchmarks, or all of them, each on a fresh broker. Prints Markdown tables."""
     print(
         f"- Machine: {machine()}\n- Data: {'real streams' if streams else 'generated stand-ins'}\n"
     )

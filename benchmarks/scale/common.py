@@ -11,6 +11,7 @@ from benchmarks import workloads
 from benchmarks.children import Daemon
 from benchmarks.cluster import Cluster
 from benchmarks.workloads import Message, Workload
+from stream_svm.log.interface import Record
 from stream_svm.state.frames import Ending, Kind, decode_chunk
 
 
@@ -63,11 +64,12 @@ def frames(cluster: Cluster, name: str, start: int = OFFSET_BEGINNING) -> list[F
     """The committed snapshots and deltas of a model's first shard, by default all that are kept."""
     topic = f"{name}.state"
     found, size = [], 0
-    for record in cluster.records(topic, start):
+    for message in cluster.records(topic, start):
+        record = Record(topic, 0, message.offset(), 0, None, message.value(), None)
         chunk = decode_chunk(record)
         if not size:
-            first = record.offset()
-        size += len(record.value())
+            first = record.offset
+        size += len(record.value)
         if chunk.ending == Ending.FRAME:
             found.append(Frame(chunk.kind, first, size))
             size = 0

@@ -28,6 +28,7 @@ _FIGURES = {
 _BACKLOG = ("cpu_us", "per_second", "peak_mb", "messages", "error_percent")
 _PARTS = {
     **{workload: (workload, _BACKLOG) for workload in WORKLOADS},
+    "fraud": ("The fraud command, and a plain model on the same payments", _BACKLOG),
     "latency": (
         f"From input to committed prediction, at {LATENCY_RATE:,} a second",
         ("p50_ms", "p99_ms"),
@@ -38,7 +39,7 @@ _PARTS = {
     "idle": ("Idle", ("core_percent",)),
     "help": ("Starting up: `--help`", ("seconds",)),
 }
-_COLOURS = ("#0b5cad", "#7fb2e5", "#c4452d", "#e8a33d", "#8a63b8", "#999999")
+_COLOURS = ("#0b5cad", "#7fb2e5", "#c4452d", "#e8a33d", "#8a63b8", "#999999", "#3d9970")
 
 
 def publish(path: Path) -> None:

@@ -31,6 +31,8 @@ TARGETS = [
     Target("elec2", "cpu_us", "stream-svm", "copy", 2.2),
     *(Target(w, "cpu_us", "tuned", "stream-svm", 2.5, at_least=True) for w in WORKLOADS[1:]),
     *(Target(w, "cpu_us", "plain", "kafka-python", 2, at_least=True) for w in WORKLOADS),
+    *(Target(w, "cpu_us", "stream-svm", "release", 1.1) for w in WORKLOADS),
+    Target("fraud", "cpu_us", "fraud command", "plain model", 3),
     Target("latency", "p99_ms", "stream-svm", "copy", 1.5),
     Target("replay", "seconds", "stream-svm", "vw", 1),
     Target("messages", "cpu_us", "10x", "1x", 1.3),
@@ -58,6 +60,11 @@ class Results(msgspec.Struct):
         progress(f"{part}/{program}: " + ", ".join(f"{k} {number(v)}" for k, v in sample.items()))
         self.samples.setdefault(part, {}).setdefault(program, []).append(sample)
         self.verdicts = [verdict for target in TARGETS if (verdict := self._judge(target))]
+
+    @property
+    def passed(self) -> bool:
+        """Whether every part ran, and every target that was measured was met."""
+        return not self.failures and all(verdict.met for verdict in self.verdicts)
 
     def values(self, part: str, program: str, figure: str) -> list[float]:
         samples = self.samples.get(part, {}).get(program, [])

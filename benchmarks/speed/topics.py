@@ -9,10 +9,12 @@ from itertools import count
 
 from benchmarks.cluster import Cluster
 from benchmarks.figures import Failed, progress
+from benchmarks.payments import Repeated
 from benchmarks.speed import programs
+from benchmarks.speed.payments import PlainPayments, RawPayments
 from benchmarks.speed.results import LATENCY_RATE, Results
 from benchmarks.speed.trial import Trial
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Stream, Workload
 
 _BACKLOG_CPU_SECONDS = 2.0
 _LATENCY_SECONDS = 4.0
@@ -27,14 +29,22 @@ class Bench:
     results: Results
     repeats: int
     scale: float
+    partitions: int
 
     def throughput(self, workload: Workload, names: list[str]) -> None:
         """The same stream for all. A slower program reads less of it, for about as long."""
-        with self._running({name: (name, workload) for name in names}) as trials:
+        self._backlogs(workload.name, {name: (name, workload) for name in names})
+
+    def fraud(self, payments: Repeated) -> None:
+        streams = {"fraud command": RawPayments(payments), "plain model": PlainPayments(payments)}
+        self._backlogs("fraud", {name: ("stream-svm", each) for name, each in streams.items()})
+
+    def _backlogs(self, part: str, wanted: Mapping[str, tuple[str, Stream]]) -> None:
+        with self._running(wanted) as trials:
             seconds = _BACKLOG_CPU_SECONDS * self.scale
             rows = {name: max(200, trial.warm_up(seconds)) for name, trial in trials.items()}
             for name, trial in self._in_turn(trials):
-                self.results.add(workload.name, name, trial.backlog(rows[name]))
+                self.results.add(part, name, trial.backlog(rows[name]))
 
     def latency(self, workload: Workload, names: list[str]) -> None:
         with self._running({name: (name, workload) for name in names}) as trials:
@@ -80,19 +90,23 @@ class Bench:
                 self.results.add("features", name, sample | {"features": features})
 
     @contextmanager
-    def _running(self, wanted: Mapping[str, tuple[str, Workload]]) -> Iterator[dict[str, Trial]]:
+    def _running(self, wanted: Mapping[str, tuple[str, Stream]]) -> Iterator[dict[str, Trial]]:
         """Starts all the programs. Each idles while another is timed."""
         prefix, trials = f"s{next(_sessions)}-", {}
         with ExitStack() as stack:
             stack.callback(self.cluster.delete, prefix)
             for key, (program, workload) in wanted.items():
-                name = f"{prefix}{workload.name}-{key}"
-                topic = self.cluster.create(f"{name}.input")
+                name = f"{prefix}{workload.name}-{key}".replace(" ", "-")
+                topic = self.cluster.create(f"{name}.input", self.partitions)
+                if workload.label_input:
+                    self.cluster.create(programs.label_topic(topic), self.partitions)
                 self.cluster.create(f"{name}.predictions")
                 child = programs.start(program, self.cluster.address, name, topic, workload)
                 stack.enter_context(child)
                 progress(f"{name} is process {child.process.pid}")
-                trials[key] = Trial(self.cluster, child, topic, workload, program == "copy")
+                trials[key] = Trial(
+                    self.cluster, child, topic, workload, program == "copy", self.partitions == 1
+                )
             for trial in trials.values():
                 trial.begin()
             yield trials

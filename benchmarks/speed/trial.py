@@ -11,30 +11,37 @@ from confluent_kafka import TopicPartition
 from benchmarks.children import Child, Daemon
 from benchmarks.cluster import Cluster
 from benchmarks.figures import Failed
+from benchmarks.speed.programs import label_topic
 from benchmarks.speed.results import Sample
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Stream
 
 _MOST_BACKLOG_BYTES = 400e6
 _WARM_CPU_SECONDS = 0.2
 
 
 class Prediction(msgspec.Struct, gc=False):
-    id: str
+    id: str | int
     prediction: int
     probability: float
 
 
 class Trial:
     def __init__(
-        self, cluster: Cluster, child: Child, topic: str, workload: Workload, copies: bool
+        self,
+        cluster: Cluster,
+        child: Child,
+        topic: str,
+        workload: Stream,
+        copies: bool,
+        ordered: bool,
     ) -> None:
         self.cluster, self.child, self.topic, self.workload = cluster, child, topic, workload
-        self._copies = copies
+        self._copies, self._ordered = copies, ordered
         self._sent = 0
 
     def begin(self) -> None:
         """Returns once the program has started up, published and learned."""
-        self.backlog(200 + self.workload.label_delay)
+        self.backlog(200 + self.workload.first_wait)
 
     def warm_up(self, seconds: float) -> int:
         """Runs ever longer backlogs. Returns the rows that would take `seconds` of CPU."""
@@ -45,21 +52,21 @@ class Trial:
 
     def backlog(self, rows: int) -> Sample:
         """Times the stream's next rows, from their release to the last committed prediction."""
-        child, ids = self.child, self._take(rows)
-        messages = self.cluster.stage(self.topic, self.workload.messages(ids))
+        child, workload, ids = self.child, self.workload, self._take(rows)
+        labels = {label_topic(self.topic): workload.labels(ids)} if workload.label_input else {}
+        messages = self.cluster.stage(self.topic, workload.messages(ids), labels)
         start = self.cluster.span(child.output)[1]
-        # Commit markers take offsets too, so the last record is here or a little further on.
-        earliest = start + (messages if self._copies else rows) - 1
-        with self.cluster.reader(child.output) as tail:
-            child.reset_peak()
-            cpu, began = child.cpu_seconds(), time.monotonic()
-            self.cluster.release()
-            child.until(lambda: self.cluster.span(child.output)[1] > earliest, "keep up")
-            tail.assign([TopicPartition(child.output, 0, earliest)])
-            last = b"%d" % ids[-1]
-            child.until(lambda: last in map(Record.key, tail.consume(1000, 0)), "finish", 0.002)
-            seconds, cpu = time.monotonic() - began, child.cpu_seconds() - cpu
-        return self._verify(ids, self.cluster.records(child.output, start)) | {
+        child.reset_peak()
+        cpu_before, began = child.cpu_seconds(), time.monotonic()
+        self.cluster.release()
+        # Commit markers take offsets too, so the records at that many offsets may be a few short.
+        records: list[Record] = []
+        while (missing := (messages if self._copies else rows) - len(records)) > 0:
+            self._wait_for(start + missing)
+            seconds, cpu = time.monotonic() - began, child.cpu_seconds() - cpu_before
+            records += self.cluster.records(child.output, start)
+            start = records[-1].offset() + 1 if records else start
+        return self._verify(ids, records) | {
             "messages": messages,
             "cpu_seconds": cpu,
             "cpu_us": 1e6 * cpu / messages,
@@ -79,7 +86,9 @@ class Trial:
             def all_seen() -> bool:
                 pacer.send_due()
                 for record in watcher.consume(1000, 0):
-                    waits.append(1000 * (time.monotonic() - pacer.due(len(records))))
+                    waits.append(
+                        1000 * (time.monotonic() - pacer.due(int(record.key()) - ids.start))
+                    )
                     records.append(record)
                 return len(records) >= len(ids)
 
@@ -88,22 +97,30 @@ class Trial:
         percentiles = quantiles(waits, n=100, method="inclusive")
         return {"p50_ms": percentiles[49], "p99_ms": percentiles[98]}
 
+    def _wait_for(self, end: int) -> None:
+        self.child.until(lambda: self.cluster.span(self.child.output)[1] >= end, "keep up")
+
     def _take(self, rows: int) -> range:
         self._sent += rows
         return range(self._sent - rows, self._sent)
 
     def _verify(self, ids: range, records: Iterable[Record]) -> Sample:
         """Returns a learner's error, which shows whether it was learning while it was timed."""
+        if not self._ordered:  # Partitions keep only each key's order, which a stable sort does.
+            records = sorted(records, key=lambda record: int(record.key()))
         values = list(map(Record.value, records))
         if self._copies:
-            if values != [value for _, value in self.workload.messages(ids)]:
+            sent = self.workload.messages(ids)
+            sent = sent if self._ordered else sorted(sent, key=lambda message: int(message[0]))
+            if values != [value for _, value in sent]:
                 raise Failed(f"{self.child.name} did not copy its input.")
             return {}
         said = check_predictions(self.child.name, ids, values)
-        if isinstance(self.child, Daemon):
-            self.child.reaches("examples_total", self._sent - self.workload.label_delay)
+        if isinstance(daemon := self.child, Daemon):
+            learned = self.workload.learned(self._sent)
+            daemon.until(lambda: daemon.metric("examples_total") >= learned, "learn", pause=0.1)
         wrong = sum(
-            (one == 1) != self.workload.row(id)[1] for id, one in zip(ids, said, strict=True)
+            (one == 1) != self.workload.label(id) for id, one in zip(ids, said, strict=True)
         )
         return {"error_percent": 100 * wrong / len(ids)}
 
@@ -114,7 +131,7 @@ def check_predictions(name: str, ids: range, values: Sequence[bytes]) -> list[in
         predictions = list(map(msgspec.json.Decoder(Prediction).decode, values))
     except msgspec.DecodeError as error:
         raise Failed(f"{name} published something that is not a prediction: {error}") from error
-    if [prediction.id for prediction in predictions] != list(map(str, ids)):
+    if [str(prediction.id) for prediction in predictions] != list(map(str, ids)):
         raise Failed(f"{name} lost, repeated or reordered predictions.")
     if len({prediction.probability for prediction in predictions}) == 1:
         raise Failed(f"{name} gave every example the same probability.")

@@ -4,14 +4,17 @@ import json
 
 import msgspec
 import pytest
+from click.testing import CliRunner
 
 from benchmarks import workloads
 from benchmarks.figures import Failed, spread
-from benchmarks.speed import report
+from benchmarks.speed import commands, programs, report
+from benchmarks.speed.__main__ import main
 from benchmarks.speed.peers.learner import Learner
 from benchmarks.speed.results import Results
 from benchmarks.speed.selection import select
 from benchmarks.speed.trial import check_predictions
+from tests.compatibility import upgrade
 
 
 def published(ids, probability=lambda id: id / 10):
@@ -73,7 +76,25 @@ def test_ratios_come_from_medians_and_need_both_sides():
         (20, True),
         (2.5, False),
     ]
+    assert not stored.passed
     assert "| stream-svm ÷ copy loop | 2.50 | ≤ 2.2 | **no** |" in report.markdown(stored)
+
+
+@pytest.mark.parametrize(("seconds", "status"), [(0.2, 0), (2, 1)])
+def test_a_missed_target_fails_the_command(seconds, status, monkeypatch, tmp_path):
+    def timed(command):
+        return {"seconds": seconds if "--help" in command else 3}
+
+    monkeypatch.setattr(commands, "_timed", timed)
+    monkeypatch.setattr("benchmarks.speed.__main__._PACKAGES", ())  # Some need the bench extra.
+    result = CliRunner().invoke(main, ["--only", "help", "--out", tmp_path], catch_exceptions=False)
+    assert result.exit_code == status
+
+
+def test_the_release_runs_only_when_it_is_named():
+    assert "release" not in select([])["elec2"] + select(["elec2"])["elec2"]
+    assert select(["adult/release"]) == {"adult": ["release"]}
+    assert programs.RELEASE == upgrade.RELEASE
 
 
 def test_spread_shows_the_median_and_the_range():

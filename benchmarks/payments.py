@@ -1,0 +1,91 @@
+"""Payments and their chargebacks, and the command of docs/fraud.md that reads them."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from benchmarks.workloads import Message, read_lines
+from stream_svm.demo import payments as made_up
+
+WAIT_SECONDS = 7 * 86_400
+FLAT = ("--features-field", ".", "--id-field", "txn")
+FRAUD_OPTIONS = (
+    *(*FLAT, "--time-field", "at"),
+    *("--label-id-field", "original.txn", "--label-time-field", "reported", "--label-value", "1"),
+    *("--label-wait", "7d", "--on-timeout", "0", "--entity", "card", "--entity", "terminal"),
+    *("--flag-rate", "0.5%", "--keep", "card"),
+)
+"""All of the command but its two inputs."""
+_STAND_IN_RECORDS = 100_000
+
+
+class Payment(NamedTuple):
+    txn: int
+    at: float
+    """In seconds since 1970, as `reported` is."""
+    card: str
+    terminal: str
+    amount: float
+    reported: float | None
+    """None unless it is fraud."""
+
+    def message(self, labelled: bool = False) -> Message:
+        label = f',"label":{int(self.reported is not None)}' if labelled else ""
+        value = (
+            f'{{"txn":{self.txn},"at":"{_iso(self.at)}","card":"{self.card}",'
+            f'"terminal":"{self.terminal}","amount":{self.amount}{label}}}'
+        )
+        return b"%d" % self.txn, value.encode()
+
+    def chargeback(self) -> Message:
+        value = f'{{"original":{{"txn":{self.txn}}},"reported":"{_iso(self.reported)}"}}'
+        return b"%d" % self.txn, value.encode()
+
+
+def read(folder: Path | None) -> list[Payment]:
+    """payments.jsonl.gz and chargebacks.jsonl.gz in `folder`. With no folder, the demo's."""
+    if folder:
+        names = "payments", "chargebacks"
+        rows = [row for name in names for row in read_lines(folder / f"{name}.jsonl.gz")]
+    else:
+        rows = msgspec.to_builtins(list(islice(made_up.records(), _STAND_IN_RECORDS)))
+    reported = {r["original"]["txn"]: _seconds(r["reported"]) for r in rows if "original" in r}
+    return [
+        Payment(
+            r["txn"],
+            _seconds(r["at"]),
+            r["card"],
+            r["terminal"],
+            r["amount"],
+            reported.get(r["txn"]),
+        )
+        for r in rows
+        if "txn" in r
+    ]
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """The same payments over and over, under fresh ids and at ever later times."""
+
+    payments: list[Payment]
+
+    def __getitem__(self, id: int) -> Payment:
+        passes, place = divmod(id, len(self.payments))
+        days = (self.payments[-1].at - self.payments[0].at) // 86_400 + 1
+        payment, later = self.payments[place], passes * days * 86_400
+        reported = payment.reported and payment.reported + later
+        return payment._replace(txn=id, at=payment.at + later, reported=reported)
+
+
+def _iso(seconds: float | None) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def _seconds(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
