@@ -1,0 +1,3 @@
+from tests.support.fixtures import log
+
+__all__ = ["log"]
