@@ -61,7 +61,8 @@ def _follow(state: State, quantile: Any, score: float, flagged: bool) -> None:
     _insert(state, quantile, score)
 
     earned = quantile.rate * (quantile.seen - quantile.start)
-    rank = min(int(earned + _RANKS_PER_CREDIT * quantile.credit), _LOWEST_RANK, quantile.size)
+    extra = min(_RANKS_PER_CREDIT * quantile.credit, earned)  # Catch up at twice the rate at most.
+    rank = min(int(earned + extra), _LOWEST_RANK, quantile.size)
     quantile.score = state.top_scores[rank - 1].score if rank > 0 else math.inf
 
 
@@ -73,6 +74,9 @@ def _expire(state: State, quantile: Any, start: int) -> None:
         if entry.number > start:
             _put(state, kept, entry.score, entry.number)
             kept += 1
+    if quantile.size == TOP_SCORES and kept < _LOWEST_RANK:
+        # The scores have fallen, and too few of the new ones were kept to find their quantile.
+        kept, start = 0, quantile.seen - 1
     quantile.size, quantile.start = kept, start
 
 
