@@ -85,7 +85,8 @@ def run(
         _end_block(state, batch, i)
         if learning:
             happened = predicted == label if state.settings[0].multiclass else label == 1
-            calibrate(core, basis, chance, happened)
+            if predicted != NO_CLASS:
+                calibrate(core, basis, chance, happened)
             _learn(state, work, size, label, weight)
         core.step += not batch.paused
     return len(batch.starts), size, 0

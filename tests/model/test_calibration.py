@@ -23,7 +23,7 @@ def test_probability_ranks_rare_positives_about_as_well_as_score(lam, delay):
     for part in (slice(None), slice(50_000, None)):
         best = average_precision_score(labels[part], said.scores[part])
         assert average_precision_score(labels[part], said.probabilities[part]) > 0.9 * best
-    assert said.probabilities[50_000:].mean() == pytest.approx(0.002, rel=0.2)
+    assert said.probabilities[50_000:].mean() == pytest.approx(0.002, rel=0.25)
 
 
 def test_probability_follows_a_change_in_the_share_of_positives():

@@ -46,6 +46,12 @@ def test_the_rate_holds_without_a_flood(values):
     assert np.convolve(flagged, np.ones(1000)).max() < 20 + 200
 
 
+def test_flags_saved_while_the_scores_were_low_are_not_spent_on_low_scores():
+    flagged = flags_of(NOISE + 9 * (TIME < 1500))[1500:]
+    assert np.convolve(flagged, np.ones(2000)).max() < 40
+    assert np.quantile(NOISE[1500:][flagged], 0.05) > 1.5
+
+
 def test_an_untaught_model_flags_nothing_and_saves_up_nothing():
     model = new_model(flag_rate=0.02)
     assert not (run_numbers(model, NOISE[:20_000]).flags == FLAGGED).any()

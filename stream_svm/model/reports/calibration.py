@@ -22,7 +22,7 @@ from stream_svm.model.storage.state import CURVE_VARIANCE
 
 _Four = tuple[float, float, float, float]
 _SIZE = 4
-_DRIFT = 3e-4
+_DRIFT = 1.5e-4
 """The variance that each number gains for a unit of squared surprise."""
 _FLATTEST = 0.01
 _REACH = 10.0
