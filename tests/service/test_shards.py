@@ -124,7 +124,8 @@ def test_the_state_exchange_and_history_topics_are_trimmed(log, name, inputs, ru
 
     def mostly_trimmed(topic):
         span = log.span(Partition(f"{name}.{topic}", 0))
-        return span.start > 0.75 * span.end > 20
+        # A young model's state is still growing, and with it the gap between its snapshots.
+        return span.start > (0.4 if topic == "state" else 0.75) * span.end > 20
 
     daemon.ready()
     with Feeder(log, inputs[:1], streams.examples(10**9), each=10) as feeder:
