@@ -50,11 +50,12 @@ class Workload:
     """Features as JSON, and labels."""
     label_delay: int = 0
     label_input = False
+    more_options: tuple[str, ...] = ()
 
     @property
     def options(self) -> list[str]:
         text = ["--text", "text"] if self.kind == "text" else []
-        return [*text, *(WAIT_FOR_LABELS if self.label_delay else [])]
+        return [*text, *(WAIT_FOR_LABELS if self.label_delay else []), *self.more_options]
 
     @property
     def row_bytes(self) -> float:

@@ -36,7 +36,7 @@ Features = Mapping[Any, Any] | Sequence[float] | np.ndarray
 FieldNames = str | Iterable[Hashable] | None
 
 _Number = int | float | np.integer | np.floating
-_FIELD_OPTIONS = ("text", "categorical", "numeric", "ignore", "entity", "datetime")
+_FIELD_OPTIONS = ("text", "categorical", "numeric", "ignore", "entity", "datetime", "per")
 _FLAG = re.compile(r"--([a-z][a-z-]+)")
 _STEPS_BETWEEN_WARNINGS = 100
 
@@ -68,6 +68,9 @@ class StreamSVM(base.MiniBatchClassifier):
         categorical: FieldNames = None,
         numeric: FieldNames = None,
         ignore: FieldNames = None,
+        cross: Iterable[str | Iterable[Hashable]] | None = None,
+        interactions: bool = False,
+        per: FieldNames = None,
         max_features: int = DEFAULT_MAX_FEATURES,
         entity: FieldNames = None,
         max_entities: int = DEFAULT_MAX_ENTITIES,
@@ -79,6 +82,7 @@ class StreamSVM(base.MiniBatchClassifier):
         self.classes, self.class_weight = _listed(classes), class_weight
         self.text, self.categorical = _listed(text), _listed(categorical)
         self.numeric, self.ignore = _listed(numeric), _listed(ignore)
+        self.cross, self.interactions, self.per = _listed(cross), interactions, _listed(per)
         self.entity, self.max_entities = _listed(entity), max_entities
         self.datetime, self.time_field, self.timezone = _listed(datetime), time_field, timezone
         try:
@@ -101,6 +105,8 @@ class StreamSVM(base.MiniBatchClassifier):
             classes=tuple(map(_name, self.classes or ())),
             multiclass=bool(self.multiclass),
             class_weight=tuple(weights),
+            cross=tuple(",".join(map(str, _listed(cross) or ())) for cross in self.cross or ()),
+            interactions=bool(self.interactions),
             max_features=int(self.max_features),
             max_entities=int(self.max_entities),
             time_field=self.time_field or "",
@@ -170,6 +176,8 @@ class StreamSVM(base.MiniBatchClassifier):
             classes=[labels[number] for number in range(len(options.classes))] or None,
             multiclass=options.multiclass,
             class_weight=weights or ("balanced" if pairs else None),
+            cross=options.cross or None,
+            interactions=options.interactions,
             max_features=options.max_features,
             max_entities=options.max_entities,
             time_field=options.time_field or None,

@@ -6,6 +6,8 @@ MAX_ID_LENGTH = 1024
 MAX_LABEL_LENGTH = 256
 MAX_NESTING = 32
 MAX_FEATURES_PER_EXAMPLE = 100_000
+MAX_PRODUCTS = 10_000
+"""Of `--cross` in one example. With `--per`, twice as many in all. Later ones are left out."""
 MAX_CLASSES = 100
 MAX_WEIGHT = 1e9
 MAX_KEPT_BYTES = 64 * 1024

@@ -19,6 +19,11 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    cross: tuple[str, ...] = ()
+    """Items such as "country,device"."""
+    interactions: bool = False
+    per: tuple[str, ...] = ()
+    """One field at most."""
     max_features: int = DEFAULT_MAX_FEATURES
     entity: tuple[str, ...] = ()
     max_entities: int = DEFAULT_MAX_ENTITIES

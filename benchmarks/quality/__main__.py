@@ -19,6 +19,11 @@ _END = "<!-- end of figures -->"
 )
 @click.option("--leave-out", multiple=True, metavar="NAME", help="Skip this stream. May repeat.")
 @click.option(
+    "--interactions",
+    is_flag=True,
+    help="Compare --interactions with non-linear peers, on immediate labels.",
+)
+@click.option(
     "--cache",
     "cache_folder",
     type=click.Path(file_okay=False, path_type=Path),
@@ -29,19 +34,24 @@ _END = "<!-- end of figures -->"
 @click.option(
     "--update",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Also rewrite the figures in this page: docs/accuracy.md.",
+    help="Also rewrite the figures in this page: docs/accuracy.md, or docs/interactions.md.",
 )
 def main(
-    folder: Path | None, leave_out: tuple[str, ...], cache_folder: Path, update: Path | None
+    folder: Path | None,
+    leave_out: tuple[str, ...],
+    interactions: bool,
+    cache_folder: Path,
+    update: Path | None,
 ) -> None:
     """Compare stream-svm with river and Vowpal Wabbit on each *.jsonl[.gz] file in FOLDER.
 
     Without FOLDER, it uses data that river ships or generates.
     """
     chosen = streams.in_folder(folder, leave_out) if folder else streams.from_river(leave_out)
+    runs = [(0, False), (0, True)] if interactions else [(delay, False) for delay in DELAYS]
     try:
         results = [
-            [measure(stream, delay, cache_folder) for delay in DELAYS]
+            [measure(stream, delay, cache_folder, on) for delay, on in runs]
             for stream in tqdm(chosen, unit=" streams", disable=None, leave=False)
         ]
     except streams.UnusableStream as error:
@@ -49,8 +59,12 @@ def main(
     if not results:
         raise click.ClickException("There is no *.jsonl or *.jsonl.gz stream to measure.")
 
-    versions = ", ".join(f"{name} {version(name)}" for name in ("stream-svm", *cache.PEER_PACKAGES))
-    sections = map(tables.section, zip(*results, strict=True), DELAYS)
+    packages = cache.PEER_PACKAGES + (cache.NONLINEAR_PACKAGES if interactions else ())
+    versions = ", ".join(f"{name} {version(name)}" for name in ("stream-svm", *packages))
+    if interactions:
+        sections = [tables.interactions(results)]
+    else:
+        sections = list(map(tables.section, zip(*results, strict=True), DELAYS))
     figures = "\n\n".join([f"Measured with {versions}.", *sections])
     click.echo(figures)
     if update:

@@ -5,11 +5,13 @@ import json
 import os
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 
-from benchmarks.quality import peers
+from benchmarks.quality import nonlinear, peers
 from benchmarks.quality.streams import Stream
 
 PEER_PACKAGES = ("river", "vowpalwabbit")
+NONLINEAR_PACKAGES = ("lightgbm",)
 
 
 def default_folder() -> Path:
@@ -17,13 +19,17 @@ def default_folder() -> Path:
     return Path(home, "stream-svm", "quality")
 
 
-def peer_errors(stream: Stream, delay: int, folder: Path) -> dict[str, float]:
+def peer_errors(
+    stream: Stream, delay: int, folder: Path, kind: ModuleType = peers
+) -> dict[str, float]:
     """Keyed by the stream's content, the delay, the peers' versions and the code that runs them."""
-    key = stream.digest, delay, *map(version, PEER_PACKAGES), Path(peers.__file__).read_bytes()
+    packages = PEER_PACKAGES + (NONLINEAR_PACKAGES if kind is nonlinear else ())
+    code = [Path(str(module.__file__)).read_bytes() for module in (peers, kind)]
+    key = stream.digest, delay, *map(version, packages), *code
     path = folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.json"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}.tmp")
-        draft.write_text(json.dumps(peers.peer_errors(stream, delay)))
+        draft.write_text(json.dumps(kind.peer_errors(stream, delay)))
         draft.replace(path)
     return json.loads(path.read_text())

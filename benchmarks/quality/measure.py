@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from benchmarks.quality import cache
+from benchmarks.quality import cache, nonlinear
 from benchmarks.quality.peers import Guesses, error_rate
 from benchmarks.quality.streams import TEXT_FIELD, Label, Stream, UnusableStream, schedule
 from stream_svm.files import Rows
@@ -40,8 +40,12 @@ class Result(NamedTuple):
         return max(error, 1 / self.rows) / max(self.best_peer, 1 / self.rows)
 
 
-def measure(stream: Stream, delay: int, cache_folder: Path) -> Result:
-    guesses, probabilities = _stream_svm(stream, delay)
+def measure(stream: Stream, delay: int, cache_folder: Path, interactions: bool = False) -> Result:
+    """With `interactions`, the peers that learn them run too."""
+    guesses, probabilities = _stream_svm(stream, delay, interactions)
+    peers = cache.peer_errors(stream, delay, cache_folder)
+    if interactions:
+        peers |= cache.peer_errors(stream, delay, cache_folder, nonlinear)
     right = [guess == label for guess, label in zip(guesses, stream.labels, strict=True)]
     majority, last_label = _baselines(stream.labels, delay)
     return Result(
@@ -54,7 +58,7 @@ def measure(stream: Stream, delay: int, cache_folder: Path) -> Result:
         ),
         majority=error_rate(majority, stream.labels),
         last_label=error_rate(last_label, stream.labels),
-        peers=cache.peer_errors(stream, delay, cache_folder),
+        peers=peers,
     )
 
 
@@ -66,8 +70,10 @@ def calibration_error(probabilities: Sequence[float], happened: Sequence[object]
     return float(np.abs(gaps).sum() / len(promised))
 
 
-def _stream_svm(stream: Stream, delay: int) -> tuple[Guesses, list[float]]:
-    model = Model(ModelOptions(text=(TEXT_FIELD,), multiclass=stream.multiclass))
+def _stream_svm(stream: Stream, delay: int, interactions: bool) -> tuple[Guesses, list[float]]:
+    model = Model(
+        ModelOptions(text=(TEXT_FIELD,), multiclass=stream.multiclass, interactions=interactions)
+    )
     replay = Replay(model, LabelWait(wait_ms=1) if delay else None)
     values = list(map(msgspec.json.encode, _messages(stream, delay)))
     guesses, probabilities = [], []

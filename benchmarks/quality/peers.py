@@ -20,7 +20,7 @@ _IDEOGRAPH_PAIR = re.compile(rf"(?=([{_IDEOGRAPHS}]{{2}}))")
 
 
 def peer_errors(stream: Stream, delay: int) -> dict[str, float]:
-    parts = [_split(features) for features in stream.features]
+    parts = [split(features) for features in stream.features]
     runs = {**dict(_river(stream, parts, delay)), **dict(_vowpal_wabbit(stream, parts, delay))}
     return {name: error_rate(guesses, stream.labels) for name, guesses in runs.items()}
 
@@ -29,7 +29,7 @@ def error_rate(guesses: Guesses, labels: list[Label]) -> float:
     return sum(guess != label for guess, label in zip(guesses, labels, strict=True)) / len(labels)
 
 
-def _split(features: Features) -> tuple[Vector, Vector]:
+def split(features: Features) -> tuple[Vector, Vector]:
     """The numbers, and the indicators. Chinese has no spaces, so it gets characters and pairs."""
     numbers, indicators = {}, []
     for field, value in features.items():
@@ -60,7 +60,7 @@ def _river(
     asked, taught = _scaled(parts, delay)
     for name, model in models.items():
         lessons = list(zip(taught, stream.labels, strict=False))
-        yield name, _run(model.predict_one, model.learn_one, asked, lessons, delay)
+        yield name, run(model.predict_one, model.learn_one, asked, lessons, delay)
 
 
 def _scaled(parts: list[tuple[Vector, Vector]], delay: int) -> tuple[list[Vector], list[Vector]]:
@@ -88,6 +88,13 @@ def _scaled(parts: list[tuple[Vector, Vector]], delay: int) -> tuple[list[Vector
 def _vowpal_wabbit(
     stream: Stream, parts: list[tuple[Vector, Vector]], delay: int
 ) -> Iterator[tuple[str, Guesses]]:
+    for loss in ("hinge", "logistic"):
+        yield f"vw_{loss}", vowpal_wabbit(stream, parts, delay, f"--loss_function {loss}")
+
+
+def vowpal_wabbit(
+    stream: Stream, parts: list[tuple[Vector, Vector]], delay: int, options: str
+) -> Guesses:
     from vowpalwabbit import Workspace
 
     lines = [_vw_line(numbers | indicators) for numbers, indicators in parts]
@@ -97,11 +104,10 @@ def _vowpal_wabbit(
         codes = {False: -1, True: 1}
     lessons = [(f"{codes[y]} {line}",) for line, y in zip(lines, stream.labels, strict=True)]
     reduction = f"--oaa {len(codes)}" if stream.multiclass else ""
-    for loss in ("hinge", "logistic"):
-        workspace = Workspace(f"--quiet -b 20 --loss_function {loss} {reduction}")
-        answers = _run(workspace.predict, workspace.learn, lines, lessons, delay)
-        workspace.finish()
-        yield f"vw_{loss}", [stream.classes[a - 1] if stream.multiclass else a > 0 for a in answers]
+    workspace = Workspace(f"--quiet -b 20 {options} {reduction}")
+    answers = run(workspace.predict, workspace.learn, lines, lessons, delay)
+    workspace.finish()
+    return [stream.classes[a - 1] if stream.multiclass else a > 0 for a in answers]
 
 
 _escape = partial(re.compile(r"[\s:|]").sub, "_")
@@ -111,7 +117,7 @@ def _vw_line(vector: Vector) -> str:
     return "| " + " ".join(f"{_escape(name)}:{value!r}" for name, value in vector.items())
 
 
-def _run(
+def run(
     predict: Callable[[Any], Any],
     learn: Callable[..., object],
     questions: list[Any],

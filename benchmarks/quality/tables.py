@@ -14,6 +14,27 @@ _NAMES = {
     "vw_hinge": "VW hinge",
     "vw_logistic": "VW logistic",
 }
+_NONLINEAR = {
+    "vw_pairs": "VW pairs",
+    "river_tree": "river tree",
+    "river_forest": "river forest",
+    "lightgbm": "LightGBM",
+}
+
+
+def interactions(pairs: Sequence[Sequence[Result]]) -> str:
+    """Each pair is a stream's result without `--interactions`, and with it."""
+    rows = []
+    for without, result in pairs:
+        errors = [without.error, result.error, without.best_peer]
+        errors += [result.peers[peer] for peer in _NONLINEAR]
+        cells = [("**{:.2f}**" if e == min(errors) else "{:.2f}").format(100 * e) for e in errors]
+        rows.append([result.stream.replace("|", r"\|"), *cells])
+    means = [geometric_mean(pair[1].ratio(pair[i].error) for pair in pairs) for i in range(2)]
+    blanks = [""] * (1 + len(_NONLINEAR))
+    rows.append(["÷ best peer's, geometric mean", *(f"{mean:.3f}" for mean in means), *blanks])
+    head = ["Error, %", "stream-svm", "`--interactions`", "Best linear peer", *_NONLINEAR.values()]
+    return _table(head, rows)
 
 
 def section(results: Sequence[Result], delay: int) -> str:

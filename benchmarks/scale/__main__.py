@@ -6,12 +6,13 @@ import click
 
 from benchmarks.cluster import local_cluster
 from benchmarks.figures import Failed, machine, progress
-from benchmarks.scale import failover, fraud, shards, soak, waiting
+from benchmarks.scale import failover, fraud, shards, size, soak, waiting
 from benchmarks.scale.common import Setting
 
 _PARTS = {
     "failover": failover.run,
     "shards": shards.run,
+    "size": size.run,
     "soak": soak.run,
     "waiting": waiting.run,
     "fraud": fraud.run,

@@ -59,6 +59,7 @@ def main(
             "idle": lambda names: bench().idle(load("elec2"), names),
             "messages": lambda _: bench().more_messages(load("elec2")),
             "features": lambda _: bench().more_features(load("elec2")),
+            "interactions": lambda _: bench().interactions(load("elec2")),
             "replay": lambda _: commands.replay(results, load("elec2"), repeats, scale),
             "help": lambda _: commands.start_up(results, repeats),
         }

@@ -36,6 +36,7 @@ _PARTS = {
     "replay": ("From file to file", ("seconds", "cpu_seconds", "rows")),
     "messages": ("Ten times the messages", _BACKLOG),
     "features": ("Ten times the model's features", (*_BACKLOG, "features")),
+    "interactions": ("With and without `--interactions`", _BACKLOG),
     "idle": ("Idle", ("core_percent",)),
     "help": ("Starting up: `--help`", ("seconds",)),
 }

@@ -37,6 +37,7 @@ TARGETS = [
     Target("replay", "seconds", "stream-svm", "vw", 1),
     Target("messages", "cpu_us", "10x", "1x", 1.3),
     Target("features", "cpu_us", "10x", "1x", 1.3),
+    Target("interactions", "cpu_us", "with", "without", 3),
     Target("idle", "core_percent", "stream-svm", None, 2),
     Target("idle", "core_percent", "kafka-python", None, 2),
     Target("help", "seconds", "stream-svm", "river", 1 / 3),

@@ -9,7 +9,10 @@ from benchmarks.speed.results import WORKLOADS
 PARTS = {
     **{part: list(PROGRAMS) for part in (*WORKLOADS, "latency")},
     "idle": ["stream-svm", "kafka-python"],
-    **{part: ["stream-svm"] for part in ("fraud", "messages", "features", "replay", "help")},
+    **{
+        part: ["stream-svm"]
+        for part in ("fraud", "messages", "features", "interactions", "replay", "help")
+    },
 }
 
 

@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from benchmarks.cluster import Cluster
@@ -88,6 +88,15 @@ class Bench:
                 if features < sizes[name]:
                     raise Failed(f"The model has {features:.0f} features, not {sizes[name]}.")
                 self.results.add("features", name, sample | {"features": features})
+
+    def interactions(self, workload: Workload) -> None:
+        both = {"without": workload, "with": replace(workload, more_options=("--interactions",))}
+        with self._running({name: ("stream-svm", each) for name, each in both.items()}) as trials:
+            for trial in trials.values():
+                trial.warm_up(self.scale)
+            for name, trial in self._in_turn(trials):
+                sample = trial.backlog(round(_FEWER_MESSAGES * self.scale))
+                self.results.add("interactions", name, sample)
 
     @contextmanager
     def _running(self, wanted: Mapping[str, tuple[str, Stream]]) -> Iterator[dict[str, Trial]]:

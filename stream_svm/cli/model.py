@@ -46,13 +46,20 @@ def show(file: Path | None, as_json: bool, **given: Any) -> None:
     click.echo(json.dumps(facts) if as_json else "\n".join(_outline(facts)))
 
 
+def _in_a_line(figures: dict[str, float | None]) -> str:
+    known = {name: figure for name, figure in figures.items() if figure is not None}
+    return "  ".join(f"{name} {round(figure, 4)}" for name, figure in known.items())
+
+
 def _outline(facts: dict[str, Any], indent: str = "") -> list[str]:
     lines = []
     for name, value in facts.items():
         if not indent and name == "precision_recall":  # A curve is for --json.
             continue
         label = indent + printable(name)
-        if isinstance(value, dict) or (not indent and name == "strongest"):
+        if not indent and name == "tenants":
+            lines += [label, *_outline({key: _in_a_line(row) for key, row in value.items()}, "  ")]
+        elif isinstance(value, dict) or (not indent and name == "strongest"):
             lines += [label, *_outline(dict(value), indent + "  ")]
         elif isinstance(value, list | tuple):
             lines += [f"{label:<28} {printable(', '.join(value))}"] if value else []

@@ -107,6 +107,9 @@ learning_options = together(
     _repeatable("--entity", "FIELD", "A card, user or address, whose recent past gives features."),
     setting("--max-entities", type=kinds.COUNT, help="The most values of those to remember."),
     _repeatable("--datetime", "FIELD", "Read this feature as a time: hour, weekday and age."),
+    _repeatable("--cross", "A,B", "Add features for the combinations of these fields."),
+    setting("--interactions", is_flag=True, help="Find non-linear structure among the fields."),
+    _repeatable("--per", "FIELD", "One model for each value of this field, on a shared one."),
     setting("--max-features", type=kinds.COUNT, help="The most features with a weight each."),
     setting("--warm-start", type=EXISTING_FILE, help="A model file that seeds a new model."),
     setting(

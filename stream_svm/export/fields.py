@@ -12,8 +12,8 @@ from typing import NamedTuple
 from stream_svm.errors import Fatal
 from stream_svm.features.tokens import CATEGORY, MAX_NAME_BYTES, NUMBER
 from stream_svm.model import Model
-from stream_svm.model.changes import unused_rows
-from stream_svm.model.encoding.terms import KNOT, MAGNITUDE, STANDARD, part_of
+from stream_svm.model.encoding.kinds import KNOT, MAGNITUDE, STANDARD
+from stream_svm.model.encoding.terms import part_of
 from stream_svm.model.settings import as_flag
 from stream_svm.options import ModelOptions
 
@@ -45,19 +45,17 @@ class Fields(NamedTuple):
 def fields_of(model: Model) -> Fields:
     _check_options(model.options)
     store = model.store
-    if store.rows_with(0) > store.named_rows:
+    if store.shared:
         raise _refusal(
-            f"hashed features: the model reached --max-features {model.options.max_features}"
+            f"hashed features: the model reached --max-features {model.options.max_features}, "
+            "or its bound in bytes"
         )
     numbers: dict[str, Number] = {}
     categories: dict[str, dict[str, int]] = defaultdict(dict)
     derived = []
     entries = store.state.entries[: store.named_rows]
-    unused = set(unused_rows(store, model.options).tolist())
     columns = entries[["kind", "length", "field_length"]].tolist()
     for row, (kind, length, field_length) in enumerate(columns[1:], start=1):
-        if row in unused:
-            continue
         name = store.name(row)
         field = name.encode()[:field_length].decode(errors="ignore")
         if length == MAX_NAME_BYTES:

@@ -10,17 +10,15 @@ from stream_svm.compiled.arrays import Floats, Records
 from stream_svm.export.fields import Number
 from stream_svm.export.graph import Graph, Tensor
 from stream_svm.features.tokens import CATEGORY, NUMBER
+from stream_svm.model.encoding.kinds import KNOT, MAGNITUDE, STANDARD
 from stream_svm.model.encoding.scaling import LARGEST, presence
 from stream_svm.model.encoding.terms import (
     ALWAYS,
     CLIP,
     COMMON_COUNT,
     COMMON_SHARE,
-    KNOT,
     KNOTS_EACH_SIDE,
-    MAGNITUDE,
     SIZES,
-    STANDARD,
 )
 from stream_svm.model.storage.store import Store
 

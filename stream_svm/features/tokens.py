@@ -74,6 +74,13 @@ def hash_name(name: str) -> int:
 
 
 @compiled
+def hash_bytes(key: np.uint64, data: Bytes, start: int, end: int) -> np.uint64:
+    for at in range(start, end):
+        key = (key ^ np.uint64(data[np.uint64(at)])) * _PRIME
+    return key
+
+
+@compiled
 def scatter(key: np.uint64) -> int:
     """Spread a key's bits into a non-negative number, for choosing a slot."""
     mixed = (key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)

@@ -64,10 +64,12 @@ def readings_of(options: ModelOptions) -> dict[str, str]:
         for field in getattr(options, flag):
             if flags.setdefault(field, flag) != flag:
                 raise BadUsage(f"--{flags[field]} and --{flag} both name {field!r}: keep one")
-    for flag, allowed in ("entity", ("ignore", "categorical")), ("datetime", ()):
+    sharing = {"entity": ("ignore", "categorical"), "datetime": (), "per": ("categorical",)}
+    for flag, allowed in sharing.items():
         for field in getattr(options, flag):
             if field in flags and flags[field] not in allowed:
                 raise BadUsage(f"--{flags[field]} and --{flag} both name {field!r}: keep one")
+    flags |= dict.fromkeys(options.per, "categorical")
     # The value of such a field is no feature. What the calendar makes of it is.
     flags = dict.fromkeys(options.entity + options.datetime, "ignore") | flags
     for field in options.datetime:
@@ -77,6 +79,12 @@ def readings_of(options: ModelOptions) -> dict[str, str]:
 
 def rules_for(options: ModelOptions) -> Rules:
     flags = readings_of(options)
+    for field in (field for cross in options.cross for field in cross.split(",")):
+        if flags.get(field) == "ignore" and field not in options.datetime:
+            raise BadUsage(
+                f"--cross names {field!r}, which is no feature: it is under --ignore, or under "
+                "--entity without --categorical"
+            )
     return Rules(
         keys=np.array([hash_name(field) for field in flags], np.uint64),
         modes=np.array([_MODES[flag] for flag in flags.values()], np.int64),

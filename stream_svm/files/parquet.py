@@ -97,7 +97,7 @@ def _outside(options: ModelOptions, nested: list[str], fields: Fields) -> ModelO
     starts = tuple(name.removeprefix(f"{fields.features}.") + "." for name in nested)
     kept = {
         option: tuple(name for name in getattr(options, option) if not name.startswith(starts))
-        for option in ("text", "categorical", "numeric", "ignore")
+        for option in ("text", "categorical", "per", "numeric", "ignore")
     }
     return replace(options, **kept)
 

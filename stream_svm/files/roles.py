@@ -103,6 +103,7 @@ def _feature_columns(
     kinds = {
         "text": Kind.STRING,
         "categorical": Kind.STRING,
+        "per": Kind.STRING,
         "numeric": Kind.NUMBER,
         "ignore": None,
     }

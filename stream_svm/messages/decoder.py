@@ -59,7 +59,9 @@ class Decoder:
     def __init__(
         self, fields: Fields, registry: Schemas | None = None, options: ModelOptions | None = None
     ) -> None:
-        declared = {*options.text, *options.categorical, *options.ignore} if options else ()
+        declared = (
+            {*options.text, *options.categorical, *options.ignore, *options.per} if options else ()
+        )
         self._fields, self._layout, self._registry = (
             fields,
             Layout(fields, options.datetime if options else ()),

@@ -1,14 +1,17 @@
 """What a stored model makes of a command whose options differ from its own."""
 
+import re
+
 import numpy as np
 
-from stream_svm.compiled.arrays import Ints
+from stream_svm.compiled.arrays import Flags
 from stream_svm.errors import Fatal
 from stream_svm.features import derived
-from stream_svm.features.tokens import CATEGORY, DIGITS, NUMBER, PAIR, WORD
+from stream_svm.features.tokens import CATEGORY, DIGITS, NUMBER, PAIR, WORD, hash_name
 from stream_svm.features.walk import readings_of
-from stream_svm.model.encoding.terms import KNOT, MAGNITUDE, STANDARD
+from stream_svm.model.encoding.kinds import CROSS, GRID, KNOT, MAGNITUDE, OWN, STANDARD, TENANT
 from stream_svm.model.settings import as_flag
+from stream_svm.model.storage.names import TIMES
 from stream_svm.model.storage.store import Store
 from stream_svm.options import ModelOptions
 
@@ -48,19 +51,38 @@ def _meaning(options: ModelOptions, name: str) -> object:
     return set(value) if isinstance(value, tuple) and name not in _FIXED else value
 
 
-def unused_rows(store: Store, options: ModelOptions) -> Ints:
-    """The rows that no example can reach under these options."""
-    readings, rows = readings_of(options), []
+def unused_rows(store: Store, options: ModelOptions) -> Flags:
+    """[row]: whether no example can reach it under these options."""
+    kinds, readings = store.state.entries["kind"][: store.rows], readings_of(options)
+    unused: Flags = np.isin(kinds, (TENANT, OWN)) & (not _has_tenants_of(store, options.per))
+    unused |= (kinds == GRID) & (not options.interactions)
+    for row in np.flatnonzero(kinds == CROSS).tolist():
+        unused[row] = not any(_is_cross(store.name(row), cross) for cross in options.cross)
     entries = store.state.entries[: store.named_rows][["kind", "field_length"]].tolist()
     for row, (kind, length) in enumerate(entries[1:], 1):
+        if kind not in _READINGS:
+            continue
         name = store.name(row).encode()
         field = name[:length].decode(errors="ignore")
         if kind == CATEGORY and name[length : length + 1] == b":":  # A number among text.
             kind = WORD
-        reading = _reading(field, readings)
-        if kind in _READINGS and reading not in _READINGS[kind] and not _is_history(field, options):
-            rows.append(row)
-    return np.array(rows, np.int64)
+        unread = _reading(field, readings) not in _READINGS[kind]
+        is_tenant = f"{field}.".startswith(tuple(f"{per}." for per in options.per))
+        unused[row] = (unread or is_tenant) and not _is_history(field, options)
+    return unused
+
+
+def _has_tenants_of(store: Store, per: tuple[str, ...]) -> bool:
+    return bool(per) and store.state.settings["per_key"][0] == hash_name(per[0])
+
+
+def _is_cross(name: str, cross: str) -> bool:
+    fields = sorted(cross.split(","))
+    return bool(
+        re.fullmatch(
+            TIMES.join(f"{re.escape(field)}([.=:].*)?" for field in fields), name, re.DOTALL
+        )
+    )
 
 
 def _reading(field: str, readings: dict[str, str]) -> str | None:

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 from stream_svm.compiled.arrays import Bytes, Floats, Ints
 from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.compiled.wire import skip_item
 from stream_svm.features.walk import FINE, Rules, walk
 from stream_svm.model import memos
 from stream_svm.model.batches import NO_CLASS, NO_FLAG, SCORE_NOW, UNLABELLED, Scores
-from stream_svm.model.encoding.rows import has_room
-from stream_svm.model.encoding.terms import TERMS_PER_TOKEN, encode
+from stream_svm.model.encoding.products import give_rows
+from stream_svm.model.encoding.tenants import count_tenant_losses
+from stream_svm.model.encoding.vector import fill_terms, room_needed
 from stream_svm.model.flags import count_outcome, decide
 from stream_svm.model.learners import interface as learner
 from stream_svm.model.learners.weighting import class_weight
@@ -16,7 +18,8 @@ from stream_svm.model.losses import best_class, count_losses, margin_and_rival
 from stream_svm.model.reports.calibration import calibrate, probability
 from stream_svm.model.reports.drift import BLOCK
 from stream_svm.model.reports.histogram import count_score
-from stream_svm.model.storage.state import NAME_CHUNK, State
+from stream_svm.model.storage.room import Room, has_room
+from stream_svm.model.storage.state import State
 from stream_svm.model.work import Work
 
 
@@ -31,80 +34,90 @@ class Batch(NamedTuple):
     memos: Floats
     block_errors: Bytes
     """Written at each example that ends one of the drift detector's blocks."""
+    ends: Ints
+    """Written at each example that is learned: where it ends in `data`."""
     traffic: bool
+    relearning: bool
+    """They are a journal's: take their steps, and neither predict nor count."""
     paused: bool
 
 
 @entry_point
 def run(
     state: State, rules: Rules, work: Work, batch: Batch, out: Scores, first: int
-) -> tuple[int, int, int]:
-    """Run the examples from `first` on, and return where it stopped.
+) -> tuple[int, int, Room]:
+    """Run the examples from `first` on. Return where it stopped, and the last count of terms.
 
-    If that is before the end, also return how many more rows and name chunks it needs.
-    At the end, return the last example's count of terms.
+    If that is before the end, also return the room that it needs to go on.
     """
-    core = state.core[0]
-    scores = work.scores[: state.weights.shape[1]]
     size = 0
     for i in range(first, len(batch.starts)):
         label, weight = batch.labels[i], batch.weights[i]
         learning = label != UNLABELLED and weight > 0 and not batch.paused
-        outcome, tokens, _ = walk(batch.data, batch.starts[i], rules, work.tokens)
+        outcome, tokens, end = walk(batch.data, batch.starts[i], rules, work.tokens)
         if outcome != FINE:
-            tokens = 0
-        rows, chunks = _room_needed(work, tokens)
-        if learning and not has_room(state, rows, chunks):
-            return i, rows, chunks
+            tokens, end = 0, skip_item(batch.data, batch.starts[i])
+        room = room_needed(state, work, tokens)
+        if learning and not has_room(state, room):
+            return i, size, room
 
-        size = encode(state, work.tokens, tokens, work.terms, learning)
+        size = fill_terms(state, work, tokens, learning)
         learner.score(state, work, size)
-        if len(batch.sources) and batch.sources[i] != SCORE_NOW:
-            memo, now = batch.memos[batch.sources[i]], scores[0]
-            predicted, lead = memos.read_memo(memo, work.votes, scores)
-            # An untaught model scores 0, which says nothing of what later scores mean.
-            basis = lead if lead or state.settings[0].multiclass else now
-            chance = probability(core, basis)
-            published = memos.read_published(memo) or memos.published_bits(NO_FLAG, chance)
-        else:
-            predicted, lead = _predict(state, scores)
-            basis, chance = lead, probability(core, lead)
-            out.flags[i] = flag = decide(state, lead, chance, batch.traffic)
-            published = memos.published_bits(flag, chance)
-            if len(batch.sources):
-                memos.write_memo(batch.memos[i], predicted, lead, work.votes, scores)
-                memos.write_published(batch.memos[i], published)
-        _publish(state, out, i, predicted, scores, chance)
-        if label == UNLABELLED:
-            continue
-
-        count_losses(state, _margin(state, scores, predicted, lead, label), predicted, label)
-        if not state.settings[0].multiclass:
-            count_score(state, work.bins, lead, memos.probability_in(published, label), label)
-            count_outcome(state.totals[0], memos.flag_in(published), label)
-        _end_block(state, batch, i)
+        if not batch.relearning:
+            _predict_and_count(state, work, batch, out, i, learning)
         if learning:
-            happened = predicted == label if state.settings[0].multiclass else label == 1
-            if predicted != NO_CLASS:
-                calibrate(core, basis, chance, happened)
             _learn(state, work, size, label, weight)
-        core.step += not batch.paused
-    return len(batch.starts), size, 0
+            batch.ends[i] = end
+    return len(batch.starts), size, Room(0, 0, 0)
 
 
 @compiled
 def _learn(state: State, work: Work, size: int, label: int, weight: float) -> None:
     state.class_counts[label] += 1
+    if work.example[0].products and learner.needs_step(state, work, label):
+        size = give_rows(state, work, size)
     learner.step(state, work, size, label, weight * class_weight(state, label))
     state.core[0].clock += 1
 
 
 @compiled
-def _room_needed(work: Work, tokens: int) -> tuple[int, int]:
-    """At most how many rows and name chunks learning these tokens can add."""
-    last = work.tokens.items[max(tokens - 1, 0)]
-    chunks = (last.start + last.length) // NAME_CHUNK + tokens if tokens else 0
-    return TERMS_PER_TOKEN * tokens, TERMS_PER_TOKEN * chunks
+def _predict_and_count(
+    state: State, work: Work, batch: Batch, out: Scores, i: int, learning: bool
+) -> None:
+    """Publish the prediction, or recall it for a late label. With a label, count its losses."""
+    core, label = state.core[0], batch.labels[i]
+    scores = work.scores[: state.settings[0].outputs]
+    if len(batch.sources) and batch.sources[i] != SCORE_NOW:
+        memo, now = batch.memos[batch.sources[i]], scores[0]
+        predicted, lead = memos.read_memo(memo, work.votes, scores)
+        # An untaught model scores 0, which says nothing of what later scores mean.
+        basis = lead if lead or state.settings[0].multiclass else now
+        chance = probability(core, basis)
+        published = memos.read_published(memo) or memos.published_bits(NO_FLAG, chance)
+    else:
+        predicted, lead = _predict(state, scores)
+        basis, chance = lead, probability(core, lead)
+        out.flags[i] = flag = decide(state, lead, chance, batch.traffic)
+        published = memos.published_bits(flag, chance)
+        if len(batch.sources):
+            memos.write_memo(batch.memos[i], predicted, lead, work.votes, scores)
+            memos.write_published(batch.memos[i], published)
+    _publish(state, out, i, predicted, scores, chance)
+    if label == UNLABELLED:
+        return
+
+    margin = _margin(state, scores, predicted, lead, label)
+    count_losses(state, margin, predicted, label)
+    if work.example[0].tenant:
+        count_tenant_losses(state, work.example[0].tenant, margin)
+    if not state.settings[0].multiclass:
+        count_score(state, work.bins, lead, memos.probability_in(published, label), label)
+        count_outcome(state.totals[0], memos.flag_in(published), label)
+    _end_block(state, batch, i)
+    if learning and predicted != NO_CLASS:
+        happened = predicted == label if state.settings[0].multiclass else label == 1
+        calibrate(core, basis, chance, happened)
+    core.step += not batch.paused
 
 
 @compiled

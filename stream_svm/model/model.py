@@ -6,9 +6,10 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from stream_svm.compiled.arrays import Ints
+from stream_svm.compiled.arrays import Flags, Ints
 from stream_svm.errors import Fault
 from stream_svm.features.packing import Packed, encode_all, pack
+from stream_svm.features.tokens import hash_name
 from stream_svm.features.walk import rules_for
 from stream_svm.model import kernel, memos
 from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Recall, Scores
@@ -20,6 +21,7 @@ from stream_svm.model.reports import insight, ranking
 from stream_svm.model.reports.advice import Adviser
 from stream_svm.model.reports.drift import NO_BLOCK, DriftDetector
 from stream_svm.model.reports.report import Point, Report
+from stream_svm.model.reports.tenants import Tenant, tenants
 from stream_svm.model.settings import settings_for
 from stream_svm.model.sharing.baseline import Baseline, grown, start_baseline
 from stream_svm.model.sharing.merge import merge
@@ -27,8 +29,11 @@ from stream_svm.model.sharing.publish import take_update
 from stream_svm.model.sharing.update import decode_update, encode_update
 from stream_svm.model.storage import format1
 from stream_svm.model.storage.forms import Image
+from stream_svm.model.storage.journal import Journal, unlearned
+from stream_svm.model.storage.pruning import rows_naming, without_rows
+from stream_svm.model.storage.room import Room
 from stream_svm.model.storage.sections import with_defaults
-from stream_svm.model.storage.store import Store
+from stream_svm.model.storage.store import ROW_MARKS, Store
 from stream_svm.model.storage.versions import FORMAT, decode, reading
 from stream_svm.model.work import this_thread
 from stream_svm.options import ModelOptions
@@ -51,6 +56,8 @@ class Model:
         self.paused = False
         """Then labels are judged and counted, and nothing is learned."""
         self._baseline: Baseline | None = None
+        self._journal: Journal | None = None
+        """Kept while nothing but learning has changed the rows since the last delta."""
 
     def _reset(self, options: ModelOptions) -> None:
         self.options = options
@@ -70,10 +77,16 @@ class Model:
         features_change = check_changes(self.options, options, accept_changes)
         if features_change:
             self._rules, self._whole_delta = rules_for(options), True
-            self._store.table[unused_rows(self._store, options)] = 0
+            self._remove_rows(unused_rows(self._store, options), options)
         if features_change or options.max_entities != self.options.max_entities:
             self.pool_entities([self], options)
+        self._journal = None
         self._adopt(options)
+
+    def _remove_rows(self, gone: Flags, options: ModelOptions) -> None:
+        self._store = without_rows(self._store, gone, settings_for(options, self._classes))
+        self._adviser.skip_to(self._store)
+        self._baseline = None
 
     def pool_entities(self, models: Sequence["Model"], options: ModelOptions) -> None:
         """Take as this model's history the latest that any of `models` has of each entity."""
@@ -112,7 +125,7 @@ class Model:
 
     @property
     def memo_width(self) -> int:
-        return memos.SCORES + int(self._store.state.weights.shape[1])
+        return memos.SCORES + int(self._store.state.settings["outputs"][0])
 
     def pack(self, features: Sequence[object]) -> Packed:
         """Encode and check each example's features: a dict, a list, or None for no features."""
@@ -144,7 +157,7 @@ class Model:
                 self._current_baseline()
         return self._run(examples)[0]
 
-    def _run(self, examples: Examples) -> tuple[Scores, int]:
+    def _run(self, examples: Examples, relearning: bool = False) -> tuple[Scores, int]:
         """Also returns the last example's count of terms, which are still in the work space."""
         n = len(examples.starts)
         recall = examples.recall or _NO_RECALL
@@ -156,20 +169,24 @@ class Model:
             sources=np.ascontiguousarray(recall.sources, np.int64),
             memos=recall.memos,
             block_errors=np.full(n, NO_BLOCK, np.uint8),
+            ends=np.zeros(n, np.int64),
             traffic=examples.traffic,
-            paused=self.paused,
+            relearning=relearning,
+            paused=self.paused and not relearning,
         )
         self._check(batch)
         scores = Scores._make(np.zeros(n, kind) for kind in ("i8", "f8", "f8", "i8", "u1"))
         done = 0
         while True:
             state, work = self._store.state, this_thread.work
-            done, rows, name_chunks = kernel.run(state, self._rules, work, batch, scores, done)
+            done, size, room = kernel.run(state, self._rules, work, batch, scores, done)
             if done == n:
                 break
-            self._store.make_room(rows, name_chunks)
+            self._store.make_room(room)
+        if self._journal and not self._journal.add(examples, batch.ends):
+            self._journal = None
         self._drift.update(state, batch.block_errors[batch.block_errors != NO_BLOCK].tolist())
-        return scores, rows
+        return scores, size
 
     def _check(self, batch: kernel.Batch) -> None:
         """The kernel checks no index, so a caller's slip must be caught here."""
@@ -200,7 +217,7 @@ class Model:
 
     def coefficients(self) -> tuple[object, object]:
         """A plain model's weights by name and its bias. If multiclass, each is keyed by class."""
-        rows = np.arange(self._store.named_rows)
+        rows = self._store.rows_with_names()
         names = [self._store.name(row) for row in rows[1:].tolist()]
         columns = self._store.learner.served(self._store.state, rows).T.tolist()
         weights = [dict(zip(names, column[1:], strict=True)) for column in columns]
@@ -215,6 +232,28 @@ class Model:
 
     def precision_recall(self) -> dict[str, list[Point]]:
         return ranking.precision_recall(self._store.state)
+
+    def tenants(self, most: int | None = None) -> list[Tenant]:
+        """Under `--per`, the count and losses of each tenant, or of the `most` busiest."""
+        return tenants(self._store, self.options.per[0], most) if self.options.per else []
+
+    def forget(self, field: str, value: str) -> bool:
+        """Remove every row that names the value, and its `--entity` history. Say if it had any.
+
+        Like a rollback, it drops what this shard has not yet published.
+        """
+        name = f"{field}={value}"
+        gone = rows_naming(self._store, name)
+        known = bool(gone.any())
+        if known:
+            self._remove_rows(gone, self.options)
+        if self.entities and field in self.options.entity:
+            size = self.entities.size
+            self.entities.take_over([self.entities], but=hash_name(name))
+            known |= self.entities.size < size
+        self._baseline = self._journal = None
+        self._whole_delta = True
+        return known
 
     def take_warnings(self) -> list[str]:
         """News of fields that look like free text, ids or numbers as strings. Once for each."""
@@ -231,6 +270,9 @@ class Model:
     def image(self, whole: bool = True, with_entities: bool = True) -> Image:
         options, names = msgspec.structs.asdict(self.options), list(self._classes.names)
         entities = self.entities.dump(whole) if self.entities and with_entities else {}
+        if not whole and self._journal and self._journal.beats(self._store.marked_bytes()):
+            sections = self._store.dump(whole, but=ROW_MARKS)
+            return Image(FORMAT, options, names, whole, sections, entities, self._journal.dump())
         return Image(FORMAT, options, names, whole, self._store.dump(whole), entities)
 
     @classmethod
@@ -246,12 +288,20 @@ class Model:
         for name in image.classes[len(self._classes.names) :]:
             self._classes.add(name)
         self._adopt(options)
+        self._journal = None
+        if image.journal:
+            self._relearn(image)
         self._store.load(image.sections)
         if self.entities:
             self.entities.load(image.entities)
         self._drift = DriftDetector()
         self._adviser.skip_to(self._store)
         self._baseline = None
+
+    def _relearn(self, delta: Image) -> None:
+        self._run(unlearned(delta.journal, self._store.state.core["clock"][0]), relearning=True)
+        self._store.clear_marks()
+        self._store.check_size(delta.sections)
 
     def snapshot(self, with_entities: bool = True) -> bytes:
         return msgspec.msgpack.encode(self.image(with_entities=with_entities))
@@ -267,7 +317,7 @@ class Model:
         self._store.clear_marks()
         if self.entities:
             self.entities.clear_marks()
-        self._whole_delta = False
+        self._whole_delta, self._journal = False, Journal(self._store.state.core["clock"][0])
         return delta
 
     def apply_delta(self, data: bytes) -> None:
@@ -311,7 +361,8 @@ class Model:
 
     def merge(self, changes: bytes) -> None:
         """Take in another shard's changes, which are not published again."""
-        classes, update = decode_update(changes, learners=self._store.table.shape[3])
+        classes, update = decode_update(changes, learners=self._store.table.shape[2])
         numbers, _ = self.number_labels(classes)
-        self._store.make_room(len(update.entries), len(update.names))
+        self._store.make_room(Room(len(update.entries), len(update.names), len(update.values)))
+        self._journal = None
         merge(self._store, self._current_baseline(), update, numbers, self.shards)

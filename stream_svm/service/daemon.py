@@ -194,7 +194,7 @@ class Daemon:
             return {
                 "name": self.config.names.model,
                 "role": "active" if self.runners else "standby",
-                **state.describe(),
+                **state.describe(most_tenants=20),
             }
 
     def predict(

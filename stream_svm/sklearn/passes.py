@@ -11,6 +11,7 @@ from stream_svm.model.classes import Classes
 from stream_svm.model.learners import pegasos
 from stream_svm.model.losses import margin_and_rival
 from stream_svm.model.settings import settings_for
+from stream_svm.model.storage.cells import bias_cell
 from stream_svm.model.storage.state import BIAS_ROW, State, V
 from stream_svm.model.storage.store import Store
 from stream_svm.model.work import Work, this_thread
@@ -53,10 +54,10 @@ def _learn(
         output, rival = 0, 1 - label
         if settings.multiclass:
             _, output, rival = margin_and_rival(state, work.latest_scores, label)
-        bias = state.sums[BIAS_ROW, output, V]
+        bias = state.sums[bias_cell(state, output), V]
         pegasos.step(state, work, size, label, 1.0)
         core.clock += 1
-        moved = abs(state.sums[BIAS_ROW, output, V] - bias)  # A step moves the bias by η·τ.
+        moved = abs(state.sums[bias_cell(state, output), V] - bias)  # That is η·τ.
         lengths[i, rival] += moved * (settings.lam * core.clock + 1)
 
 
@@ -70,6 +71,10 @@ class _Learner:
         self.store.widen(problem.classes)
         self.store.grow("rows", 1 + X.shape[1])
         self.store.state.settings["lam"] = lam
+        shape = 1 + X.shape[1], int(self.store.state.settings["outputs"][0])
+        rows, outputs = np.indices(shape).reshape(2, -1)
+        self.cells = self.store.put_weights(rows, outputs, np.zeros(2)).reshape(shape)
+        """[row, output]. Each has its cell from the start, so the bound never applies."""
         starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64)
         self._rows = _Rows(starts, columns, X.data * scale, problem.labels)
         terms = np.zeros(np.diff(starts).max(), this_thread.work.terms.dtype)
@@ -144,7 +149,7 @@ def one_pass(problem: Problem, start: Floats) -> tuple[Floats, Floats]:
     units = np.full((len(start), 1), scale * eta)
     units[BIAS_ROW] = 1
     state = learner.store.state
-    state.sums[:, :, V] = start / units
+    state.sums[learner.cells, V] = start / units
     state.core["clock"] = 1  # `start` is the first iterate.
     learner.learn(np.arange(count), lam_t=1 / C)
     # `served` divides by the Σ(1/η) of a fixed λ. Here that sum is t/η.
@@ -152,4 +157,4 @@ def one_pass(problem: Problem, start: Floats) -> tuple[Floats, Floats]:
     state.settings["lam"] = 1 / (C * (t + 1))
     _, mass = pegasos.ages(state, t).ravel()
     mean = learner.served(scale * mass * eta / t)
-    return state.sums[:, :, V] * units, (t * mean - start) / count
+    return state.sums[learner.cells, V] * units, (t * mean - start) / count

@@ -73,8 +73,9 @@ class ShardState:
         for page in parts[1:]:
             self.waiting.apply(page)
 
-    def describe(self) -> dict[str, object]:
-        return {"shard": self.head.shard, "shards": self.head.shards} | describe(self.model)
+    def describe(self, most_tenants: int | None = None) -> dict[str, object]:
+        facts = describe(self.model, most_tenants)
+        return {"shard": self.head.shard, "shards": self.head.shards} | facts
 
     def snapshot(self) -> Iterator[bytes]:
         """The records of the whole state as of now. Another thread may draw them later."""
@@ -103,10 +104,13 @@ class ShardState:
         return encode_frame(kind, self.head.sequence, chain([first], pages))
 
 
-def describe(model: Model) -> dict[str, object]:
+def describe(model: Model, most_tenants: int | None = None) -> dict[str, object]:
     """What `/model` and `model show` tell of a model."""
     options = msgspec.to_builtins(model.options)
     options = {"lambda": options.pop("lam")} | options
     report: dict[str, object] = msgspec.to_builtins(model.report())
     report["precision_recall"] = msgspec.to_builtins(model.precision_recall())
+    if model.options.per:
+        tenants = msgspec.to_builtins(model.tenants(most_tenants))
+        report["tenants"] = {tenant.pop("value"): tenant for tenant in tenants}
     return report | {"options": options, "strongest": model.strongest(_STRONGEST_FEATURES)}

@@ -84,6 +84,17 @@ class Process:
         self.member.turns_to_notice = self.random.randint(0, 6)
 
 
+def _options(random, lam):
+    """With interactions, a commit changes enough rows for its delta to hold a journal."""
+    return ModelOptions(
+        text=("note",),
+        lam=lam,
+        cross=random.choice([(), (), ("note,x",)]),
+        per=random.choice([(), (), ("country",)]),
+        interactions=not lam and random.random() < 0.4,
+    )
+
+
 class World:
     def __init__(self, seed):
         self.random = random = Random(seed)
@@ -98,7 +109,7 @@ class World:
             names=NAMES,
             inputs=("events", "labels") if late and random.random() < 0.6 else ("events",),
             output=NAMES.predictions,
-            options=ModelOptions(text=("note",), lam=random.choice([None, None, 0.01])),
+            options=_options(Random(-seed), lam=random.choice([None, None, 0.01])),
             label_wait=LabelWait(wait_ms=WAIT_MS, on_timeout=on_timeout) if late else None,
             commit_interval=random.choice([0.01, 0.1, 0.1, 1.0]),
             shards=shards,

@@ -8,6 +8,8 @@ KINDS = {
     "multiclass": {"multiclass": True, "class_weight": ("balanced",)},
     "plain-multiclass": {"lam": 0.01, "multiclass": True},
     "full": {"max_features": 150},
+    "products": {"cross": ("x,colour", "note,y"), "per": ("tags",), "interactions": True},
+    "plain-products": {"lam": 0.01, "multiclass": True, "cross": ("x,y",), "per": ("colour",)},
 }
 
 

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stream_svm.model import NO_CLASS, SCORE_NOW, Examples, Model, Recall
-from stream_svm.model.encoding.terms import STANDARD
+from stream_svm.model.encoding.kinds import STANDARD
 from stream_svm.model.storage.state import SHORTCUTS
 from tests.support.learning import feed, new_model, scores_of
 

@@ -21,13 +21,12 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Records
 from stream_svm.compiled.jit import compiled
-from stream_svm.features.tokens import FULL, NUMBER, PAIR, Tokens
-from stream_svm.model.encoding.rows import UNKNOWN, add_row, fetch_row, fetch_slot, find_row
+from stream_svm.features.tokens import NUMBER, PAIR, Tokens
+from stream_svm.model.encoding.kinds import DETAIL, KNOT, MAGNITUDE, PLAIN, STANDARD, TENANT
+from stream_svm.model.encoding.rows import UNKNOWN, add_row, fetch_row, fetch_slot, row_for
 from stream_svm.model.encoding.scaling import LARGEST, observe, presence
 from stream_svm.model.storage.state import SHORTCUTS, State
 
-STANDARD, KNOT, MAGNITUDE = range(5, 8)
-"""Kinds of term that are derived from a number. The tokens' own kinds come before them."""
 SIZES = np.array([1.0, 1.0, 0.7, 0.35, 1.5, 1.0, 0.8, 0.6])
 """Of a NUMBER, CATEGORY, WORD, PAIR, DIGITS, STANDARD, KNOT and MAGNITUDE."""
 TERMS_PER_TOKEN = 5
@@ -45,29 +44,31 @@ _KEYS_PER_PART = 8
 Kinds that are derived from one key must differ modulo 8, or their keys would collide.
 """
 
-_TERM = np.dtype(
-    [("row", "u4"), ("token", "u4"), ("rate", "f4"), ("is_detail", "?"), ("value", "f8")],
+TERM = np.dtype(
+    [
+        ("row", "u4"),
+        ("token", "u4"),  # or its product, if it is one
+        ("rate", "f4"),
+        ("kind", "u1"),
+        ("group", "u1"),
+        ("part", "i2"),  # which knot
+        ("value", "f8"),
+    ],
     align=True,
 )
 
 
-def new_terms() -> Records:
-    return np.zeros(FULL * TERMS_PER_TOKEN, _TERM)
-
-
 @compiled
 def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bool) -> int:
-    """Fill `terms` from `size` tokens, and return their count.
-
-    Learning also adds rows and updates the statistics, in ways that cannot change this example's
-    score: a new row's weights are zero, and the statistics are updated last.
-    """
-    raw, clock = state.settings[0].raw_terms, state.core[0].clock
+    """Fill `terms` from `size` tokens, and return their count. Learning also adds rows."""
+    raw = state.settings[0].raw_terms
     if len(state.entries) > _ROWS_IN_CACHE:
         _fetch_ahead(state, tokens.items, size, raw)
     count = 0
     for i in range(size):
         token = tokens.items[i]
+        if token.kind == TENANT:
+            continue
         token.value = min(max(token.value, -LARGEST), LARGEST)
         token.row = _row(state, tokens, i, token.key, token.kind, learning)
         if token.row == UNKNOWN:
@@ -76,12 +77,27 @@ def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bo
             count = _put(terms, count, token.row, i, NUMBER if raw else token.kind, token.value)
         else:
             count = _encode_number(state, tokens, i, terms, count, learning)
-    for i in range(size if learning and not raw else 0):
+    return count
+
+
+@compiled
+def observe_numbers(state: State, tokens: Tokens, size: int) -> None:
+    """Add the numbers that `encode` has just learned to their statistics."""
+    clock = state.core[0].clock
+    for i in range(size):
         token = tokens.items[i]
         if token.kind == NUMBER:
             observe(state.moments[np.uint64(token.row)], token.value, clock)
             state.measured[np.uint64(token.row)] = True
-    return count
+
+
+@compiled
+def key_of(tokens: Tokens, term: Any) -> np.uint64:
+    """The key of a term from `encode`, other than a magnitude."""
+    key: np.uint64 = tokens.items[term.token].key
+    if term.kind < STANDARD:
+        return key
+    return _derived(key, term.kind, term.part if term.kind == KNOT else 0)
 
 
 @compiled
@@ -120,6 +136,7 @@ def _encode_number(
         place = KNOTS_EACH_SIDE * (1 + z / (1 + abs(z)))
         for knot in range(int(place), int(place) + 2):
             row = _usual_row(state, tokens, i, KNOT, knot, learning)
+            terms[np.uint64(count)].part = knot
             count = _put(terms, count, row, i, KNOT, 1 - abs(place - knot))
     return count
 
@@ -168,12 +185,11 @@ def _usual_row(state: State, tokens: Tokens, i: int, kind: int, part: int, learn
 
 @compiled
 def _row(state: State, tokens: Tokens, i: int, key: np.uint64, kind: int, learning: bool) -> int:
-    row = find_row(state, key)
+    row = row_for(state, key, NUMBER)
     if row == UNKNOWN and learning:
         token = tokens.items[i]
         name = tokens.letters[token.start : token.start + token.length]
-        row = add_row(state, key, kind, name, token.field_length)
-        state.hits[row] = 1  # Other shards hear of it even if it takes no step.
+        row = add_row(state, key, kind, name, token.field_length, 0)
     return row
 
 
@@ -183,5 +199,5 @@ def _put(terms: Records, count: int, row: int, token: int, kind: int, value: flo
         return count
     term = terms[np.uint64(count)]
     term.row, term.token, term.value = row, token, value * SIZES[kind]
-    term.is_detail = kind == PAIR or kind >= KNOT
+    term.kind, term.group = kind, DETAIL if kind == PAIR or kind >= KNOT else PLAIN
     return count + 1

@@ -144,13 +144,17 @@ class Entities:
             table.numbers[rows] = numbers
         index(table, rows[np.argsort(entities["visit"])], visits)
 
-    def take_over(self, others: Sequence["Entities"]) -> None:
-        """Become the latest record of each value in `others`, as far as the limit allows."""
+    def take_over(self, others: Sequence["Entities"], but: int | None = None) -> None:
+        """Become the latest record of each value in `others`, as far as the limit allows.
+
+        The value with the key `but` is left out.
+        """
         tables = [other._table for other in others]
         summary = tables[0].summary.copy()
         entities = np.concatenate([t.entities[1 : t.summary["rows"][0]] for t in tables])
         numbers = np.concatenate([_numbers_as(table, summary) for table in tables])
         newest_first = np.lexsort([entities["visit"], entities["time"] * (len(tables) > 1)])[::-1]
+        newest_first = newest_first[entities["key"][newest_first] != but]
         _, firsts = np.unique(entities["key"][newest_first], return_index=True)
         kept = newest_first[np.sort(firsts)[: self._table.limit]][::-1]
 

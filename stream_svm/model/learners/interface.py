@@ -8,6 +8,7 @@ from typing import Protocol
 from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.compiled.jit import compiled
 from stream_svm.model.learners import lanes, pegasos
+from stream_svm.model.storage.cells import Cells
 from stream_svm.model.storage.state import State
 from stream_svm.model.work import Work
 
@@ -17,17 +18,20 @@ class Learner(Protocol):
 
     RAW_TERMS: bool
     """Whether it takes each token as it is, unscaled: see encoding/terms.py."""
-    AXES: dict[str, int]
-    """The sizes of the axes that only its own arrays have."""
+    ARRAY: str
+    """The array of `State` that holds its cells."""
 
     def table(self, state: State) -> Records:
-        """[row, output, V or U, learner]: a view of the two sums behind its weights."""
+        """[cell, V or U, learner]: a view of the two sums behind its weights."""
 
     def ages(self, state: State, t: float) -> Floats:
         """[feature or bias, learner]: what a change of v after t steps adds to u."""
 
+    def cell_weights(self, state: State, cells: Cells) -> Floats:
+        """[cell]: the weights that `score` serves."""
+
     def served(self, state: State, rows: Ints) -> Floats:
-        """[row, output]: the weights that `score` serves."""
+        """[row, output]: the same as a table."""
 
     def regularisation(self, state: State) -> float:
         """The λ of the reported objective."""
@@ -46,6 +50,14 @@ def score(state: State, work: Work, size: int) -> None:
         pegasos.score(state, work, size)
     else:
         lanes.score(state, work, size)
+
+
+@compiled
+def needs_step(state: State, work: Work, label: int) -> bool:
+    """Whether the example that `score` has just seen is inside the margin."""
+    if state.settings[0].lam:
+        return pegasos.needs_step(state, work, label)
+    return lanes.needs_step(state, work, label)
 
 
 @compiled

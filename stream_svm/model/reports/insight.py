@@ -1,18 +1,22 @@
 """Looking into a model: its weights by name, a score's parts, and the report."""
 
+from functools import cache
+
 import numpy as np
 
-from stream_svm.compiled.arrays import Floats
-from stream_svm.model.encoding.terms import STANDARD
+from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.model.encoding.kinds import CROSS, GRID, STANDARD
 from stream_svm.model.reports.calibration import lowest_score
 from stream_svm.model.reports.ranking import rankings
 from stream_svm.model.reports.report import Flagging, Report, Totals
+from stream_svm.model.storage.cells import cells_of
+from stream_svm.model.storage.names import TIMES, readable_name
 from stream_svm.model.storage.state import BIAS_ROW, State
-from stream_svm.model.storage.store import Store, readable_name
+from stream_svm.model.storage.store import Store
 from stream_svm.model.work import Work
 
 _EXACT_ROWS = 4096
-_CHUNK_ROWS = 1 << 15
+_CHUNK_ROWS = 1 << 13
 
 
 def biases(store: Store) -> Floats:
@@ -22,32 +26,44 @@ def biases(store: Store) -> Floats:
 
 def contributions(store: Store, work: Work, size: int, output: int) -> dict[str, float]:
     """Sum the terms that the kernel has just scored, by the names of their tokens."""
-    terms = work.terms[:size]
-    parts = (
-        store.learner.served(store.state, terms["row"].astype(np.int64))[:, output] * terms["value"]
-    )
-    tokens = work.tokens.items[terms["token"]][["key", "start", "length"]]
+    terms, weights = work.terms[:size], np.zeros(size)
+    cells = cells_of(store.state, terms["row"])
+    cells = cells.only(cells.outputs == output)
+    weights[cells.places] = store.learner.cell_weights(store.state, cells)
+
+    @cache
+    def name_of(token: int) -> str:
+        key, start, length = work.tokens.items[["key", "start", "length"]][token].item()
+        return readable_name(work.tokens.letters[start : start + length].tobytes(), key)
+
     named: dict[str, float] = {}
-    for (key, start, length), part in zip(tokens.tolist(), parts.tolist(), strict=True):
-        name = readable_name(work.tokens.letters[start : start + length].tobytes(), key)
+    parts = (weights * terms["value"]).tolist()
+    for (kind, at), part in zip(terms[["kind", "token"]].tolist(), parts, strict=True):
+        if kind < CROSS:
+            name = name_of(at)
+        else:
+            product = work.products[at]
+            names = list(map(name_of, product["tokens"][: product["factors"]].tolist()))
+            name = TIMES.join(sorted(names) if kind == GRID else names)
         named[name] = named.get(name, 0.0) + part
     return named
 
 
 def strongest(store: Store, n: int, class_names: list[str] | None) -> list[tuple[str, float]]:
-    """A number is shown by its weight per standard deviation, without its buckets."""
+    """A number is shown by its weight per standard deviation, without its buckets.
+
+    Grids and tenants' own weights are left out.
+    """
     state = store.state
     found: list[tuple[float, int, int]] = []
     for start in range(1, store.named_rows, _CHUNK_ROWS):
-        end = min(start + _CHUNK_ROWS, store.named_rows)
-        rows = start + np.flatnonzero(state.entries["kind"][start:end] <= STANDARD)
-        weights = store.learner.served(state, rows)
-        sizes = np.abs(weights).ravel()
-        for at in (
-            np.argpartition(-sizes, 2 * n)[: 2 * n] if 2 * n < len(sizes) else range(len(sizes))
-        ):
-            i, output = divmod(int(at), weights.shape[1])
-            found.append((float(weights[i, output]), int(rows[i]), output))
+        kinds = state.entries["kind"][start : min(start + _CHUNK_ROWS, store.named_rows)]
+        cells = cells_of(state, start + np.flatnonzero((kinds <= STANDARD) | (kinds == CROSS)))
+        weights = store.learner.cell_weights(state, cells)
+        sizes = np.abs(weights)
+        top = np.argpartition(-sizes, 2 * n)[: 2 * n] if 2 * n < len(sizes) else slice(None)
+        columns = weights[top], cells.rows[cells.places[top]], cells.outputs[top]
+        found += zip(*(column.tolist() for column in columns), strict=True)
     named: dict[str, float] = {}
     for weight, row, output in sorted(found, key=lambda item: (-abs(item[0]), item[1:])):
         if len(named) == n or weight == 0:
@@ -59,17 +75,16 @@ def strongest(store: Store, n: int, class_names: list[str] | None) -> list[tuple
 
 def _squared_norm(store: Store) -> float:
     """Exact up to twice _EXACT_ROWS. Past that, the later (and rarer) rows are sampled evenly."""
-    used = store.rows_with(0)
-    head = np.arange(1, min(used, _EXACT_ROWS))
-    square = np.square(store.learner.served(store.state, head)).sum()
-    if used > _EXACT_ROWS:
-        tail = np.arange(_EXACT_ROWS, used, -(-(used - _EXACT_ROWS) // _EXACT_ROWS))
-        square += (
-            np.square(store.learner.served(store.state, tail)).sum()
-            * (used - _EXACT_ROWS)
-            / len(tail)
-        )
-    return float(square)
+    square = _sum_of_squares(store, np.arange(1, min(store.rows, _EXACT_ROWS)))
+    if (rest := store.rows - _EXACT_ROWS) > 0:
+        tail = np.arange(_EXACT_ROWS, store.rows, -(-rest // _EXACT_ROWS))
+        square += _sum_of_squares(store, tail) * rest / len(tail)
+    return square
+
+
+def _sum_of_squares(store: Store, rows: Ints) -> float:
+    weights = store.learner.cell_weights(store.state, cells_of(store.state, rows))
+    return float(np.square(weights).sum())
 
 
 def report(store: Store, class_names: list[str]) -> Report:
@@ -80,7 +95,7 @@ def report(store: Store, class_names: list[str]) -> Report:
     lam = store.learner.regularisation(state)
     return Report(
         step=int(state.core["step"][0]),
-        features=store.named_rows - 1,
+        features=store.rows - len(store.shared) - 1,
         classes=list(class_names),
         bias=float(biases(store).max()),
         weight_norm=square**0.5,

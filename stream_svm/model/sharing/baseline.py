@@ -17,7 +17,10 @@ class Baseline(NamedTuple):
     """[row]: the count in its moments."""
     squared_gradients: Singles
     values: Records
-    """[row, output, learner]: v."""
+    """[cell, learner]: v."""
+    links: Records
+    """Says which output each of those was for. A cell can be given to another."""
+    tenants: Records
     evidence: Floats
     """One number: the examples in this shard's last update, and in those merged since."""
 
@@ -32,19 +35,23 @@ def start_baseline(store: Store) -> Baseline:
         class_counts=state.class_counts.copy(),
         counts=state.moments["count"].copy(),
         squared_gradients=state.squared_gradients.copy(),
-        values=store.table[:, :, V].copy(),
+        values=store.table[:, V].copy(),
+        links=state.links.copy(),
+        tenants=state.tenants.copy(),
         evidence=np.zeros(1),
     )
 
 
 def grown(base: Baseline, store: Store) -> Baseline:
     """The baseline, with room for all of the model's rows and classes."""
-    shape, classes = store.table.shape[:2], len(store.state.class_counts)
-    if base.values.shape[:2] == shape and len(base.class_counts) == classes:
+    rows, cells, classes = len(store.state.entries), len(store.table), len(store.state.class_counts)
+    if (len(base.counts), len(base.values), len(base.class_counts)) == (rows, cells, classes):
         return base
     return base._replace(
         class_counts=resized(base.class_counts, classes),
-        counts=resized(base.counts, shape[0]),
-        squared_gradients=resized(base.squared_gradients, shape[0]),
-        values=resized(base.values, *shape),
+        counts=resized(base.counts, rows),
+        squared_gradients=resized(base.squared_gradients, rows),
+        tenants=resized(base.tenants, rows),
+        values=resized(base.values, cells),
+        links=resized(base.links, cells),
     )

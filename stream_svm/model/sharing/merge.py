@@ -20,11 +20,15 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Bytes, Floats, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.model.encoding.rows import UNKNOWN, add_row, find_row
+from stream_svm.limits import MAX_CLASSES
+from stream_svm.model.encoding.kinds import OWN, TENANT
+from stream_svm.model.encoding.rows import UNKNOWN, add_row, admits, row_for
 from stream_svm.model.sharing.baseline import Baseline
-from stream_svm.model.sharing.update import ADDED, BLENDED, Update
+from stream_svm.model.sharing.update import ADDED, BLENDED, TENANT_COUNTS, Update
+from stream_svm.model.storage.cells import NO_CELL, bias_cell, note_cells, open_cell
 from stream_svm.model.storage.state import BIAS_ROW, NAME_CHUNK, Singles, State, U, V
 from stream_svm.model.storage.store import Store
+from stream_svm.model.storage.weights import Layout
 
 SATURATION = 0.3
 OWN_SHARE = 0.01
@@ -35,6 +39,8 @@ class _Steps(NamedTuple):
     """An update's weights, with this model's row and output for each of the sender's."""
 
     rows: Ints
+    places: Ints
+    """[cell]: its position in `rows`."""
     outputs: Ints
     values: Records
     changes: Records
@@ -42,12 +48,14 @@ class _Steps(NamedTuple):
     crowding: Singles
     pace: Floats
     ages: Floats
+    found: Ints
+    """Working space."""
 
 
 def merge(store: Store, base: Baseline, update: Update, numbers: Ints, shards: int) -> None:
     """`numbers` are this model's numbers for the sender's classes, or negative for none.
 
-    The model and the baseline must have room for all of the update's entries.
+    The model and the baseline must have room for all of the update's entries and cells.
     """
     state, rows = store.state, _place_rows(store, update)
     examples, clock = float(update.core["clock"][0]), float(state.core["clock"][0])
@@ -55,18 +63,25 @@ def merge(store: Store, base: Baseline, update: Update, numbers: Ints, shards: i
     unpublished = clock - base.core["clock"][0]
     share = float(examples / max(base.evidence[0] + unpublished, 1.0))
 
+    layout = Layout.read(len(rows), update.widths, update.outputs)
+    outputs = numbers if state.settings["multiclass"][0] else np.zeros(1, np.int64)
     steps = _Steps(
         rows=rows,
-        outputs=numbers if state.settings["multiclass"][0] else np.zeros(1, np.int64),
+        places=layout.places,
+        outputs=outputs[layout.outputs] if len(outputs) else np.full(len(layout.places), -1),
         values=update.values,
         changes=update.steps,
         squared_gradients=update.squared_gradients,
         crowding=SATURATION * shards * update.hits * (update.hits / max(examples, 1.0) + OWN_SHARE),
         pace=update.pace,
         ages=store.learner.ages(state, clock + examples / 2),
+        found=np.zeros(MAX_CLASSES, np.int64),
     )
     _merge_steps(state, store.table, base, steps, share)
     _merge_moments(state, base, rows[update.measured], update.moments, share)
+
+    if len(update.tenants):
+        _merge_tenants(state, base, rows[1 : 1 + len(update.entries)], update)
 
     for ours in (state, base):
         np.add.at(ours.class_counts, numbers[numbers >= 0], update.class_counts[numbers >= 0])
@@ -76,44 +91,81 @@ def merge(store: Store, base: Baseline, update: Update, numbers: Ints, shards: i
         state.core[field] += share * (update.core[field] - state.core[field])
 
 
+def _merge_tenants(state: State, base: Baseline, rows: Ints, update: Update) -> None:
+    rows = rows[update.entries["kind"] == TENANT]
+    rows, theirs = rows[rows != UNKNOWN], update.tenants[rows != UNKNOWN]
+    state.tallied[rows] = True
+    for field in TENANT_COUNTS:
+        for ours in (state, base):
+            ours.tenants[field][rows, 0] += theirs[field]
+
+
 def _place_rows(store: Store, update: Update) -> Ints:
     """This model's row for each of the sender's, added if need be."""
-    named = np.empty(len(update.entries), np.int64)
-    _find_or_add(store.state, update.entries, update.names.ravel(), named)
-    shared = update.shared + store.named_rows
-    if store.rows_with(0) == store.named_rows:  # This model has no shared rows yet.
-        shared[:] = UNKNOWN
-    return np.concatenate([[BIAS_ROW], named, shared])
+    rows = np.full(1 + len(update.entries), BIAS_ROW)
+    _find_or_add(store.state, update.entries, update.names.ravel(), update.owners, rows)
+    shared = update.shared + store.shared.start
+    shared[shared >= store.shared.stop] = UNKNOWN  # This model has no shared rows yet.
+    return np.concatenate([rows, shared])
 
 
 @entry_point
-def _find_or_add(state: State, entries: Records, names: Bytes, rows: Ints) -> None:
+def _find_or_add(state: State, entries: Records, names: Bytes, owners: Ints, rows: Ints) -> None:
+    """A tenant comes before the rows that it owns."""
     for i, entry in enumerate(entries):
-        rows[i] = find_row(state, entry.key)
-        if rows[i] == UNKNOWN:
+        row = row_for(state, entry.key, entry.kind)
+        owner = (
+            rows[owners[i]] if entry.kind == OWN else state.core[0].rows * (entry.kind == TENANT)
+        )
+        if row == UNKNOWN and owner != UNKNOWN and admits(state, entry.kind, owner):
             start = entry.chunk * NAME_CHUNK
             name = names[start : start + entry.length]
-            rows[i] = add_row(state, entry.key, entry.kind, name, entry.field_length)
+            row = add_row(state, entry.key, entry.kind, name, entry.field_length, owner)
+            state.hits[row] = 0  # It is not this shard's to publish.
+        rows[1 + i] = row
 
 
 @entry_point
 def _merge_steps(state: State, table: Records, base: Baseline, steps: _Steps, share: float) -> None:
     for i, row in enumerate(steps.rows):
+        if row != UNKNOWN:
+            state.stepped[row] = True
+            state.squared_gradients[row] += steps.squared_gradients[i]
+            base.squared_gradients[row] += steps.squared_gradients[i]
+    for theirs, i in enumerate(steps.places):
+        cell = row = steps.rows[i]
+        output = steps.outputs[theirs]
         if row == UNKNOWN:
             continue
-        state.stepped[row] = True
-        state.squared_gradients[row] += steps.squared_gradients[i]
-        base.squared_gradients[row] += steps.squared_gradients[i]
-        age = steps.ages[int(row == BIAS_ROW)]
-        for theirs, output in enumerate(steps.outputs):
-            if output < 0:
+        if row == BIAS_ROW:
+            cell = bias_cell(state, output)
+        elif state.settings[0].multiclass:
+            if theirs == 0 or steps.places[theirs - 1] != i:
+                note_cells(state, row, steps.found)
+            cell = steps.found[output] if output >= 0 else NO_CELL
+            if cell == NO_CELL and output >= 0:
+                cell = open_cell(state, row, output)
+            if cell == NO_CELL:
                 continue
-            v, u, known = table[row, output, V], table[row, output, U], base.values[row, output]
-            for k in range(len(v)):
-                saturation = steps.crowding[i] * steps.pace[k]
-                gap = np.float64(steps.values[i, theirs, k]) - v[k]
-                move = (steps.changes[i, theirs, k] + saturation * share * gap) / (1.0 + saturation)
-                v[k], u[k], known[k] = v[k] + move, u[k] + move * age[k], known[k] + move
+            _follow_output(base, cell, output)
+        if output < 0:
+            continue
+        age = steps.ages[int(row == BIAS_ROW)]
+        v, u, known = table[cell, V], table[cell, U], base.values[cell]
+        for k in range(len(v)):
+            saturation = steps.crowding[i] * steps.pace[k]
+            gap = np.float64(steps.values[theirs, k]) - v[k]
+            move = (steps.changes[theirs, k] + saturation * share * gap) / (1.0 + saturation)
+            v[k], u[k], known[k] = v[k] + move, u[k] + move * age[k], known[k] + move
+
+
+@compiled
+def _follow_output(base: Baseline, cell: int, output: int) -> None:
+    """A cell that has gone to another output since the baseline started from zero."""
+    if base.links[cell, 0].output != output:
+        base.links[cell, 0].output = output
+        for k in range(base.values.shape[1]):
+            base.values[cell, k] = 0
 
 
 @entry_point

@@ -19,6 +19,8 @@ class Image(Versioned, forbid_unknown_fields=True):
     """Whether it replaces the model."""
     sections: Sections
     entities: Sections = msgspec.field(default_factory=dict)
+    journal: Sections = msgspec.field(default_factory=dict)
+    """In a delta: examples to learn again, in place of the rows that they changed."""
 
     def model_options(self) -> ModelOptions:
         refuse_unknown("option", self.options, ModelOptions.__struct_fields__)

@@ -1,8 +1,8 @@
 """All that a model remembers, as named arrays that the kernel changes in place.
 
-A feature is a row of `entries`, `moments`, `squared_gradients`, and either `sums` (plain
-Pegasos) or `weights` (the self-tuning learner). Row 0 is the bias. A binary model has one output,
-and a multiclass model one for each class.
+A feature is a row of `entries`, `moments` and `squared_gradients`. Row 0 is the bias. Its weights
+are cells (see cells.py) of either `sums` (plain Pegasos) or `weights` (the self-tuning learner).
+A binary model has one output, and a multiclass model one for each class.
 
 To remember more, add a field or an array here. A model stored without it opens with its default.
 """
@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_svm.compiled.arrays import Bytes, Flags, Floats, Records
+from stream_svm.compiled.arrays import Bytes, Flags, Floats, Ints, Records
 from stream_svm.limits import MAX_CLASSES
 from stream_svm.model.storage.layout import WHOLE, ArraySpec
 from stream_svm.model.storage.sections import record
@@ -25,6 +25,10 @@ LATEST, MEAN = range(2)
 V, U = range(2)
 """The two sums that both are computed from."""
 NAME_CHUNK = 8
+FIRST_FREE_CELL = 1 + MAX_CLASSES
+TABLED_ROWS = 1 << 16
+MOST_CROSSES = 64
+MOST_CROSSED_FIELDS = 4
 DRIFT_BLOCKS = 1024
 SHORTCUTS = 2048
 BINS = 8192
@@ -35,6 +39,8 @@ CORE = record(
     step=0,  # examples learned, by all shards
     clock=0.0,  # those of them that had any weight: the t of the schedules
     rows=1,
+    first_shared=0,  # the first of the rows that features share, or 0 until the model is full
+    shared_rows=0,
     name_chunks=0,
     mean_square=0.0,  # recent mean of ‖x‖²
     weight_sum=0.0,  # discounted sums of the examples' weights and of their squares
@@ -88,6 +94,8 @@ ENTRY = record(
     kind=np.uint8(0),
 )
 MOMENTS = record(count=0.0, born=0.0, mean=0.0, variance=0.0, lowest=0.0, highest=0.0)
+LINK = record(next=np.int32(0), output=np.uint8(0))
+TENANT = record(rows=0, examples=0, zero_one_loss=0, hinge_loss=0.0)
 SHORTCUT = record(key=np.uint64(0), rows=np.zeros(14, np.int32))
 """One cache line. A number's z-score and its eleven knots need twelve of the rows."""
 SETTINGS = record(
@@ -96,8 +104,21 @@ SETTINGS = record(
     multiclass=False,
     balanced=False,
     declared=0,  # classes that take part before any example has taught them
+    outputs=0,
     named_rows=0,
     shared_rows=0,
+    row_bytes=0,
+    most_bytes=0,
+    naming_bytes=0,  # past this size, new features share rows
+    combines=False,  # whether there are products of any kind
+    interactions=False,
+    per=False,
+    per_key=np.uint64(0),
+    per_length=0,
+    crosses=0,
+    cross_widths=np.zeros(MOST_CROSSES, np.int64),
+    cross_keys=np.zeros((MOST_CROSSES, MOST_CROSSED_FIELDS), np.uint64),
+    cross_lengths=np.zeros((MOST_CROSSES, MOST_CROSSED_FIELDS), np.int64),
     flagging=False,
     threshold=0.0,
     flag_rate=0.0,
@@ -107,7 +128,11 @@ Singles = NDArray[np.float32]
 
 
 class State(NamedTuple):
-    """Of the axes "sums" and "weights", the learner's own is 2 long and the other is empty."""
+    """An array that a model has no use for has an empty axis.
+
+    Of "sums" and "weights", the learner's own is 2 long. Only a multiclass model has "outputs"
+    and "chained", and only `--per` has "owned". The last two are 1 long.
+    """
 
     core: Annotated[Records, ArraySpec(CORE, (1,), WHOLE)]
     totals: Annotated[Records, ArraySpec(TOTALS, (1,), WHOLE)]
@@ -122,14 +147,24 @@ class State(NamedTuple):
     entries: Annotated[Records, ArraySpec(ENTRY, ("rows",), "added")]
     names: Annotated[Bytes, ArraySpec("u1", ("chunks", NAME_CHUNK), "spelled")]
     moments: Annotated[Records, ArraySpec(MOMENTS, ("rows",), "measured")]
-    sums: Annotated[Floats, ArraySpec("f8", ("rows", "outputs", "sums"), "stepped")]
-    """[row, output, V or U]: see pegasos.py."""
-    weights: Annotated[
-        Singles, ArraySpec("f4", ("rows", "outputs", "weights", LEARNERS), "stepped")
-    ]
-    """[row, output, V or U, learner]: see lanes.py."""
     squared_gradients: Annotated[Singles, ArraySpec("f4", ("rows",), "stepped")]
     """AdaGrad's sum."""
+    owners: Annotated[NDArray[np.uint32], ArraySpec("u4", ("rows", "owned"), "added")]
+    """The row of the tenant that a row belongs to, or 0."""
+    tenants: Annotated[Records, ArraySpec(TENANT, ("rows", "owned"), "tallied")]
+    """At a tenant's row: how many rows it has, and its examples and their losses."""
+
+    # The cells of the stepped rows are stored as weights.py says.
+    sums: Annotated[Floats, ArraySpec("f8", ("cells", "sums"))]
+    """[cell, V or U]: see pegasos.py."""
+    weights: Annotated[Singles, ArraySpec("f4", ("cells", "weights", LEARNERS))]
+    """[cell, V or U, learner]: see lanes.py."""
+    cell_table: Annotated[NDArray[np.uint32], ArraySpec("u4", ("tabled", "outputs"))]
+    chains: Annotated[NDArray[np.int32], ArraySpec("i4", ("rows", "chained"))]
+    """The first cell of a row that is not in the table."""
+    links: Annotated[Records, ArraySpec(LINK, ("cells", "chained"))]
+    cells: Annotated[Ints, ArraySpec("i8", (1,))]
+    """One number: the cells that a multiclass model has in use."""
 
     # What follows is not stored. It comes from the options or from the arrays above.
     settings: Annotated[Records, ArraySpec(SETTINGS, (1,))]
@@ -145,6 +180,7 @@ class State(NamedTuple):
     spelled: Annotated[Flags, ArraySpec("?", ("chunks",))]
     measured: Annotated[Flags, ArraySpec("?", ("rows",))]
     stepped: Annotated[Flags, ArraySpec("?", ("rows",))]
+    tallied: Annotated[Flags, ArraySpec("?", ("rows", "owned"))]
     counted: Annotated[Flags, ArraySpec("?", (BINS,))]
     ranked: Annotated[Flags, ArraySpec("?", (TOP_SCORES,))]
 

@@ -1,0 +1,130 @@
+"""`--interactions`: random grids over a few fields each. The cell that an example is in is a term.
+
+These are Rahimi and Recht's random binning features: two examples share the more cells the nearer
+they are, so the model is a kernel SVM in its primal form. A grid cuts a number's z-score at even
+steps from a random start, and gives each value of a category a slice.
+
+Nothing is drawn or stored. Each grid ranks the fields by a hash of their names, takes the first
+few that the example has, and gets its cuts from the same hash. So every shard has the same grids,
+and a missing field changes only the grids that would have taken it. Stored keys are made from all
+that is here, so none of it may change.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stream_svm.compiled.jit import compiled
+from stream_svm.features.tokens import CATEGORY, EMPTY_HASH, NUMBER, hash_bytes
+from stream_svm.model.encoding.kinds import GRID, GRIDDED
+from stream_svm.model.encoding.products import joint_key
+from stream_svm.model.encoding.rows import UNKNOWN
+from stream_svm.model.encoding.terms import CLIP
+from stream_svm.model.storage.state import State
+from stream_svm.model.work import GRID_FIELDS, GRIDS, MOST_FACTORS, Work
+
+SIZE = 0.5
+_FEWEST_FIELDS = 2
+_NARROWEST, _WIDEST = 0.4, 1.4
+"""A cell's width in standard deviations, in a grid of four fields. It grows with their number."""
+_PLACE = np.uint32(GRID_FIELDS - 1)
+"""The bits of a rank that hold the field's place in the example."""
+_LAST = np.uint32(2**32 - 1)
+_MULTIPLIERS = np.array([pow(0x2C9277B5, g + 1, 2**32) for g in range(GRIDS)], np.uint32)
+
+
+@compiled
+def offer_grids(state: State, work: Work, tokens: int) -> None:
+    fields, signature = _read_fields(state, work, tokens)
+    if not fields:
+        return
+    example = work.example[0]
+    if signature != example.signature:
+        example.signature = signature
+        _rank_fields(work, fields)
+        _choose_cuts(work, fields)
+    first = example.products
+    for grid in range(GRIDS):
+        product, key = work.products[first + grid], np.uint64(grid)
+        product.factors = _width(grid, fields)
+        for axis in range(product.factors):
+            cut = work.cuts[grid, axis]
+            field = work.fields[cut.place]
+            key += (field.key + np.uint64(np.int64(field.z * cut.scale + cut.shift))) * cut.salt
+            product.tokens[axis] = field.token
+        product.key, product.value, product.kind, product.group = key, SIZE, GRID, GRIDDED
+    example.products = first + GRIDS
+
+
+@compiled
+def _width(grid: int, fields: int) -> int:
+    return min(_FEWEST_FIELDS + grid % (MOST_FACTORS - _FEWEST_FIELDS + 1), fields)
+
+
+@compiled
+def _read_fields(state: State, work: Work, tokens: int) -> tuple[int, np.uint64]:
+    """List the numbers and categories, and return their count and a hash of their names.
+
+    Of a list of tags, the first counts.
+    """
+    count, signature, last = 0, np.uint64(1), np.uint64(0)
+    for i in range(tokens):
+        token = work.tokens.items[i]
+        if token.kind > CATEGORY or count == GRID_FIELDS:
+            continue
+        name, z = token.key, 0.0
+        if token.kind != NUMBER:
+            end = token.start + token.field_length
+            name = hash_bytes(EMPTY_HASH, work.tokens.letters, token.start, end)
+        elif token.row != UNKNOWN:
+            z = _z_score(state.moments[token.row], token.value)
+        if name != last:
+            field = work.fields[count]
+            field.name, field.key, field.z, field.token = name, token.key, z, i
+            count, signature, last = count + 1, joint_key(signature, name), name
+    return count, signature
+
+
+@compiled
+def _z_score(moments: Any, value: float) -> float:
+    if not moments.variance > 0:
+        return 0.0
+    return float(min(max((value - moments.mean) / math.sqrt(moments.variance), -CLIP), CLIP))
+
+
+@compiled
+def _rank_fields(work: Work, fields: int) -> None:
+    """Leave in `ranks[:, grid]` that grid's lowest ranks, in order. The last row is spare."""
+    ranks, rising = work.ranks, work.ranks[MOST_FACTORS]
+    for axis in range(MOST_FACTORS):
+        for grid in range(GRIDS):
+            ranks[axis, grid] = _LAST
+    for place in range(fields):
+        name = np.uint32(joint_key(work.fields[place].name, np.uint64(0)) | np.uint64(1))
+        for grid in range(GRIDS):
+            rising[grid] = np.uint32(name * _MULTIPLIERS[grid]) & ~_PLACE | np.uint32(place)
+        for axis in range(min(MOST_FACTORS, place + 1)):
+            for grid in range(GRIDS):
+                held, new = ranks[axis, grid], rising[grid]
+                ranks[axis, grid], rising[grid] = min(held, new), max(held, new)
+
+
+@compiled
+def _choose_cuts(work: Work, fields: int) -> None:
+    for grid in range(GRIDS):
+        width = _width(grid, fields)
+        for axis in range(width):
+            cut = work.cuts[grid, axis]
+            cut.place = work.ranks[axis, grid] & _PLACE
+            bits = joint_key(work.fields[cut.place].name, np.uint64(grid))
+            bits = joint_key(joint_key(bits, np.uint64(0)), np.uint64(0))
+            step = _NARROWEST + (_WIDEST - _NARROWEST) * _fraction(bits >> np.uint64(16))
+            cut.scale = 4 / (step * width)
+            cut.shift = 64 + _fraction(bits >> np.uint64(32))  # Above zero, so it rounds down.
+            cut.salt = bits | np.uint64(1)
+
+
+@compiled
+def _fraction(bits: np.uint64) -> float:
+    return float(bits & np.uint64(0xFFFF)) / 0x10000
