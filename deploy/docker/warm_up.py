@@ -5,14 +5,15 @@ from stream_svm.service.config import Config
 from stream_svm.service.warm_up import warm_up
 from stream_svm.state.names import Names
 
-# Late labels, entities and a second shard call compiled functions of their own.
-warm_up(
-    Config(
-        names=Names("warm-up"),
-        inputs=("examples",),
-        output="predictions",
-        label_wait=LabelWait(wait_ms=1000),
-        options=ModelOptions(entity=("card",)),
-        shards=2,
+# Late labels, entities, many classes and a second shard call compiled functions of their own.
+for options in (ModelOptions(entity=("card",)), ModelOptions(multiclass=True)):
+    warm_up(
+        Config(
+            names=Names("warm-up"),
+            inputs=("examples",),
+            output="predictions",
+            label_wait=LabelWait(wait_ms=1000),
+            options=options,
+            shards=2,
+        )
     )
-)

@@ -44,7 +44,7 @@ class Entities:
         if not 1 <= options.max_entities <= MOST_ENTITIES:
             raise BadUsage(f"--max-entities must be 1 to {MOST_ENTITIES:,}")
         unread = {*options.ignore, *options.text, *options.categorical, *options.datetime}
-        ignore = tuple(unread - set(options.entity))
+        ignore = tuple(unread.union(options.per) - set(options.entity))
         self._reading = Reading(
             rules=rules_for(
                 ModelOptions(categorical=options.entity, numeric=options.numeric, ignore=ignore)

@@ -27,7 +27,7 @@ def without_rows(store: Store, gone: Flags, settings: Records) -> Store:
     arrays["owners"] = numbers[arrays["owners"]]
     arrays["names"] = gather_names(store.state, arrays["entries"])
     arrays["spelled"] = np.arange(len(arrays["names"]))
-    core = arrays["core"] = arrays["core"].copy()
+    core = arrays["core"]
     core["rows"], core["name_chunks"] = len(kept), len(arrays["names"])
     core["first_shared"] = numbers[core["first_shared"]]
 

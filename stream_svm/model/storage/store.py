@@ -130,14 +130,16 @@ class Store:
     def dump(self, whole: bool, but: tuple[str, ...] = ()) -> Sections:
         """The WHOLE arrays, and of the others either every row in use or the marked ones."""
         rows = self.rows_in_use() if whole else self._marked()
-        return to_sections(self.arrays(rows | {marks: rows[marks][:0] for marks in but}))
+        return to_sections(
+            self.arrays(rows | {marks: rows[marks][:0] for marks in but}), copy=False
+        )
 
     def arrays(self, rows: dict[str, Ints]) -> dict[str, Records]:
-        """What is stored for these rows, by the name of their marks."""
+        """A copy of what is stored for these rows, by the name of their marks."""
         state, arrays = self.state, {marks: at.astype(np.uint32) for marks, at in rows.items()}
         for name, marks in _STORED.items():
             array = getattr(state, name)
-            arrays[name] = array if marks == WHOLE else array.take(rows[marks], axis=0)
+            arrays[name] = array.copy() if marks == WHOLE else array.take(rows[marks], axis=0)
         cells = cells_of(state, rows["stepped"])
         arrays[self.learner.ARRAY] = getattr(state, self.learner.ARRAY).take(cells.numbers, axis=0)
         return arrays | (Layout.of(cells).arrays(len(cells.rows)) if self._multiclass else {})
