@@ -1,5 +1,6 @@
 """The model, as the rest of the program sees it."""
 
+import time
 from collections.abc import Sequence
 from typing import Self
 
@@ -58,6 +59,8 @@ class Model:
         self._baseline: Baseline | None = None
         self._journal: Journal | None = None
         """Kept while nothing but learning has changed the rows since the last delta."""
+        self.journal_seconds = 0.0
+        """The CPU time that the journals written or read so far take to learn again."""
 
     def _reset(self, options: ModelOptions) -> None:
         self.options = options
@@ -176,14 +179,16 @@ class Model:
         )
         self._check(batch)
         scores = Scores._make(np.zeros(n, kind) for kind in ("i8", "f8", "f8", "i8", "u1"))
-        done = 0
+        done, began = 0, time.thread_time()
         while True:
             state, work = self._store.state, this_thread.work
             done, size, room = kernel.run(state, self._rules, work, batch, scores, done)
             if done == n:
                 break
             self._store.make_room(room)
-        if self._journal and not self._journal.add(examples, batch.ends):
+        seconds = time.thread_time() - began
+        self.journal_seconds += seconds * relearning
+        if self._journal and not self._journal.add(examples, batch.ends, seconds):
             self._journal = None
         self._drift.update(state, batch.block_errors[batch.block_errors != NO_BLOCK].tolist())
         return scores, size
@@ -313,7 +318,10 @@ class Model:
 
     def take_delta(self) -> bytes:
         """All that has changed since the last delta was taken or applied."""
-        delta = msgspec.msgpack.encode(self.image(self._whole_delta))
+        image = self.image(self._whole_delta)
+        delta = msgspec.msgpack.encode(image)
+        if self._journal and image.journal:
+            self.journal_seconds += self._journal.seconds
         self._store.clear_marks()
         if self.entities:
             self.entities.clear_marks()

@@ -12,6 +12,7 @@ from stream_svm.model import Model
 from stream_svm.state.frames import Kind, encode_frame
 
 _STRONGEST_FEATURES = 20
+_MOST_JOURNAL_SECONDS = 30.0
 _BYTES_OF_UNKNOWN_LENGTH = b"\xc6\0\0\0\0"
 """MessagePack's header for bytes: a marker, and a length of four bytes."""
 
@@ -77,8 +78,14 @@ class ShardState:
         facts = describe(self.model, most_tenants)
         return {"shard": self.head.shard, "shards": self.head.shards} | facts
 
+    @property
+    def slow_to_restore(self) -> bool:
+        """Journals are small, so their bytes alone would put off the next snapshot too long."""
+        return self.model.journal_seconds > _MOST_JOURNAL_SECONDS
+
     def snapshot(self) -> Iterator[bytes]:
         """The records of the whole state as of now. Another thread may draw them later."""
+        self.model.journal_seconds = 0.0
         return self._frame(Kind.SNAPSHOT, self._whole_first_part(), self.waiting.snapshot())
 
     def _whole_first_part(self) -> bytearray:

@@ -9,6 +9,7 @@ from stream_svm.model import Model, settings
 from stream_svm.model.storage.forms import Image
 from stream_svm.model.storage.state import TABLED_ROWS
 from stream_svm.options import LabelWait, ModelOptions
+from stream_svm.state import shard_state
 from tests.support import streams
 from tests.support.learning import feed, new_model, scores_of
 from tests.support.offline import replayed
@@ -140,6 +141,18 @@ def test_a_journal_gives_the_same_model_with_late_labels_weights_and_entities():
         journals += has_journal(delta)
         assert follower.snapshot() == model.snapshot()
     assert journals > 3
+
+
+def test_journals_that_are_slow_to_learn_again_call_for_a_snapshot(monkeypatch):
+    monkeypatch.setattr(shard_state, "_MOST_JOURNAL_SECONDS", 0.0)
+    state = shard_state.ShardState(shard_state.Head(0, 1), new_model())
+    state.take_delta()
+    feed(state.model, *vectors(5))
+    assert not state.slow_to_restore
+    state.take_delta()
+    assert state.slow_to_restore
+    state.snapshot()
+    assert not state.slow_to_restore
 
 
 def test_a_journal_passes_over_what_a_snapshot_had_and_refuses_a_gap():

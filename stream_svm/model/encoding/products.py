@@ -15,6 +15,7 @@ from stream_svm.compiled.vectors import prefetch
 from stream_svm.features.tokens import EMPTY_HASH, MAX_NAME_BYTES, Tokens, hash_bytes
 from stream_svm.model.encoding.kinds import OWN
 from stream_svm.model.encoding.rows import UNKNOWN, add_row, admits, fetch_row, fetch_slot, row_for
+from stream_svm.model.storage.cells import fetch_cells
 from stream_svm.model.storage.names import KEY_DIGITS, SEPARATOR
 from stream_svm.model.storage.state import State
 from stream_svm.model.work import Work
@@ -53,6 +54,9 @@ def look_up(state: State, work: Work, size: int) -> int:
         prefetch(state.squared_gradients, products[i].row)
         prefetch(state.hits, products[i].row)
         size = _put(work, size, i)
+    for i in range(count if state.settings[0].multiclass else 0):
+        if products[i].row != UNKNOWN:
+            fetch_cells(state, products[i].row)
     return size
 
 

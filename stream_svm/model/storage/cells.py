@@ -15,7 +15,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.compiled.vectors import store
+from stream_svm.compiled.vectors import prefetch, store
 from stream_svm.limits import MAX_CLASSES
 from stream_svm.model.storage.room import CELL_BYTES, free_bytes
 from stream_svm.model.storage.state import BIAS_ROW, TABLED_ROWS, State, V
@@ -108,6 +108,15 @@ def note_cells(state: State, row: int, found: Ints) -> None:
     for output in range(state.settings[0].outputs):
         found[output] = state.cell_table[row, output] if row < TABLED_ROWS else NO_CELL
     _note_chain(state, row, found)
+
+
+@compiled
+def fetch_cells(state: State, row: int) -> None:
+    """Start to bring a multiclass row's weights into the cache, or the first of its chain."""
+    for output in range(state.settings[0].outputs if row < TABLED_ROWS else 0):
+        prefetch(state.weights, state.cell_table[row, output])
+    prefetch(state.weights, state.chains[row, 0])
+    prefetch(state.links, state.chains[row, 0])
 
 
 @compiled

@@ -30,8 +30,10 @@ class Journal:
         self._clock = clock
         self._batches: list[_Learned] = []
         self._held = self._size = 0
+        self.seconds = 0.0
+        """The CPU time of its batches, which is about what its reader will spend."""
 
-    def add(self, examples: Examples, ends: Ints) -> bool:
+    def add(self, examples: Examples, ends: Ints, seconds: float) -> bool:
         """Note the examples that have an end. False once it holds too much to be kept up."""
         learned = np.flatnonzero(ends)
         if len(learned):
@@ -43,6 +45,7 @@ class Journal:
             lessons["length"] = ends[learned] - starts
             self._batches.append(_Learned(np.frombuffer(examples.data, np.uint8), starts, lessons))
             self._size += int(lessons["length"].sum()) + lessons.nbytes
+            self.seconds += seconds * len(learned) / len(ends)
             self._held += len(examples.data) + lessons.nbytes
         return self._held <= _MOST_HELD_BYTES
 

@@ -94,7 +94,8 @@ class Shard:
                 return None
             # 3. Take the state's delta, and a snapshot if one is due.
             delta = state.take_delta()
-            snapshot = state.snapshot() if self.committer.snapshot_due else None
+            due = self.committer.snapshot_due or state.slow_to_restore
+            snapshot = state.snapshot() if due else None
             before, self.report = self.report, state.model.report()
 
         records = outbox.addressed_to(self.config.output, names.dead_letters) + shared
