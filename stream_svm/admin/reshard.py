@@ -29,7 +29,7 @@ def reshard(log: Log, names: Names, shards: int) -> ShardState:
             for n in range(count)
         ]
         old = [_restore(log, names, writer, n) for n, writer in enumerate(writers)]
-        _require_one_epoch(old)
+        _require_all_obeyed(old)
         if count > 1:
             for state in old:
                 _merge_the_rest(log, names, state)
@@ -47,9 +47,9 @@ def _require_stopped(log: Log, names: Names) -> None:
         )
 
 
-def _require_one_epoch(states: list[ShardState]) -> None:
-    if len({state.head.epoch for state in states}) > 1:
-        raise Fatal("A rollback has reached only some shards. Run the daemon until it is done.")
+def _require_all_obeyed(states: list[ShardState]) -> None:
+    if len({state.head.next_control for state in states}) > 1:
+        raise Fatal("Only some shards have obeyed the last `model` command. Run the daemon once.")
 
 
 def _restore(log: Log, names: Names, writer: Writer, shard: int) -> ShardState:

@@ -1,24 +1,24 @@
-"""Lists a model's past, and asks its shards to go back to a point in it."""
+"""Lists a model's past, and makes the request to go back to a point in it."""
 
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 
-from stream_svm.errors import Fatal, StreamSVMError
-from stream_svm.log.interface import Log, Partition, same_topic
-from stream_svm.service.recovery.state_reader import StateReader
+from stream_svm.admin.controls import request
+from stream_svm.errors import Fatal
+from stream_svm.log.interface import Log, same_topic
+from stream_svm.model import Model
 from stream_svm.state.archive import Archive, read_archives
+from stream_svm.state.control import Control, read_controls
 from stream_svm.state.frames import Assembler
 from stream_svm.state.names import Names
-from stream_svm.state.reading import read_to_end, state_topic
+from stream_svm.state.reading import peek_state, read_to_end, state_topic
 
 
 def history(log: Log, names: Names) -> Iterator[Archive]:
     """The archived models, oldest first."""
     lineage = state_topic(log, names).id
-    for archive, _ in read_archives(read_to_end(log, names.archives), Assembler()):
-        if same_topic(archive.lineage, lineage):
-            yield archive
+    with closing(read_to_end(log, names.archives)) as records:
+        yield from (each for each in read_archives(records) if same_topic(each.lineage, lineage))
 
 
 def choose(archives: Iterable[Archive], step: int) -> Archive:
@@ -36,24 +36,15 @@ def choose(archives: Iterable[Archive], step: int) -> Archive:
 
 
 def request_rollback(log: Log, names: Names, archive: Archive) -> int:
-    """Returns an offset that a shard's epoch passes once it has obeyed."""
-    with closing(log.writer(names.transactional_id("rollback"))) as writer:
-        start = log.span(names.rollbacks).end
-        writer.commit([archive.addressed_to(names.rollbacks)], {})
-    with suppress(StreamSVMError):  # The request stands, and the last one is all that counts.
-        log.trim(names.rollbacks, start)
-    return start
-
-
-def await_rollback(log: Log, names: Names, offset: int, seconds: float) -> bool:
-    """Whether every shard committed the rollback in time."""
-    deadline, shard, shards = time.monotonic() + seconds, 0, 1
-    while shard < shards:
-        with closing(StateReader(log, Partition(names.state, shard))) as state_reader:
-            while not ((state := state_reader.follower.state) and state.head.epoch > offset):
-                if time.monotonic() > deadline:
-                    return False
-                if not state_reader.follow():
-                    time.sleep(0.02)
-        shard, shards = shard + 1, state.head.shards
-    return True
+    """What has been forgotten since the archive was made is left out of it."""
+    # The requests are read first: one that is obeyed and trimmed meanwhile is then in the state.
+    controls = list(read_controls(read_to_end(log, names.controls), Assembler(), archive.lineage))
+    head = state.head if (state := peek_state(log, names)) else None
+    values = [(f.field, f.value) for f in head.forgotten if f.time >= archive.time] if head else []
+    for control, offset in controls:
+        if control.action == "forget" and not (head and offset <= head.next_control):
+            values.append((control.field, control.value))
+    model = Model.from_snapshot(archive.model)
+    for field, value in values:
+        model.forget(field, value)
+    return request(log, names, Control(archive.lineage, "rollback", model.snapshot()))

@@ -1,34 +1,28 @@
-"""`stream-svm model`: look at, save, rewind and reshard a model."""
+"""`stream-svm model`: look at, save and change a model."""
 
 import json
 from contextlib import closing
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
-from stream_svm.cli import kinds, options
-from stream_svm.cli.config import together
-from stream_svm.cli.process import interrupt_on_sigterm, printable, start_logging
-from stream_svm.errors import Fatal
+from stream_svm.cli import controls, kinds, options
+from stream_svm.cli.process import interrupt_on_sigterm, printable, spell_time, start_logging
 
-_ROLLBACK_SECONDS = 60
-
-_stored_model = together(options.cluster_options, options.name_option)
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-@click.group()
+@click.group(commands=[controls.rollback, controls.pause, controls.resume, controls.forget])
 def model() -> None:
-    """Look at, save, rewind and reshard a model."""
+    """Look at, save and change a model."""
     interrupt_on_sigterm()
     start_logging()
 
 
 @model.command()
 @click.argument("file", type=options.EXISTING_FILE, required=False)
-@_stored_model
+@options.stored_model
 @_json_option
 def show(file: Path | None, as_json: bool, **given: Any) -> None:
     """Describe the model in Kafka, or in FILE."""
@@ -70,7 +64,7 @@ def _outline(facts: dict[str, Any], indent: str = "") -> list[str]:
 
 @model.command()
 @click.argument("file", type=options.EXISTING_FILE, required=False)
-@_stored_model
+@options.stored_model
 @click.option(
     "--to",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -98,7 +92,7 @@ def export(file: Path | None, to: Path, **given: Any) -> None:
 
 
 @model.command()
-@_stored_model
+@options.stored_model
 @_json_option
 def history(as_json: bool, **given: Any) -> None:
     """List the models that can be rolled back to, with their recent losses."""
@@ -109,7 +103,7 @@ def history(as_json: bool, **given: Any) -> None:
         entries: list[dict[str, Any]] = [
             {
                 "step": archive.step,
-                "time": _spell(archive.time),
+                "time": spell_time(archive.time),
                 "hinge_loss": archive.hinge_loss,
                 "zero_one_loss": archive.zero_one_loss,
             }
@@ -124,28 +118,7 @@ def history(as_json: bool, **given: Any) -> None:
 
 
 @model.command()
-@_stored_model
-@click.option("--to-step", type=click.IntRange(min=0), required=True, metavar="N")
-def rollback(to_step: int, **given: Any) -> None:
-    """Go back to the last model kept at or before step N. The input does not go back."""
-    from stream_svm.admin.rollback import await_rollback, choose, history, request_rollback
-    from stream_svm.state.names import Names
-
-    names = Names(given["name"])
-    with closing(options.connect(given)) as log:
-        archive = choose(history(log, names), to_step)
-        offset = request_rollback(log, names, archive)
-        target = f"step {archive.step}, kept at {_spell(archive.time)}"
-        if not log.members(names.group):
-            click.echo(f"No daemon is running. At its next start it rolls back to {target}.")
-        elif await_rollback(log, names, offset, _ROLLBACK_SECONDS):
-            click.echo(f"Rolled back to {target}.")
-        else:
-            raise Fatal(f"Some shards have yet to roll back to {target}. They will once they run.")
-
-
-@model.command()
-@_stored_model
+@options.stored_model
 @click.option("--shards", type=kinds.SHARDS, required=True, help="The new number of shards.")
 def reshard(shards: int, **given: Any) -> None:
     """Move a stopped model to another number of shards, keeping its place in the input."""
@@ -155,7 +128,3 @@ def reshard(shards: int, **given: Any) -> None:
     with closing(options.connect(given)) as log:
         step = reshard(log, Names(given["name"]), shards).model.step
     click.echo(f"The model is at step {step}. Start it with --shards {shards}.")
-
-
-def _spell(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")

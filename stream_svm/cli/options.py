@@ -43,6 +43,7 @@ name_option = setting(
     default="stream-svm",
     help="Names the model, its consumer group and its topics.",
 )
+stored_model = together(cluster_options, name_option)
 http_option = setting(
     "--http",
     type=kinds.address,

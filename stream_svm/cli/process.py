@@ -44,6 +44,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def spell_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
 def stop_on_signals() -> threading.Event:
     """The handlers only ask to stop; the loop ends at a point of its choosing."""
     stop = threading.Event()

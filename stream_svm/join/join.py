@@ -11,7 +11,7 @@ from stream_svm.join import rules
 from stream_svm.join.keys import keys_of
 from stream_svm.join.rules import Arrivals
 from stream_svm.join.store import ABSENT
-from stream_svm.join.waiting import Waiting
+from stream_svm.join.waiting import MEMO, Waiting
 from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
 from stream_svm.model.batches import SCORE_NOW, Examples, Recall, Scores
@@ -19,8 +19,6 @@ from stream_svm.options import LabelWait
 
 logger = logging.getLogger(__name__)
 
-_MEMO = np.dtype("<f8")
-"""A waiting example's payload is its memo in these, and then its packed features."""
 _BOUNDLESS = 2**60
 """A longer wait or a larger table means the same as this, which compiled code can hold."""
 _SPARE_STEPS = 4096
@@ -120,19 +118,19 @@ class Join:
         payloads = table.payloads[places].tolist()
         sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
         starts = len(packed) + sizes.cumsum() - sizes
-        data = b"".join([packed, *payloads, bytes(width * _MEMO.itemsize)])
+        data = b"".join([packed, *payloads, bytes(width * MEMO.itemsize)])
 
-        at_each_byte = len(data) - width * _MEMO.itemsize + 1, width
-        memos = np.ndarray(at_each_byte, _MEMO, data, strides=(1, _MEMO.itemsize))[starts]
+        at_each_byte = len(data) - width * MEMO.itemsize + 1, width
+        memos = np.ndarray(at_each_byte, MEMO, data, strides=(1, MEMO.itemsize))[starts]
         widths = table.store.rows["detail"][places]
         memos[np.arange(width) >= widths[:, None]] = 0.0  # Classes met since have widened memos.
-        return data, starts + widths * _MEMO.itemsize, memos
+        return data, starts + widths * MEMO.itemsize, memos
 
     def _store(
         self, places: Ints, memos: Floats, data: bytes, spans: Iterable[tuple[int, int]]
     ) -> None:
         """An example waits with the features that it was scored on."""
-        as_bytes = memos.astype(_MEMO).view(f"V{memos.shape[1] * _MEMO.itemsize}").ravel().tolist()
+        as_bytes = memos.astype(MEMO).view(f"V{memos.shape[1] * MEMO.itemsize}").ravel().tolist()
         parts = zip(as_bytes, spans, strict=True)
         payloads = [memo + data[start:end] for memo, (start, end) in parts]
         self._waiting.examples.payloads[places] = np.fromiter(payloads, object, len(payloads))

@@ -14,7 +14,7 @@ from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.join.keys import Key, Keys
 from stream_svm.join.store import (
     ABSENT,
-    Store,
+    RowStore,
     add,
     find,
     first_before,
@@ -59,9 +59,9 @@ class Arrivals(NamedTuple):
 class Tables(NamedTuple):
     """All that the rules read and write, apart from the events."""
 
-    examples: Store
-    labels: Store
-    answered: Store
+    examples: RowStore
+    labels: RowStore
+    answered: RowStore
     """Ids that have had their label. With `on_timeout`, it is kept here until the deadline."""
     wait_ms: int
     max_pending: int
@@ -186,7 +186,7 @@ def _end_wait(tables: Tables, place: int) -> None:
 
 
 @compiled
-def _drop_before(store: Store, before: int) -> int:
+def _drop_before(store: RowStore, before: int) -> int:
     count, place = 0, first_before(store, before)
     while place != ABSENT:
         remove(store, place)
@@ -195,7 +195,7 @@ def _drop_before(store: Store, before: int) -> int:
 
 
 @compiled
-def _drop_if_before(store: Store, key: Key, before: int) -> bool:
+def _drop_if_before(store: RowStore, key: Key, before: int) -> bool:
     place = find(store, key)
     if place == ABSENT or store.rows[place].time >= before:
         return False
@@ -204,7 +204,7 @@ def _drop_if_before(store: Store, key: Key, before: int) -> bool:
 
 
 @compiled
-def _labelled_by(store: Store, place: int, weight: float) -> tuple[int, float]:
+def _labelled_by(store: RowStore, place: int, weight: float) -> tuple[int, float]:
     """A label's class, and its weight if it has one, or else the example's."""
     row = store.rows[place]
     return np.int64(row.detail).item(), (weight if isnan(row.weight) else row.weight)

@@ -34,7 +34,7 @@ ABSENT = -1
 _MARKS = np.dtype([(name, np.int64) for name in ("end", "size", "oldest", "deaths", "queued")])
 
 
-class Store(NamedTuple):
+class RowStore(NamedTuple):
     marks: Rows
     """One record: rows used, rows alive, a place with none alive before it, deaths, and queued."""
     rows: Rows
@@ -52,8 +52,8 @@ class Store(NamedTuple):
     """Random, so that no choice of ids crowds the index. No result depends on it."""
 
 
-def empty_store(capacity: int) -> Store:
-    return Store(
+def empty_store(capacity: int) -> RowStore:
+    return RowStore(
         marks=np.zeros(1, _MARKS),
         rows=np.empty(capacity, ROW),
         alive=np.zeros(capacity, np.bool_),
@@ -65,19 +65,19 @@ def empty_store(capacity: int) -> Store:
 
 
 @compiled
-def key_at(store: Store, place: int) -> Key:
+def key_at(store: RowStore, place: int) -> Key:
     return store.rows[place].low, store.rows[place].high
 
 
 @compiled
-def _home(store: Store, key: Key) -> tuple[int, int]:
+def _home(store: RowStore, key: Key) -> tuple[int, int]:
     """Where in the index the search for a key starts, and the key's tag."""
     mixed, mask = np.int64((key[0] * store.salt) >> np.uint64(33)).item(), len(store.slots) - 1
     return mixed & mask, mixed & ~mask
 
 
 @compiled
-def _probe(store: Store, key: Key) -> tuple[int, int]:
+def _probe(store: RowStore, key: Key) -> tuple[int, int]:
     """The index's slot for a key, and the place of its latest row or ABSENT."""
     slot, tag = _home(store, key)
     mask = len(store.slots) - 1
@@ -90,20 +90,20 @@ def _probe(store: Store, key: Key) -> tuple[int, int]:
 
 
 @compiled
-def peek(store: Store, key: Key) -> int:
+def peek(store: RowStore, key: Key) -> int:
     """Reads the slot that a search starts at. A run of these waits for memory once, not each."""
     return int(store.slots[_home(store, key)[0]])
 
 
 @compiled
-def find(store: Store, key: Key) -> int:
+def find(store: RowStore, key: Key) -> int:
     """The place of a key's living row, or ABSENT."""
     place = _probe(store, key)[1]
     return place if place != ABSENT and store.alive[place] else ABSENT
 
 
 @compiled
-def add(store: Store, key: Key, time: int, weight: float, partition: int, detail: int) -> None:
+def add(store: RowStore, key: Key, time: int, weight: float, partition: int, detail: int) -> None:
     marks = store.marks[0]
     row = store.rows[marks.end]
     row.low, row.high = key
@@ -112,7 +112,7 @@ def add(store: Store, key: Key, time: int, weight: float, partition: int, detail
 
 
 @compiled
-def _admit(store: Store, key: Key) -> None:
+def _admit(store: RowStore, key: Key) -> None:
     """Brings the row past the end to life, instead of any other with its key."""
     marks = store.marks[0]
     slot, place = _probe(store, key)
@@ -126,7 +126,7 @@ def _admit(store: Store, key: Key) -> None:
 
 
 @compiled
-def take(store: Store, key: Key) -> int:
+def take(store: RowStore, key: Key) -> int:
     """Removes a key's row, which stays readable, and returns its place or ABSENT."""
     place = find(store, key)
     if place != ABSENT:
@@ -135,7 +135,7 @@ def take(store: Store, key: Key) -> int:
 
 
 @compiled
-def remove(store: Store, place: int) -> None:
+def remove(store: RowStore, place: int) -> None:
     marks = store.marks[0]
     store.alive[place] = False
     store.deaths[marks.deaths] = place
@@ -144,7 +144,7 @@ def remove(store: Store, place: int) -> None:
 
 
 @compiled
-def _oldest(store: Store) -> int:
+def _oldest(store: RowStore) -> int:
     marks = store.marks[0]
     while not store.alive[marks.oldest]:
         marks.oldest += 1
@@ -152,7 +152,7 @@ def _oldest(store: Store) -> int:
 
 
 @compiled
-def trim(store: Store, most: int) -> int:
+def trim(store: RowStore, most: int) -> int:
     """Removes the oldest rows until at most `most` are left, and counts them."""
     excess: int = max(store.marks[0].size - most, 0)
     for _ in range(excess):
@@ -161,7 +161,7 @@ def trim(store: Store, most: int) -> int:
 
 
 @compiled
-def first_before(store: Store, before: int) -> int:
+def first_before(store: RowStore, before: int) -> int:
     """The place of the living row with the earliest time, if that is before `before`."""
     marks = store.marks[0]
     while marks.queued and store.rows[store.queue[0]].time < before:
@@ -172,12 +172,12 @@ def first_before(store: Store, before: int) -> int:
 
 
 @compiled
-def _precedes(store: Store, place: int, other: int) -> bool:
+def _precedes(store: RowStore, place: int, other: int) -> bool:
     return (store.rows[place].time, place) < (store.rows[other].time, other)
 
 
 @compiled
-def _enqueue(store: Store, place: int) -> None:
+def _enqueue(store: RowStore, place: int) -> None:
     marks = store.marks[0]
     at = marks.queued
     marks.queued += 1
@@ -187,7 +187,7 @@ def _enqueue(store: Store, place: int) -> None:
 
 
 @compiled
-def _dequeue(store: Store) -> None:
+def _dequeue(store: RowStore) -> None:
     marks, queue = store.marks[0], store.queue
     marks.queued -= 1
     last, at = queue[marks.queued], 0
@@ -202,7 +202,7 @@ def _dequeue(store: Store) -> None:
 
 
 @entry_point
-def load(store: Store, removed: Keys, count: int) -> None:
+def load(store: RowStore, removed: Keys, count: int) -> None:
     """Removes keys, then takes in the `count` rows written past the end, as replacements."""
     for i in range(len(removed)):
         take(store, (removed[i, 0], removed[i, 1]))

@@ -82,6 +82,11 @@ class Table:
         if len(rows):
             self._removed.append(np.column_stack([rows["low"], rows["high"]]))
 
+    def remove(self, places: Ints) -> None:
+        rows = self.store.rows.take(places)
+        load(self.store, np.column_stack([rows["low"], rows["high"]]), 0)
+        self.settle()
+
     def apply(self, removed: Keys, rows: Rows, payloads: Payloads) -> None:
         """Repeats changes that are stored already, so the next delta leaves them out."""
         self.reserve(len(rows))

@@ -5,9 +5,15 @@ from copy import copy
 
 import numpy as np
 
+from stream_svm.features.search import have_value
 from stream_svm.join.clock import Clock
 from stream_svm.join.pages import decode_page, encode_pages
 from stream_svm.join.table import NO_KEYS, Table
+from stream_svm.model.work import this_thread
+
+MEMO = np.dtype("<f8")
+"""A waiting example's payload is its memo in these, and then its packed features."""
+_SEARCHED_AT_ONCE = 10_000
 
 
 class Waiting:
@@ -28,6 +34,16 @@ class Waiting:
     @property
     def changed(self) -> bool:
         return any(table.changed for table in self.tables)
+
+    def forget(self, field: str, value: str) -> None:
+        """Drops the waiting examples whose field has that value."""
+        table, living = self.examples, self.examples.living()
+        for places in np.array_split(living, len(living) // _SEARCHED_AT_ONCE + 1):
+            payloads = table.payloads[places].tolist()
+            sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
+            starts = sizes.cumsum() - sizes + table.store.rows["detail"][places] * MEMO.itemsize
+            found = have_value(b"".join(payloads), starts, field, value, this_thread.work.tokens)
+            table.remove(places[found])
 
     def take_changes(self) -> Iterator[bytes]:
         """Pages of what changed since the last call. Another thread may draw them later."""

@@ -25,6 +25,7 @@ class _Owned:
 
     report: Report
     pending: int
+    paused: bool
     committed_at: float
     lag: int = 0
     exchange_lag: int = 0
@@ -41,6 +42,7 @@ _GAUGES: dict[str, tuple[str, Callable[[_Owned], float | None]]] = {
     "model_step": ("Examples that the model has learned.", lambda s: s.report.step),
     "model_features": ("Features that have a weight of their own.", lambda s: s.report.features),
     "pending_labels": ("Examples waiting for a label.", lambda s: s.pending),
+    "learning_paused": ("1 between `model pause` and `model resume`.", lambda s: s.paused),
     "consumer_lag": ("Input records not yet read.", lambda s: s.lag),
     "exchange_lag": ("Other shards' changes not yet read.", lambda s: s.exchange_lag),
     "last_commit_timestamp_seconds": ("When the last commit ended.", lambda s: s.committed_at),
@@ -146,6 +148,7 @@ class Metrics:
             self._latency.observe(now - receipt.oldest_input)
         owned = self._owned[shard]
         owned.report, owned.pending, owned.committed_at = receipt.after, receipt.pending, now
+        owned.paused = receipt.paused
 
     def note_restore(self, state: ShardState, report: Report, last_writer: bytes) -> None:
         head = state.head
@@ -153,7 +156,7 @@ class Metrics:
         if receipt and (receipt.writer, receipt.sequence) == (last_writer, head.sequence):
             self._count(receipt)  # It committed, and only the reply was lost.
         self._restores.inc()
-        self._owned[head.shard] = _Owned(report, state.waiting.pending, time.time())
+        self._owned[head.shard] = _Owned(report, state.waiting.pending, head.paused, time.time())
 
     def note_lag(self, shard: int, lag: int, exchange_lag: int) -> None:
         self._owned[shard].lag, self._owned[shard].exchange_lag = lag, exchange_lag

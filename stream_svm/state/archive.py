@@ -1,4 +1,4 @@
-"""Past models in the history topic, and the request to go back to one."""
+"""Past models in the history topic."""
 
 from collections.abc import Iterable, Iterator
 
@@ -30,10 +30,10 @@ class Archive(msgspec.Struct, forbid_unknown_fields=True):
         return Outgoing(partition.topic, records, partition=partition.number)
 
 
-def read_archives(records: Iterable[Record], assembler: Assembler) -> Iterator[tuple[Archive, int]]:
-    """Each archive that the records complete, with the offset just past it."""
+def read_archives(records: Iterable[Record]) -> Iterator[Archive]:
+    assembler = Assembler()
     for record in records:
         if part := assembler.add(decode_chunk(record), record):
             with reading(f"an archive in {record.topic}"):
                 archive = msgspec.msgpack.decode(part, type=Archive)
-            yield archive, record.offset + 1
+            yield archive

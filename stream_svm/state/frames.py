@@ -29,6 +29,7 @@ class Kind(IntEnum):
     SNAPSHOT = 2
     CHANGES = 3
     ARCHIVE = 4
+    CONTROL = 5
 
 
 class Ending(IntEnum):

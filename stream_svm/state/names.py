@@ -39,8 +39,8 @@ class Names:
         return Partition(self.history, 0)
 
     @property
-    def rollbacks(self) -> Partition:
-        """The model to go back to, written by `model rollback` and read by every shard."""
+    def controls(self) -> Partition:
+        """Control records, written by the `model` commands and read by every shard."""
         return Partition(self.history, 1)
 
     def transactional_id(self, writer: int | str) -> str:

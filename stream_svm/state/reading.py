@@ -1,7 +1,7 @@
 """Reads a model's topics as an onlooker, without fencing the daemon."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 
 from stream_svm.errors import Fatal, OffsetGone, Unavailable
@@ -29,7 +29,9 @@ def polls(reader: Reader, topic: str) -> Iterator[list[Record]]:
             raise Unavailable(f"{topic} sent nothing for {_SILENCE_SECONDS} s")
 
 
-def read_to_end(log: Log, partition: Partition, start: int = EARLIEST) -> Iterator[Record]:
+def read_to_end(
+    log: Log, partition: Partition, start: int = EARLIEST
+) -> Generator[Record, None, None]:
     """At least what was committed at the time of the call."""
     end = log.span(partition).end
     with closing(log.reader({partition: start})) as reader:
@@ -49,7 +51,8 @@ def state_topic(log: Log, names: Names) -> Topic:
 def peek_state(log: Log, names: Names, shard: int = 0) -> ShardState | None:
     """A shard's last committed state, if it has one."""
     follower = Follower()
-    follower.feed(read_to_end(log, Partition(names.state, shard)))
+    with closing(read_to_end(log, Partition(names.state, shard))) as records:
+        follower.feed(records)
     return follower.state
 
 

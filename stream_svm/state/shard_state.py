@@ -9,6 +9,7 @@ import msgspec
 from stream_svm.join.clock import Clock
 from stream_svm.join.waiting import Waiting
 from stream_svm.model import Model
+from stream_svm.model.storage.versions import reading
 from stream_svm.state.frames import Kind, encode_frame
 
 _STRONGEST_FEATURES = 20
@@ -17,16 +18,26 @@ _BYTES_OF_UNKNOWN_LENGTH = b"\xc6\0\0\0\0"
 """MessagePack's header for bytes: a marker, and a length of four bytes."""
 
 
-class Position(msgspec.Struct):
+class Position(msgspec.Struct, forbid_unknown_fields=True):
     """How far a shard has read an input topic: the next offset of each of its partitions."""
 
     topic_id: str
-    offsets: dict[int, int] = {}
-    leader_epochs: dict[int, int] = {}
+    offsets: dict[int, int] = msgspec.field(default_factory=dict)
+    leader_epochs: dict[int, int] = msgspec.field(default_factory=dict)
     """Of the last record before each offset, where one has been read."""
 
 
-class Head(msgspec.Struct):
+class Forgotten(msgspec.Struct, forbid_unknown_fields=True):
+    """A value that older models in the history may still hold, and a rollback must leave out."""
+
+    field: str
+    value: str
+    time: float
+    last_archive: int
+    """Where the last of those starts."""
+
+
+class Head(msgspec.Struct, forbid_unknown_fields=True):
     """The small part of the state, which every delta and snapshot carries whole."""
 
     shard: int
@@ -34,24 +45,39 @@ class Head(msgspec.Struct):
     sequence: int = 0
     writer: bytes = b""
     """The nonce of the writer that made this commit."""
-    inputs: dict[str, Position] = {}
-    exchange: dict[int, int] = {}
+    inputs: dict[str, Position] = msgspec.field(default_factory=dict)
+    exchange: dict[int, int] = msgspec.field(default_factory=dict)
     """The next offset to read of each other shard's changes."""
     epoch: int = 0
-    """The offset just past the last rollback obeyed. Changes from before it are void."""
-    archives: list[int] = []
+    """The offset just past the last rollback or forgetting. Changes from before it are void."""
+    obeyed: int = 0
+    """The offset just past the last control record obeyed, if that is after `epoch`."""
+    paused: bool = False
+    snapshots_owed: int = 0
+    """Two new snapshots let a trim remove all that the state held before them."""
+    forgotten: list[Forgotten] = msgspec.field(default_factory=list)
+    archives: list[int] = msgspec.field(default_factory=list)
     """Where each model kept in the history starts. Shard 0 alone writes them."""
     archived_step: int = -1
     archived_at: float = 0.0
     archive_gap: float = 0.0
 
+    @property
+    def next_control(self) -> int:
+        return max(self.epoch, self.obeyed)
 
-class _FirstPart(msgspec.Struct):
+
+class _FirstPart(msgspec.Struct, forbid_unknown_fields=True):
     """Opens a frame. Pages of the waiting table follow it."""
 
     head: Head
     model: bytes
     clock: Clock = msgspec.field(default_factory=Clock)
+
+
+def _decode(part: bytes) -> _FirstPart:
+    with reading("a shard's state"):
+        return msgspec.msgpack.decode(part, type=_FirstPart)
 
 
 @dataclass
@@ -62,21 +88,21 @@ class ShardState:
 
     @classmethod
     def from_snapshot(cls, first_part: bytes) -> "ShardState":
-        first = msgspec.msgpack.decode(first_part, type=_FirstPart)
+        first = _decode(first_part)
         state = cls(first.head, Model.from_snapshot(first.model))
         state.waiting.clock = first.clock
         return state
 
     def apply_delta(self, parts: Sequence[bytes]) -> None:
-        first = msgspec.msgpack.decode(parts[0], type=_FirstPart)
+        first = _decode(parts[0])
         self.head, self.waiting.clock = first.head, first.clock
         self.model.apply_delta(first.model)
         for page in parts[1:]:
             self.waiting.apply(page)
 
     def describe(self, most_tenants: int | None = None) -> dict[str, object]:
-        facts = describe(self.model, most_tenants)
-        return {"shard": self.head.shard, "shards": self.head.shards} | facts
+        head, facts = self.head, describe(self.model, most_tenants)
+        return {"shard": head.shard, "shards": head.shards, "paused": head.paused} | facts
 
     @property
     def slow_to_restore(self) -> bool:

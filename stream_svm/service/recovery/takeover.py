@@ -106,7 +106,7 @@ def _found(
         raise NotFounded(f"Shard {shard} is waiting for shard 0 to create the model.")
     model = config.new_model()
     # Without topic ids, only this keeps out a rollback that an earlier model of the name left.
-    epoch = log.span(config.names.rollbacks).end
+    epoch = log.span(config.names.controls).end
     heads = [Head(number, config.shards, epoch=epoch) for number in range(config.shards)]
     for head in heads:
         update_positions(log, config, head, topics)

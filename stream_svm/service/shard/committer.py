@@ -23,6 +23,7 @@ class Receipt(NamedTuple):
     before: Report
     after: Report
     pending: int
+    paused: bool
     oldest_input: float | None
 
 

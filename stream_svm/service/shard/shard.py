@@ -3,14 +3,16 @@
 import threading
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 
 from stream_svm.log.interface import Log, Outgoing, Partition, records_of
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.service.config import Config
 from stream_svm.service.record_limits import OutputLimits
 from stream_svm.service.shard.committer import Committer, Receipt, Transaction
+from stream_svm.service.shard.controls import Controls
 from stream_svm.service.shard.exchange import Exchange
-from stream_svm.service.shard.history import History
+from stream_svm.service.shard.history import archive_if_due
 from stream_svm.service.shard.inputs import Inputs, total_lag
 from stream_svm.service.shard.outbox import Outbox
 from stream_svm.state.shard_state import ShardState
@@ -39,18 +41,20 @@ class Shard:
             state.model, state.waiting, config.label_wait, config.publish_from
         )
         self._outbox = Outbox(config.inputs, limits)
+        self._archive_if_due = partial(archive_if_due, log, config, lineage, state)
         self._dirty = True  # The first commit stores the positions that the takeover chose.
         self._silent_since = time.monotonic()
 
         with ExitStack() as stack:
             inputs = Inputs(log, config, state.model, state.head.inputs)
             self.inputs = stack.enter_context(closing(inputs))
-            self._history = stack.enter_context(closing(History(log, config, lineage, state)))
+            controls = Controls(log, config.names.controls, lineage, state)
+            self._controls = stack.enter_context(closing(controls))
             self._exchange = Exchange(config.names, lineage, state)
             self._peers = None
             if config.shards > 1:
                 self._peers = stack.enter_context(closing(log.reader(self._exchange.positions())))
-            self._obey_rollback()  # One asked for while nobody ran comes before any input.
+            self._obey()  # What was asked for while nobody ran comes before any input.
             stack.callback(committer.close)
             self.close = stack.pop_all().close
 
@@ -64,7 +68,7 @@ class Shard:
 
     def work(self) -> bool:
         """Handles one batch. Returns whether there is probably another right away."""
-        self._history.listen()
+        self._controls.listen()
         if self._peers:
             self._exchange.receive(records_of(self._peers.poll(_CHANGES_PER_POLL)))
         if self._outbox.full:
@@ -88,13 +92,15 @@ class Shard:
             if silence_ms:
                 self._pipeline.pass_silence(silence_ms)
                 self._dirty = True
-            # 2. Trade changes with the other shards, obey a rollback, and archive the model.
+            # 2. Trade changes with the other shards, obey control records, and archive the model.
             shared = self._share()
-            if not (self._dirty or shared or state.waiting.changed):
+            owed = state.head.snapshots_owed
+            if not (self._dirty or shared or owed or state.waiting.changed):
                 return None
             # 3. Take the state's delta, and a snapshot if one is due.
+            state.head.snapshots_owed = max(owed - 1, 0)
             delta = state.take_delta()
-            due = self.committer.snapshot_due or state.slow_to_restore
+            due = owed or self.committer.snapshot_due or state.slow_to_restore
             snapshot = state.snapshot() if due else None
             before, self.report = self.report, state.model.report()
 
@@ -114,6 +120,7 @@ class Shard:
             before,
             self.report,
             pending,
+            head.paused,
             outbox.oldest_input,
         )
         return Transaction(records, delta, snapshot, self._offsets(), self._trims()), receipt
@@ -147,12 +154,12 @@ class Shard:
         if self._peers:
             records = self._exchange.publish()
             self._dirty |= self._exchange.merge()
-        self._obey_rollback()
-        return records + self._history.archive_if_due(time.time())
+        self._obey()
+        return records + self._archive_if_due(time.time())
 
-    def _obey_rollback(self) -> None:
-        if self._history.obey_rollback():
-            self._pipeline.counts["rollbacks"] += 1
+    def _obey(self) -> None:
+        if actions := self._controls.obey():
+            self._pipeline.counts["rollbacks"] += actions.count("rollback")
             self._dirty = True
 
     def _offsets(self) -> dict[Partition, int]:

@@ -1,0 +1,26 @@
+"""Finds the packed examples in which a field has a given value."""
+
+import numpy as np
+
+from stream_svm.compiled.arrays import Bytes, Flags, Ints
+from stream_svm.compiled.jit import entry_point
+from stream_svm.features.tokens import Tokens, hash_name
+from stream_svm.features.walk import FINE, Rules, rules_for, walk
+from stream_svm.options import ModelOptions
+
+
+def have_value(data: bytes, starts: Ints, field: str, value: str, tokens: Tokens) -> Flags:
+    found, rules = np.zeros(len(starts), np.bool_), rules_for(ModelOptions(categorical=(field,)))
+    key = np.uint64(hash_name(f"{field}={value}"))
+    _search(np.frombuffer(data, np.uint8), starts, rules, tokens, key, found)
+    return found
+
+
+@entry_point
+def _search(
+    data: Bytes, starts: Ints, rules: Rules, tokens: Tokens, key: np.uint64, found: Flags
+) -> None:
+    for i, start in enumerate(starts):
+        outcome, count, _ = walk(data, start, rules, tokens)
+        for token in tokens.items[: count if outcome == FINE else 0]:
+            found[i] |= token.key == key
