@@ -34,7 +34,8 @@ class Join:
         self._model, self._waiting, self._counts = model, waiting, counts
         self._wait_ms = min(label_wait.wait_ms, _BOUNDLESS)
         self._max_pending = min(label_wait.max_pending, _BOUNDLESS)
-        self._on_timeout = int(model.number_labels([label_wait.on_timeout])[0][0])
+        self._on_timeout = label_wait.on_timeout
+        model.number_labels([self._on_timeout])  # Its number must not depend on the first batch.
 
     def run(self, events: Arrivals, data: bytes) -> tuple[Ints, Scores]:
         """Returns the events that were scored, and their scores. `data` holds the features."""
@@ -68,13 +69,14 @@ class Join:
         return scored, Scores(*scores)
 
     def _decide(self, events: Arrivals, clock: Ints, done: int) -> tuple[Records, int]:
+        (on_timeout,), _ = self._model.number_labels([self._on_timeout])  # A rollback may move it.
         tables = rules.Tables(
             examples=self._waiting.examples.store,
             labels=self._waiting.labels.store,
             answered=self._waiting.answered.store,
             wait_ms=self._wait_ms,
             max_pending=self._max_pending,
-            on_timeout=self._on_timeout,
+            on_timeout=int(on_timeout),
             memo_width=self._model.memo_width,
             steps=np.empty(2 * len(clock) + _SPARE_STEPS, rules.STEP),
             counts=np.zeros(rules.STEPS + 1, np.int64),

@@ -35,6 +35,12 @@ class Waiting:
     def changed(self) -> bool:
         return any(table.changed for table in self.tables)
 
+    def keep_classes(self, count: int) -> None:
+        """Drops the labels whose class number is `count` or more."""
+        for table in self.labels, self.answered:
+            places = table.living()
+            table.remove(places[table.store.rows["detail"][places] >= count])
+
     def forget(self, field: str, value: str) -> None:
         """Drops the waiting examples whose field has that value."""
         table, living = self.examples, self.examples.living()

@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Floats
 from stream_svm.compiled.jit import compiled
+from stream_svm.model.batches import NO_CLASS
 from stream_svm.model.storage.state import LEARNERS
 
 _VOTES = 2
@@ -38,6 +39,8 @@ def read_memo(memo: Floats, votes: Floats, scores: Floats) -> tuple[int, float]:
     for lane in range(2 * LEARNERS):
         vote = int(memo[_VOTES + lane // _PER_FLOAT]) >> 7 * (lane % _PER_FLOAT) & 127
         votes[lane // LEARNERS, lane % LEARNERS] = vote - 1
+    if memo[0] >= max(len(scores), 2):  # A rollback has dropped that class.
+        return NO_CLASS, 0.0
     return int(memo[0]), memo[1]
 
 

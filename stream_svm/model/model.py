@@ -333,7 +333,10 @@ class Model:
             self._load(decode(data, Image, format1.image))
 
     def rewind(self, older: "Model") -> None:
-        """Become `older`, but keep the options, totals, entities and class numbers."""
+        """Become `older`, but keep the options, the totals and the entities.
+
+        Its classes keep the numbers that they have now, and the later numbers are freed.
+        """
         older.configure(self.options, accept_changes=True)
         options, names, now = self.options, self._classes.names, self._store.state
         entities = self.entities
@@ -341,7 +344,8 @@ class Model:
         self.entities = entities
         then = self._classes
         self._classes = Classes(options)
-        for name in names[self._classes.declared :]:
+        shared = [number for number, name in enumerate(names) if then.find(name) is not None]
+        for name in names[self._classes.declared : max(shared, default=-1) + 1]:
             self._classes.add(name)
         numbers = [self._classes.number(name) for name in then.names]
         self._adopt(options)

@@ -43,6 +43,7 @@ class Controls:
 
     def _roll_back(self, control: Control) -> None:
         self._state.model.rewind(Model.from_snapshot(control.model))
+        self._state.waiting.keep_classes(len(self._state.model.report().classes))
 
     def _forget(self, control: Control) -> None:
         head, field, value = self._state.head, control.field, control.value
