@@ -27,10 +27,10 @@ _CALLEES = ("limits.py", "compiled/*.py", "features/*.py", "model/**/*.py")
 
 
 @cache
-def _stamp(package: str) -> bytes:
+def _stamp(package: str) -> str:
     """A hash of all the source that a package's compiled functions can depend on."""
     paths = {path for pattern in (*_CALLEES, f"{package}/**/*.py") for path in _ROOT.glob(pattern)}
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).digest()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:16]
 
 
 def compiled(function: F) -> F:
@@ -75,7 +75,10 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _stamp(function.__module__.split(".")[1])
+        # In the name, because reading another version's index would import that version's types.
+        stamp = _stamp(function.__module__.split(".")[1])
+        name = f"{self._impl.filename_base}.{stamp}"
+        self._cache_file = caching.IndexDataCacheFile(self._cache_path, name, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):

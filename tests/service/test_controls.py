@@ -41,7 +41,7 @@ def scores(log, name, probes=PROBES):
 
 
 def archived(daemon, log, name, step):
-    daemon.until(lambda: any(archive.step == step for archive in history(log, Names(name))))
+    daemon.ready().until(lambda: any(archive.step == step for archive in history(log, Names(name))))
 
 
 def test_a_pause_reaches_every_shard_and_survives_a_restart(log, name, run, model):
