@@ -49,10 +49,13 @@ def add_calendar(
     """Each example's features with those of the calendar, and the faults. A list gets none."""
     faults: dict[int, Fault] = {}
     if options.time_field and options.time_field not in options.ignore:
-        name, zone = options.time_field, options.timezone
+        quarters = (times // _QUARTER_MS).tolist()
+        added = {
+            q: _hour_and_weekday(options.time_field, options.timezone, q) for q in set(quarters)
+        }
         features = [
-            own | _hour_and_weekday(name, zone, quarter) if type(own) is dict else own
-            for own, quarter in zip(features, (times // _QUARTER_MS).tolist(), strict=True)
+            own | added[quarter] if type(own) is dict else own
+            for own, quarter in zip(features, quarters, strict=True)
         ]
     for name in options.datetime:
         features = list(features)

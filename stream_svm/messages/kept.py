@@ -1,6 +1,7 @@
 """The values that `--keep` copies to a prediction, made fit for JSON."""
 
 import math
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -8,6 +9,14 @@ import msgspec
 from stream_svm.errors import Reason
 from stream_svm.limits import MAX_KEPT_BYTES, MAX_NESTING
 from stream_svm.messages.faults import Unusable
+
+_PLAIN = {str, int, bool, type(None)}
+
+
+def are_publishable(column: list[dict[str, Any]]) -> bool:
+    """Whether a glance shows that `publishable` would leave every one of these as it is."""
+    kinds = set(map(type, chain.from_iterable(map(dict.values, column))))
+    return kinds <= _PLAIN and len(msgspec.json.encode(column)) <= MAX_KEPT_BYTES
 
 
 def publishable(kept: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import msgspec
 
 from stream_svm.messages import decimals
 from stream_svm.messages.faults import Unusable
-from stream_svm.messages.kept import publishable
+from stream_svm.messages.kept import are_publishable, publishable
 from stream_svm.messages.layout import Layout, is_among
 from stream_svm.messages.parsing import ConnectSchema, connect_schema
 
@@ -84,8 +84,9 @@ class Projection:
                 unread.update(i for i in absent(labels) if not held[i])
         if layout.kept:
             kept = zip(*(found[path] for path in layout.kept.values()), strict=True)
-            named = map(dict, map(zip, repeat(layout.kept), kept))
-            columns["kept"] = _each(map(publishable, named), None, unread)
+            columns["kept"] = named = list(map(dict, map(zip, repeat(layout.kept), kept)))
+            if not are_publishable(named):
+                columns["kept"] = _each(map(publishable, named), None, unread)
         return columns | {"features": features}, unread
 
 
