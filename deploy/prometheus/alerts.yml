@@ -119,3 +119,19 @@ groups:
         annotations:
           summary: "{{ $labels.model }} cannot use more than 1% of its input."
           runbook: docs/runbook.md#streamsvmdeadlettersrising
+
+      # A fast stream may take a break as usual within a minute, so the alert outlasts the gauge.
+      - alert: StreamSVMFieldBroken
+        expr: max by (model, field) (max_over_time(stream_svm_field_broken[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} has a broken field: {{ $labels.field }}."
+          runbook: docs/runbook.md#streamsvmfieldbroken
+
+      - alert: StreamSVMOneClass
+        expr: max by (model) (stream_svm_advice{topic="one_class"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} gets labels of one class only. See --classes and --on-timeout."
+          runbook: docs/runbook.md#streamsvmoneclass

@@ -222,6 +222,40 @@ tests:
               runbook: docs/runbook.md#streamsvmlabeltopicsilent
       - {alertname: StreamSVMLabelTopicSilent, eval_time: 30h, exp_alerts: *silent}
 
+  - name: a field breaks on one shard, and is mended
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_field_broken{model="m", field="age", shard="0"}', values: 0x5 1x4 0x30}
+      - {series: 'stream_svm_field_broken{model="m", field="age", shard="1"}', values: 0x41}
+      - {series: 'stream_svm_field_broken{model="m", field="month", shard="0"}', values: 0x41}
+      - {series: 'stream_svm_field_shift{model="m", field="month", shard="0"}', values: 1x41}
+    alert_rule_test:
+      - {alertname: StreamSVMFieldBroken, eval_time: 5m, exp_alerts: []}
+      - {alertname: StreamSVMFieldBroken, eval_time: 30m, exp_alerts: []}
+      - alertname: StreamSVMFieldBroken
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {model: m, field: age, severity: warning}
+            exp_annotations:
+              summary: "m has a broken field: age."
+              runbook: docs/runbook.md#streamsvmfieldbroken
+
+  - name: labels of one class
+    interval: 1m
+    input_series:
+      - {series: 'stream_svm_advice{model="m", topic="one_class"}', values: 0x5 1x20}
+      - {series: 'stream_svm_advice{model="rare", topic="one_class"}', values: 0x26}
+      - {series: 'stream_svm_advice{model="rare", topic="rare_class"}', values: 1x26}
+    alert_rule_test:
+      - {alertname: StreamSVMOneClass, eval_time: 8m, exp_alerts: []}
+      - alertname: StreamSVMOneClass
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: m gets labels of one class only. See --classes and --on-timeout.
+              runbook: docs/runbook.md#streamsvmoneclass
+
   - name: examples pushed out
     interval: 1m
     input_series:

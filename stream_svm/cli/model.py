@@ -8,12 +8,13 @@ from typing import Any
 import click
 
 from stream_svm.cli import controls, kinds, options
+from stream_svm.cli.fields import fields
 from stream_svm.cli.process import interrupt_on_sigterm, printable, spell_time, start_logging
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-@click.group(commands=[controls.rollback, controls.pause, controls.resume, controls.forget])
+@click.group(commands=[fields, controls.rollback, controls.pause, controls.resume, controls.forget])
 def model() -> None:
     """Look at, save and change a model."""
     interrupt_on_sigterm()

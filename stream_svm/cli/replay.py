@@ -57,6 +57,8 @@ def replay(**given: Any) -> None:
                 if output:
                     output.write(predictions.as_lines())
             _report(job, reports, first_epoch=epoch == 0)
+            for warning in model.take_warnings(final=True) if epoch == 0 else []:
+                logging.getLogger(__name__).warning("%s", warning)
     for report in reports:
         report.finish()
 
@@ -127,6 +129,7 @@ class _Inputs:
         ]
         for path in given["label_input"]:
             files.append(ExampleFile(path, labels.label_fields(given), chosen, **saved))
+        self.is_table = files[0].format in ("csv", "parquet")
         self._decoders = [Decoder(file.fields, options=chosen) for file in files]
         self._passes = [
             Passes(file, read_again and not os.path.isfile(path), given["shuffle"])
@@ -164,6 +167,10 @@ def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
     model.configure(chosen, given["accept_changes"])
     model.paused = given["no_learn"]
     model.clear_totals()
+    if inputs.is_table:  # Its reader has checked these against the header, and drops the ignored.
+        model.fields.take_as_found(
+            chosen.text + chosen.categorical + chosen.numeric + chosen.ignore + chosen.per
+        )
     return inputs, model, Replay(model, label_wait, options.publish_from(given))
 
 

@@ -72,6 +72,7 @@ class Decoder:
         self._zone = time_zone(fields.timezone)
         self._watch = Base64Watch({*declared, *options.entity}) if options else None
         self.reads_headers = registry is not None
+        self.features_field = fields.features
 
     def decode(
         self,

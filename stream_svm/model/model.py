@@ -17,9 +17,10 @@ from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Recall, Sco
 from stream_svm.model.changes import check_changes, unused_rows
 from stream_svm.model.classes import Classes
 from stream_svm.model.entities.entities import Entities
+from stream_svm.model.fields.health import FieldHealth
 from stream_svm.model.flags import restart_quantile
 from stream_svm.model.reports import insight, ranking
-from stream_svm.model.reports.advice import Adviser
+from stream_svm.model.reports.advice import Adviser, Health, Subject
 from stream_svm.model.reports.drift import NO_BLOCK, DriftDetector
 from stream_svm.model.reports.report import Point, Report
 from stream_svm.model.reports.tenants import Tenant, tenants
@@ -71,6 +72,7 @@ class Model:
         self._drift = DriftDetector()
         self._adviser = Adviser(self._store)
         self.entities = self._new_entities(options)
+        self.fields = FieldHealth(options)
 
     def _new_entities(self, options: ModelOptions) -> Entities | None:
         return Entities(options, binary=not self._classes.multiclass) if options.entity else None
@@ -84,6 +86,7 @@ class Model:
         if features_change or options.max_entities != self.options.max_entities:
             self.pool_entities([self], options)
         self._journal = None
+        self.fields.configure(options)
         self._adopt(options)
 
     def _remove_rows(self, gone: Flags, options: ModelOptions) -> None:
@@ -144,6 +147,7 @@ class Model:
         A new `--multiclass` name gets its number here, but takes part only once it is taught.
         """
         numbered = self._classes.number_all(labels)
+        self._adviser.refused_labels += len(numbered[1])
         if len(self._classes.names) > len(self._store.state.class_counts):
             self._adopt(self.options)
         return numbered
@@ -179,19 +183,34 @@ class Model:
         )
         self._check(batch)
         scores = Scores._make(np.zeros(n, kind) for kind in ("i8", "f8", "f8", "i8", "u1"))
-        done, began = 0, time.thread_time()
-        while True:
-            state, work = self._store.state, this_thread.work
-            done, size, room = kernel.run(state, self._rules, work, batch, scores, done)
-            if done == n:
-                break
-            self._store.make_room(room)
+        began = time.thread_time()
+        done = self._watch(examples, batch, scores) if examples.traffic else 0
+        size = self._run_kernel(batch, scores, done)
         seconds = time.thread_time() - began
         self.journal_seconds += seconds * relearning
         if self._journal and not self._journal.add(examples, batch.ends, seconds):
             self._journal = None
-        self._drift.update(state, batch.block_errors[batch.block_errors != NO_BLOCK].tolist())
+        errors = batch.block_errors[batch.block_errors != NO_BLOCK]
+        self._drift.update(self._store.state, errors.tolist())
         return scores, size
+
+    def _run_kernel(self, batch: kernel.Batch, scores: Scores, done: int) -> int:
+        while True:
+            state, work = self._store.state, this_thread.work
+            done, size, room = kernel.run(state, self._rules, work, batch, scores, done)
+            if done == len(batch.starts):
+                return size
+            self._store.make_room(room)
+
+    def _watch(self, examples: Examples, batch: kernel.Batch, scores: Scores) -> int:
+        """Count the fields. Run up to each example that they want explained, and say how far."""
+        self._adviser.note_traffic(batch.data, batch.starts, batch.labels, self._rules)
+        done, packed = 0, Packed(examples.data, batch.starts, {})
+        for i in self.fields.watch(batch.data, batch.starts, batch.labels, batch.sources):
+            self._run_kernel(batch._replace(starts=batch.starts[:i]), scores, done)
+            self.fields.note_explanation(self.explain(packed, i)[0])
+            done = i
+        return done
 
     def _check(self, batch: kernel.Batch) -> None:
         """The kernel checks no index, so a caller's slip must be caught here."""
@@ -260,9 +279,15 @@ class Model:
         self._whole_delta = True
         return known
 
-    def take_warnings(self) -> list[str]:
-        """News of fields that look like free text, ids or numbers as strings. Once for each."""
-        return self._adviser.take_warnings(self._store, self.options)
+    def health(self, most_fields: int | None = None) -> Health:
+        return Health(self.fields.report(most_fields), self._adviser.advice(self._subject()))
+
+    def take_warnings(self, final: bool = False) -> list[str]:
+        """The advice that has not been given yet. `final` says that the input has ended."""
+        return self._adviser.take_warnings(self._subject(), final)
+
+    def _subject(self) -> Subject:
+        return Subject(self._store, self.options, self._classes, self.fields)
 
     def clear_totals(self) -> None:
         """Start the running losses at zero, as for a warm start or a new shard."""
@@ -270,15 +295,19 @@ class Model:
         state.counted[state.bins["key"] != 0] = True
         for array in (state.totals, state.bins):
             array[:] = with_defaults(np.zeros_like(array))
+        self.fields.start_input()
         self._drift = DriftDetector()
 
     def image(self, whole: bool = True, with_entities: bool = True) -> Image:
         options, names = msgspec.structs.asdict(self.options), list(self._classes.names)
         entities = self.entities.dump(whole) if self.entities and with_entities else {}
+        fields = self.fields.dump(whole) if with_entities else {}
         if not whole and self._journal and self._journal.beats(self._store.marked_bytes()):
             sections = self._store.dump(whole, but=ROW_MARKS)
-            return Image(FORMAT, options, names, whole, sections, entities, self._journal.dump())
-        return Image(FORMAT, options, names, whole, self._store.dump(whole), entities)
+            return Image(
+                FORMAT, options, names, whole, sections, entities, self._journal.dump(), fields
+            )
+        return Image(FORMAT, options, names, whole, self._store.dump(whole), entities, {}, fields)
 
     @classmethod
     def from_image(cls, image: Image) -> Self:
@@ -299,6 +328,7 @@ class Model:
         self._store.load(image.sections)
         if self.entities:
             self.entities.load(image.entities)
+        self.fields.load(image.fields, options)
         self._drift = DriftDetector()
         self._adviser.skip_to(self._store)
         self._baseline = None
@@ -325,6 +355,7 @@ class Model:
         self._store.clear_marks()
         if self.entities:
             self.entities.clear_marks()
+        self.fields.clear_marks()
         self._whole_delta, self._journal = False, Journal(self._store.state.core["clock"][0])
         return delta
 
@@ -333,20 +364,22 @@ class Model:
             self._load(decode(data, Image, format1.image))
 
     def rewind(self, older: "Model") -> None:
-        """Become `older`, but keep the options, the totals and the entities.
+        """Become `older`, but keep the options, the totals, the entities and the fields.
 
         Its classes keep the numbers that they have now, and the later numbers are freed.
         """
         older.configure(self.options, accept_changes=True)
         options, names, now = self.options, self._classes.names, self._store.state
-        entities = self.entities
+        entities, fields = self.entities, self.fields
         self._load(older.image(with_entities=False))
-        self.entities = entities
+        self.entities, self.fields = entities, fields
         then = self._classes
         self._classes = Classes(options)
         shared = [number for number, name in enumerate(names) if then.find(name) is not None]
         for name in names[self._classes.declared : max(shared, default=-1) + 1]:
             self._classes.add(name)
+        if len(self._classes.names) < len(names):
+            self.fields.labels[0] = 0  # They were counted by class number.
         numbers = [self._classes.number(name) for name in then.names]
         self._adopt(options)
         if self._classes.open:

@@ -195,6 +195,8 @@ class Daemon:
                 "name": self.config.names.model,
                 "role": "active" if self.runners else "standby",
                 **state.describe(most_tenants=20),
+                "features_field": self.config.decoder.features_field,
+                **state.model.health()._asdict(),
             }
 
     def predict(

@@ -10,8 +10,9 @@ from prometheus_client.metrics import disable_created_metrics
 
 from stream_svm import __version__
 from stream_svm.errors import Reason
+from stream_svm.model.reports.advice import TOPICS, Health
 from stream_svm.model.reports.report import Report
-from stream_svm.service.shard.committer import Receipt
+from stream_svm.service.shard.committer import MOST_EXPORTED_FIELDS, Receipt
 from stream_svm.state.shard_state import ShardState
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
@@ -24,6 +25,7 @@ class _Owned:
     """The last committed readings of a shard that this process runs."""
 
     report: Report
+    health: Health
     pending: int
     paused: bool
     committed_at: float
@@ -51,6 +53,12 @@ _RUNNING = {
     "hinge_loss": ("Mean test-then-train hinge loss.", "hinge_loss"),
     "zero_one_loss": ("Mean test-then-train 0-1 loss.", "zero_one_loss"),
     "majority_error": ("The error of always guessing the majority class.", "majority_errors"),
+}
+_FIELDS = {
+    "presence": "The share of recent examples that have the field.",
+    "shift": "How far the field's recent values are from its usual ones, from 0 to 1.",
+    "contribution": "The mean size of the field's part of a score.",
+    "broken": "1 if the field has gone missing, changed its unit or type, or become 0.",
 }
 _RANKING = {
     "auc": ("The area under the ROC curve of the published scores.", "auc"),
@@ -148,7 +156,7 @@ class Metrics:
             self._latency.observe(now - receipt.oldest_input)
         owned = self._owned[shard]
         owned.report, owned.pending, owned.committed_at = receipt.after, receipt.pending, now
-        owned.paused = receipt.paused
+        owned.paused, owned.health = receipt.paused, receipt.health
 
     def note_restore(self, state: ShardState, report: Report, last_writer: bytes) -> None:
         head = state.head
@@ -156,7 +164,10 @@ class Metrics:
         if receipt and (receipt.writer, receipt.sequence) == (last_writer, head.sequence):
             self._count(receipt)  # It committed, and only the reply was lost.
         self._restores.inc()
-        self._owned[head.shard] = _Owned(report, state.waiting.pending, head.paused, time.time())
+        health = state.model.health(MOST_EXPORTED_FIELDS)
+        self._owned[head.shard] = _Owned(
+            report, health, state.waiting.pending, head.paused, time.time()
+        )
 
     def note_lag(self, shard: int, lag: int, exchange_lag: int) -> None:
         self._owned[shard].lag, self._owned[shard].exchange_lag = lag, exchange_lag
@@ -193,11 +204,27 @@ class Metrics:
                 for window, ranking in shard.report.ranking.items()
             ]
             yield _gauge(name, about, figures)
+        yield from _health_gauges([(labels, shard.health) for labels, shard in owned])
         roles = [({"role": "active"}, float(bool(owned))), ({"role": "standby"}, float(not owned))]
         yield _gauge("role", "1 for the role that this process has.", roles)
         yield _gauge("owned_shards", "Shards that this process runs.", [({}, len(owned))])
         yield _gauge("shards", "Shards that the model has.", [({}, self._shards)])
         yield _gauge("ready", "1 if /readyz passes.", [({}, self._ready())])
+
+
+def _health_gauges(shards: list[tuple[dict[str, str], Health]]) -> Iterator[Metric]:
+    fields = [(at | {"field": f.field}, f) for at, health in shards for f in health.fields]
+    for name, about in _FIELDS.items():
+        figures = [
+            (at, bool(f.broken) if name == "broken" else getattr(f, name)) for at, f in fields
+        ]
+        yield _gauge(f"field_{name}", about, figures)
+    counts = [
+        (at | {"topic": topic}, sum(advice.topic == topic for advice in health.advice))
+        for at, health in shards
+        for topic in TOPICS
+    ]
+    yield _gauge("advice", "The pieces of advice that hold now.", counts)
 
 
 def _advance(counters: list[tuple[str, Counter]], before: object, after: object) -> None:

@@ -190,6 +190,15 @@ def test_every_query_of_the_dashboard_returns_data(stack, title):
         assert query(stack, target["expr"], "another") == []
 
 
+def test_every_query_of_the_challengers_dashboard_returns_data(stack):
+    dashboard = json.loads((DEPLOY / "grafana/dashboards/challenger.json").read_text())
+    chosen = {"$champion": "phishing", "$challenger": "sharded", "$window": "15m"}
+    for panel in dashboard["panels"]:
+        for target in panel["targets"]:
+            print(expression := swap(target["expr"], chosen))
+            until(lambda: len(query(stack, expression)) == 1, 60)
+
+
 def test_the_dashboard_offers_each_model_by_name(stack):
     (variable,) = (each for each in DASHBOARD["templating"]["list"] if each["name"] == "model")
     selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()

@@ -1,6 +1,8 @@
+import gc
 import math
 import random
 import struct
+import sys
 import tracemalloc
 from collections import Counter
 
@@ -367,6 +369,8 @@ def test_memory_levels_off_with_ever_new_ids():
         replayed(streams.delayed(stream, 50), pipeline=pipeline)
         pipeline.waiting.forget_changes()
         del stream
+        gc.collect()
+        sys._clear_type_cache()  # It holds up to 4,096 names that calls of kernels looked up.
         return tracemalloc.get_traced_memory()[0]
 
     held_after(0, 200)  # Kernels are loaded before the count starts.

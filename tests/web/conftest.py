@@ -4,6 +4,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from stream_svm.errors import Fault, Reason
 from stream_svm.model.reports.report import Ranking, Report, Totals
+from stream_svm.options import ModelOptions
 
 
 class ScriptedService:
@@ -19,6 +20,7 @@ class ScriptedService:
         self.classes = []
         self.options = {"multiclass": False, "text": []}
         self.ranking, self.flags = {"all": Ranking(), "recent": Ranking()}, None
+        self.features_field, self.fields, self.advice = "features", [], []
         self.asked = []
         self.registry = CollectorRegistry()
         Counter("stream_svm_examples", "Examples learned.", registry=self.registry).inc(7)
@@ -43,7 +45,9 @@ class ScriptedService:
             ranking=self.ranking, flags=self.flags,
         )  # fmt: skip
         about = {"name": self.name, "role": "active", "shard": 0, "shards": 1}
-        about |= {"options": self.options, "strongest": self.strongest}
+        about |= {"options": msgspec.to_builtins(ModelOptions()) | self.options}
+        about |= {"strongest": self.strongest, "features_field": self.features_field}
+        about |= {"fields": self.fields, "advice": self.advice}
         about["precision_recall"] = {"all": [], "recent": []}
         return about | msgspec.to_builtins(report)
 

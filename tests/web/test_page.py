@@ -3,14 +3,19 @@ import shutil
 import time
 from contextlib import contextmanager
 
+import msgspec
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from stream_svm.messages import Decoder
+from stream_svm.options import Fields
+from stream_svm.pipeline.events import decode
 from stream_svm.state.shard_state import describe
 from stream_svm.web import curve
 from stream_svm.web.server import serving, url
 from tests.support.learning import new_model, rare_stream, run_numbers
 from tests.support.needs import missing
+from tests.support.offline import replayed
 
 FLAGS = [
     "--disable-gpu",
@@ -179,3 +184,33 @@ def test_figures_with_nothing_to_measure_say_so(service, page):
         expect(page.locator("#auc-all")).to_have_text("n/a")
         expect(page.locator("#precision-recall")).to_contain_text("both classes")
         expect(page.locator("#flags")).to_be_hidden()
+
+
+@pytest.mark.parametrize("width", [340, 1200])
+def test_the_fields_and_the_advice_of_a_real_model(service, page, width):
+    name = TAG + "w" * 70
+    rows = [{"amount": i % 7, name: 1 if i < 1000 else None} for i in range(1500)]
+    messages = [{"features": row, "label": row["amount"] > 3} for row in rows]
+    service.fields, service.advice = replayed(messages).pipeline.model.health()
+    page.set_viewport_size({"width": width, "height": 700})
+    with site(service) as home:
+        page.goto(home)
+        expect(page.locator("#fields bdi")).to_have_text([name, "amount"])
+    assert page.locator("#fields .broken td").all_inner_texts()[:2] == ["0.0%", "1.00"]
+    expect(page.locator("#fields .broken small")).to_have_text("missing")
+    expect(page.locator("#advice li")).to_contain_text(f"Field '{name}' has gone missing")
+    assert page.locator("img, b").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+@pytest.mark.parametrize("path", [".", "order.details", "after", "payload.after"])
+def test_the_suggested_example_fits_the_features_field(service, page, path):
+    service.features_field, service.options = path, {"entity": ["card"], "time_field": "at"}
+    service.strongest = [["card.idle", 3.0], ["at.hour=9", 2.0], ["amount", 1.0]]
+    with site(service) as home:
+        page.goto(home)
+        expect(page.locator("#strongest li")).to_have_count(3)
+    expect(page.locator("#advice")).to_be_hidden()
+    model, sample = new_model(), page.input_value("#example").encode()
+    events = decode(Decoder(Fields(features=path)), model, [sample])
+    assert msgspec.msgpack.decode(events.data) == {"card": "1", "amount": 1}

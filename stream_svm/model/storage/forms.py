@@ -21,6 +21,7 @@ class Image(Versioned, forbid_unknown_fields=True):
     entities: Sections = msgspec.field(default_factory=dict)
     journal: Sections = msgspec.field(default_factory=dict)
     """In a delta: examples to learn again, in place of the rows that they changed."""
+    fields: Sections = msgspec.field(default_factory=dict)
 
     def model_options(self) -> ModelOptions:
         refuse_unknown("option", self.options, ModelOptions.__struct_fields__)
@@ -28,7 +29,8 @@ class Image(Versioned, forbid_unknown_fields=True):
 
     def checksum(self) -> int:
         checksum = 0
-        for name, section in sorted(self.sections.items()) + sorted(self.entities.items()):
+        parts = self.sections, self.entities, self.fields
+        for name, section in (item for part in parts for item in sorted(part.items())):
             label = msgspec.json.encode((name, section.type, section.shape))
             checksum = zlib.crc32(section.data, zlib.crc32(label, checksum))
         return checksum

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from stream_svm.log.interface import Log, Outgoing, Partition, Writer
+from stream_svm.model.reports.advice import Health
 from stream_svm.model.reports.report import Report
 from stream_svm.state.follower import Ledger
 
+MOST_EXPORTED_FIELDS = 64
 SMALLEST_SNAPSHOT_GAP = 16 * 1024 * 1024
 """Bytes of deltas that even a tiny state lets pass between snapshots."""
 
@@ -22,6 +24,7 @@ class Receipt(NamedTuple):
     counts: Counter[str]
     before: Report
     after: Report
+    health: Health
     pending: int
     paused: bool
     oldest_input: float | None

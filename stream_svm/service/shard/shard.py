@@ -9,7 +9,7 @@ from stream_svm.log.interface import Log, Outgoing, Partition, records_of
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.service.config import Config
 from stream_svm.service.record_limits import OutputLimits
-from stream_svm.service.shard.committer import Committer, Receipt, Transaction
+from stream_svm.service.shard.committer import MOST_EXPORTED_FIELDS, Committer, Receipt, Transaction
 from stream_svm.service.shard.controls import Controls
 from stream_svm.service.shard.exchange import Exchange
 from stream_svm.service.shard.history import archive_if_due
@@ -103,6 +103,7 @@ class Shard:
             due = owed or self.committer.snapshot_due or state.slow_to_restore
             snapshot = state.snapshot() if due else None
             before, self.report = self.report, state.model.report()
+            health = state.model.health(MOST_EXPORTED_FIELDS)
 
         records = outbox.addressed_to(self.config.output, names.dead_letters) + shared
         counts = self._pipeline.counts.copy()
@@ -119,6 +120,7 @@ class Shard:
             counts,
             before,
             self.report,
+            health,
             pending,
             head.paused,
             outbox.oldest_input,

@@ -3,6 +3,7 @@
 
 const REFRESH_MS = 1000;
 const BARS = 10;
+const FIELDS = 30;
 const RATE_POINTS = 5;
 
 const byId = (id) => document.getElementById(id);
@@ -123,15 +124,44 @@ function fieldOf(name, textFields) {
 }
 
 // Starts the box with the model's own fields, until the reader takes it over.
-function suggestExample({ strongest, classes, options }) {
+function suggestExample({ strongest, classes, options, fields, features_field: path }) {
   const box = byId("example");
   if (box.dataset.taken) return;
   const suffixes = isMulticlass({ options, classes }) ? classes.map((name) => ` → ${name}`) : [];
-  const fields = strongest.slice(0, 3).map(([name]) => {
+  // The daemon derives what lies under these, so a message does not hold it.
+  const sources = [...options.entity, ...options.datetime, options.time_field].filter(Boolean);
+  const isSent = (name) => !sources.some((field) => `${name}.`.startsWith(`${field}.`));
+  const pairs = strongest.filter(([name]) => !name.includes(" × ")).map(([name]) => {
     const suffix = suffixes.find((each) => name.endsWith(each)) ?? "";
     return fieldOf(name.slice(0, name.length - suffix.length), options.text);
   });
-  box.value = `{"features": ${JSON.stringify(Object.fromEntries(fields), null, 2)}}`;
+  const [strong, any] = [pairs, fields.map(({ field }) => [field, 1])]
+    .map((each) => each.filter(([field]) => isSent(field)).slice(0, 3));
+  const sent = [...options.entity.map((field) => [field, "1"]), ...(strong.length ? strong : any)];
+  const message = path.split(".").filter(Boolean)
+    .reduceRight((inner, key) => ({ [key]: inner }), Object.fromEntries(sent));
+  box.value = JSON.stringify(message, null, 2);
+}
+
+function showAdvice({ advice }) {
+  const texts = advice.map(({ text }) => text[0].toUpperCase() + text.slice(1));
+  const list = byId("advice").querySelector("ul");
+  byId("advice").hidden = !texts.length;
+  // Unchanged text is left alone, so that an option in it can be selected and copied.
+  if (list.textContent !== texts.join("")) list.replaceChildren(...texts.map((text) => element("li", text)));
+}
+
+function showFields({ fields }) {
+  byId("fields").hidden = !fields.length;
+  write({ "more-fields": fields.length > FIELDS ? `The first ${FIELDS} of ${fields.length}.` : "" });
+  byId("fields").querySelector("tbody").replaceChildren(...fields.slice(0, FIELDS).map((each) => {
+    const [row, name] = [element("tr", "", each.broken ? "broken" : ""), element("th")];
+    name.title = each.field;
+    name.append(element("bdi", each.field), element("small", each.broken ?? ""));
+    const figures = [percent(each.presence), each.shift.toFixed(2), decimal(each.contribution)];
+    row.append(name, ...figures.map((text) => element("td", text)));
+    return row;
+  }));
 }
 
 async function refresh() {
@@ -142,6 +172,8 @@ async function refresh() {
     showFigures(model, points);
     showZones(model.totals);
     showRanking(model);
+    showAdvice(model);
+    showFields(model);
     drawChart(byId("chart"), points);
     drawBars(byId("strongest"), model.strongest.slice(0, BARS));
     suggestExample(model);

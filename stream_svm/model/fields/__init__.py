@@ -1,0 +1,1 @@
+"""The health of each field of the input. See docs/fields.md."""
