@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test replicated upgrade debezium lint install bench
+.PHONY: demo test backlog replicated upgrade debezium lint install bench
 
 demo: .venv/.product
 	.venv/bin/stream-svm demo $(ARGS)
@@ -15,9 +15,13 @@ test: .venv/.dev
 upgrade: .venv/.dev
 	.venv/bin/pytest tests/compatibility/upgrade.py $(ARGS)
 
-# Three brokers: a leader is killed, an input is truncated, and commits are timed around trims.
+# Three million examples on 48 partitions, with their labels on 48 more.
+backlog: .venv/.dev
+	BACKLOG_EXAMPLES=3000000 .venv/bin/pytest tests/service/test_time.py -k 48_partitions $(ARGS)
+
+# The fraud pipeline on three brokers: a leader is killed, an input is truncated, and trims are timed.
 replicated: .venv/.dev
-	.venv/bin/python -m tests.faults.campaign --only kill_leader --only unclean_election --only watch_trims
+	.venv/bin/python -m tests.faults.campaign --fraud --only kill --only kill_leader --only unclean_election --only watch_trims
 
 # The daemon with PostgreSQL (Debian's postgresql), Kafka Connect, Debezium and Apicurio Registry.
 debezium: .venv/.dev

@@ -19,7 +19,7 @@ TICKS_A_SECOND = 10
 BAR_WIDTH = 50
 
 
-class Batch(NamedTuple):
+class Tick(NamedTuple):
     """What one tick sends."""
 
     records: list[Outgoing]
@@ -32,7 +32,7 @@ class Scenario(Protocol):
     about: str
     heading: str
 
-    def batches(self) -> Iterator[Batch]: ...
+    def batches(self) -> Iterator[Tick]: ...
 
     def line(self, report: Report) -> str: ...
 
@@ -49,12 +49,12 @@ class Phishing:
         names = Names("phishing-1250-rows-repeated")  # The page shows this above the losses.
         self.config = Config(names=names, inputs=("examples",), output=names.predictions)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Tick]:
         rows, size = stream.examples(), self.RATE // TICKS_A_SECOND
         for sent in itertools.count(0, size):
             swaps = sent and sent % stream.PERIOD == 0
             records = [Outgoing("examples", list(itertools.islice(rows, size)))]
-            yield Batch(records, size, "The stream changes: its two labels swap." if swaps else "")
+            yield Tick(records, size, "The stream changes: its two labels swap." if swaps else "")
 
     def line(self, report: Report) -> str:
         return (
@@ -94,12 +94,12 @@ class Fraud:
         )
         self._history: deque[Flagging] = deque(maxlen=self.LINES_MEASURED + 1)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Tick]:
         records = payments.records()
         size = self.DAYS_A_SECOND * payments.PAYMENTS_A_DAY // TICKS_A_SECOND
         while True:
             made, charged_back = payments.encoded(records, size)
-            yield Batch(
+            yield Tick(
                 [Outgoing("payments", made), Outgoing("chargebacks", charged_back)], len(made)
             )
 

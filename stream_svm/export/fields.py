@@ -35,14 +35,14 @@ class Number(NamedTuple):
     derived: dict[tuple[int, int], int]
 
 
-class Fields(NamedTuple):
+class ModelInputs(NamedTuple):
     numbers: dict[str, list[Number | None]]
     """One for a number, and more for a vector. A position that never had a value is None."""
     categories: dict[str, dict[str, int]]
     """The row of each value."""
 
 
-def fields_of(model: Model) -> Fields:
+def fields_of(model: Model) -> ModelInputs:
     _check_options(model.options)
     store = model.store
     if store.shared:
@@ -72,7 +72,7 @@ def fields_of(model: Model) -> Fields:
     for name, kind, row in derived:
         number = numbers[name]
         number.derived[kind, part_of(keys[row], keys[number.row])] = row
-    fields = Fields(_with_vectors(numbers), dict(categories))
+    fields = ModelInputs(_with_vectors(numbers), dict(categories))
     _check_fields(fields)
     return fields
 
@@ -90,7 +90,7 @@ def _check_options(options: ModelOptions) -> None:
         raise _refusal(" or ".join(refused))
 
 
-def _check_fields(fields: Fields) -> None:
+def _check_fields(fields: ModelInputs) -> None:
     if not fields.numbers and not fields.categories:
         raise _refusal("a model that has learned no feature yet")
     for field, values in fields.categories.items():

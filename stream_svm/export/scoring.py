@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto
 
-from stream_svm.export.fields import Fields, fields_of
+from stream_svm.export.fields import ModelInputs, fields_of
 from stream_svm.export.graph import Graph, Tensor
 from stream_svm.export.terms import Terms
 from stream_svm.model import Model
@@ -59,7 +59,7 @@ def _known_classes(state: State) -> list[int]:
 
 
 def _scores(
-    g: Graph, model: Model, fields: Fields, names: dict[str, str], outputs: list[int]
+    g: Graph, model: Model, fields: ModelInputs, names: dict[str, str], outputs: list[int]
 ) -> Tensor:
     """w·x + b, as [example, output]."""
     terms, parts = Terms(g, model.store, outputs), []

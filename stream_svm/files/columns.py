@@ -22,7 +22,7 @@ _BOOLEANS = {"true": True, "false": False}
 _json_numbers = msgspec.json.Decoder(list[int | float | None]).decode
 
 
-class Kind(Enum):
+class ColumnKind(Enum):
     UNKNOWN = auto()
     NUMBER = auto()
     BOOLEAN = auto()
@@ -32,14 +32,14 @@ class Kind(Enum):
 class Column:
     """A feature's column. `kind` is given if the user declared it."""
 
-    def __init__(self, name: str, notify: Notify, kind: Kind = Kind.UNKNOWN) -> None:
+    def __init__(self, name: str, notify: Notify, kind: ColumnKind = ColumnKind.UNKNOWN) -> None:
         self.name, self.kind = name, kind
         self.mark: str | None = None
         """The decimal mark, once a cell has needed one."""
-        self._unit: str | None = "" if kind is Kind.STRING else None
+        self._unit: str | None = "" if kind is ColumnKind.STRING else None
         """The currency or percent sign, or "" for none, once there have been values."""
         self._notify, self._mixed = notify, False
-        self._declared = kind is not Kind.UNKNOWN
+        self._declared = kind is not ColumnKind.UNKNOWN
         self._nulls = {"": "null"}
 
     def without_unit(self, cells: list[str]) -> list[str]:
@@ -53,16 +53,16 @@ class Column:
 
     def observe(self, cells: Sequence[str]) -> None:
         """Settles whatever these cells are the first to show."""
-        if self.kind is Kind.UNKNOWN:
+        if self.kind is ColumnKind.UNKNOWN:
             self.kind = self._infer([cell for cell in cells if cell.lower() not in _NO_NUMBER])
-        if self.kind is Kind.STRING and not self._declared:
+        if self.kind is ColumnKind.STRING and not self._declared:
             self._mention_missing(cells)
-        if self.kind is Kind.NUMBER and not self.mark and _has_marks(cells):
+        if self.kind is ColumnKind.NUMBER and not self.mark and _has_marks(cells):
             self.mark = numbers.proven_mark(set(cells))
 
     def settle_mark(self, cells: Sequence[str], elsewhere: set[str], delimiter: str) -> None:
         """Decides what 1.234 or 1,234 means, where nothing in its own column tells."""
-        if self.kind is not Kind.NUMBER or self.mark or not _has_marks(cells):
+        if self.kind is not ColumnKind.NUMBER or self.mark or not _has_marks(cells):
             return
         if not (doubtful := list(filter(numbers.is_ambiguous, cells))):
             return
@@ -79,13 +79,13 @@ class Column:
 
     def read(self, cells: Sequence[str], faults: dict[int, Fault]) -> list[Any]:
         """The cells' values. A cell that does not fit adds a fault, by position."""
-        if self.kind is Kind.UNKNOWN:
+        if self.kind is ColumnKind.UNKNOWN:
             return [None] * len(cells)
-        if self.kind is Kind.STRING:
+        if self.kind is ColumnKind.STRING:
             return [cell or None for cell in cells]
-        if self.kind is Kind.NUMBER and (values := self._read_plain_numbers(cells)):
+        if self.kind is ColumnKind.NUMBER and (values := self._read_plain_numbers(cells)):
             return values
-        read_cell = self._number if self.kind is Kind.NUMBER else self._boolean
+        read_cell = self._number if self.kind is ColumnKind.NUMBER else self._boolean
         values = []
         for i, cell in enumerate(cells):
             try:
@@ -95,25 +95,25 @@ class Column:
                 faults.setdefault(i, unusable.fault)
         return values
 
-    def _infer(self, cells: list[str]) -> Kind:
+    def _infer(self, cells: list[str]) -> ColumnKind:
         if not cells:
-            return Kind.UNKNOWN
+            return ColumnKind.UNKNOWN
         if 2 * sum(cell.lower() in _BOOLEANS for cell in cells) > len(cells):
-            return Kind.BOOLEAN
+            return ColumnKind.BOOLEAN
         if 2 * sum(map(bool, map(numbers.resembles_number, cells))) < len(cells):
             if all(map(numbers.has_unit, cells)):
                 self._notify(
                     f"column {quote(self.name)} has values such as {quote(cells[0])}, so it is "
                     "read as categories; if they are amounts, remove their units"
                 )
-            return Kind.STRING
+            return ColumnKind.STRING
         if code := next(filter(numbers.has_leading_zero, cells), None):
             self._notify(
                 f"column {quote(self.name)} has leading zeros, as in {quote(code)}, so it is read "
                 "as categories; --numeric or --categorical says which is meant"
             )
-            return Kind.STRING
-        return Kind.NUMBER
+            return ColumnKind.STRING
+        return ColumnKind.NUMBER
 
     def _mention_missing(self, cells: Sequence[str]) -> None:
         if spellings := MAY_MEAN_MISSING.intersection(cells):

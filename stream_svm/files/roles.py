@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stream_svm.errors import Fatal
-from stream_svm.files.columns import Column, Kind, Notify, WeightColumn
+from stream_svm.files.columns import Column, ColumnKind, Notify, WeightColumn
 from stream_svm.messages.faults import quote
 from stream_svm.options import Fields, ModelOptions
 
@@ -59,7 +59,9 @@ def assign_roles(
         del rest[i]
     prefix = fields.features + "."
     nested = {i: name.removeprefix(prefix) for i, name in rest.items() if name.startswith(prefix)}
-    weights = {} if weight is None else {weight: WeightColumn(names[weight], notify, Kind.NUMBER)}
+    weights = (
+        {} if weight is None else {weight: WeightColumn(names[weight], notify, ColumnKind.NUMBER)}
+    )
     options = replace(options, ignore=tuple(name for name in options.ignore if name != fields.time))
     features = _feature_columns(nested or rest, options, notify)
     if not features and (id_ is None or label is None):
@@ -79,7 +81,9 @@ def _label_roles(names: list[str], fields: Fields, notify: Notify) -> Roles:
     label = None if given else find(fields.label, "--label-field, or --label-value")
     time = find(fields.time, "--label-time-field") if fields.time else None
     weight = _find(dict(enumerate(names)), fields.weight) if fields.weight else None
-    weights = {} if weight is None else {weight: WeightColumn(names[weight], notify, Kind.NUMBER)}
+    weights = (
+        {} if weight is None else {weight: WeightColumn(names[weight], notify, ColumnKind.NUMBER)}
+    )
     return Roles(id_, label, time, weights, {}, {})
 
 
@@ -101,10 +105,10 @@ def _feature_columns(
     """A declared column takes the option's spelling, by which the model knows it."""
     columns = {i: Column(name, notify) for i, name in names.items()}
     kinds = {
-        "text": Kind.STRING,
-        "categorical": Kind.STRING,
-        "per": Kind.STRING,
-        "numeric": Kind.NUMBER,
+        "text": ColumnKind.STRING,
+        "categorical": ColumnKind.STRING,
+        "per": ColumnKind.STRING,
+        "numeric": ColumnKind.NUMBER,
         "ignore": None,
     }
     for option, kind in kinds.items():

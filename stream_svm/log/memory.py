@@ -22,7 +22,7 @@ from stream_svm.log.interface import (
     Span,
     Topic,
 )
-from stream_svm.log.memory_store import MemoryTopic, Shelf, Transaction
+from stream_svm.log.memory_store import MemoryTopic, OpenTransaction, Shelf
 from stream_svm.log.partitioner import key_hash
 
 TOPIC_DEFAULTS = {
@@ -197,7 +197,7 @@ class MemoryWriter:
         self.log = log
         self.transactional_id = transactional_id
         self.group = group
-        self.transaction = Transaction()
+        self.transaction = OpenTransaction()
         self._keyless = count()
         if transactional_id:
             with log.changed:
@@ -242,7 +242,7 @@ class MemoryWriter:
         """Commits or aborts the open transaction."""
         with self.log.changed:
             self._require_unfenced()
-            transaction, self.transaction = self.transaction, Transaction()
+            transaction, self.transaction = self.transaction, OpenTransaction()
             transaction.settle(commit)
             if commit and self.group:
                 self.log.offsets.setdefault(self.group, {}).update(transaction.offsets)

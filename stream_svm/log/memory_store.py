@@ -8,7 +8,7 @@ from stream_svm.log.interface import Partition, Record
 
 
 @dataclass(eq=False)
-class Transaction:
+class OpenTransaction:
     written: dict["Shelf", list[int]] = field(default_factory=dict)
     offsets: dict[Partition, int] = field(default_factory=dict)
 
@@ -28,7 +28,7 @@ class Shelf:
     def __init__(self) -> None:
         self.start = 0
         self.slots: list[Record | None] = []
-        self.open: dict[Transaction, int] = {}
+        self.open: dict[OpenTransaction, int] = {}
         """The first offset of each open transaction."""
         self._elections: list[int] = []
         """The offset at which each leader after the first began to write."""
@@ -41,7 +41,7 @@ class Shelf:
     def stable_end(self) -> int:
         return min(self.open.values(), default=self.end)
 
-    def append(self, record: Record, transaction: Transaction | None) -> None:
+    def append(self, record: Record, transaction: OpenTransaction | None) -> None:
         if transaction:
             self.open.setdefault(transaction, self.end)
             transaction.written.setdefault(self, []).append(self.end)

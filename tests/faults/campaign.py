@@ -8,9 +8,9 @@ import random
 import signal
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, deque
 from contextlib import ExitStack, closing, suppress
-from itertools import cycle
+from itertools import count, cycle
 from pathlib import Path
 
 import click
@@ -25,6 +25,7 @@ from tests.support import streams
 from tests.support.daemon import Process
 from tests.support.feeder import Feeder
 from tests.support.kafka import cluster, eventually, read_topic
+from tests.support.topics import published
 
 NAME, INPUTS, SHARDS, PROCESSES = "campaign", ["events", "labels"], 2, 3
 TRANSACTION_SECONDS = 4
@@ -52,6 +53,8 @@ def messages(seed):
 
 class Campaign:
     partitions = 4
+    options = (f"--input={INPUTS[1]}", "--label-wait", "24h", "--text", "note")
+    messages = staticmethod(messages)
 
     def __init__(self, brokers, seed, module="stream_svm"):
         self.brokers, self.seed, self.module = brokers, seed, module
@@ -69,7 +72,7 @@ class Campaign:
             if "unclean_election" in faults:
                 unclean.create_topic(self.address, self.partitions)
                 self.inputs.append(unclean.TOPIC)
-            with Feeder(self.log, INPUTS, messages(self.seed), each=4):
+            with Feeder(self.log, INPUTS, self.messages(self.seed), each=4):
                 self.recover()
                 for number, fault in enumerate(faults, 1):
                     started = time.monotonic()
@@ -78,7 +81,12 @@ class Campaign:
                     print(f"{number:>4} {fault}: {time.monotonic() - started:.1f} s", flush=True)
                     time.sleep(self.random.uniform(0, 0.5))
             self.drain()
-            return audit(self.log, NAME, self.inputs, truncated=self.truncated)
+            return audit(
+                self.log, NAME, self.inputs, to_learn=self.to_learn(), truncated=self.truncated
+            )
+
+    def to_learn(self):
+        """None leaves it to the audit to count the examples that have a label."""
 
     def launch(self, *options):
         settings = {
@@ -87,10 +95,10 @@ class Campaign:
         }
         daemon = Process(
             *("--bootstrap-servers", self.address, "--name", NAME, "--shards", SHARDS),
-            *(f"--input={topic}" for topic in self.inputs),
+            *(f"--input={topic}" for topic in self.inputs if topic != INPUTS[1]),
             *options,
             *(f"--kafka={key}={value}" for key, value in settings.items()),
-            *("--label-wait", "24h", "--text", "note", "--client", next(self.clients)),
+            *(*self.options, "--client", next(self.clients)),
             module=self.module,
         )
         self.daemons.append(daemon)
@@ -221,19 +229,52 @@ class Campaign:
         print(pauses.compare_pauses(self.log, NAME, trims))
 
 
+class FraudCampaign(Campaign):
+    """Payments and chargebacks keyed by card, with entities, flags and negatives by timeout."""
+
+    options = (
+        *("--label-input", INPUTS[1], "--label-id-field", "original.txn", "--label-value", "1"),
+        *("--label-wait", "10s", "--on-timeout", "0", "--entity", "card", "--entity", "terminal"),
+        *("--flag-rate", "3%", "--keep", "features.card"),
+    )
+
+    @staticmethod
+    def messages(seed):
+        rng, reports = random.Random(seed), deque([None] * 200)
+        for txn in count():
+            card, fraud = rng.randrange(300), rng.random() < 0.03
+            features = {"card": card, "terminal": txn % 37, "amount": card * (1 + 3 * fraud)}
+            yield {"id": txn, "key": card, "features": features}
+            reports.append(fraud and {"key": card, "original": {"txn": txn}})
+            if chargeback := reports.popleft():
+                yield chargeback
+
+    def to_learn(self):
+        """Every payment, once the silence has ended its wait."""
+
+        def nothing_waits():
+            with suppress(Unavailable):
+                return not any(state.waiting.pending for state in shard_states(self.log, NAME))
+
+        eventually(nothing_waits, 120)
+        self.drain()
+        return len(published(self.log, NAME))
+
+
 @click.command()
-@click.option("--faults", "count", default=200)
+@click.option("--fraud", is_flag=True, help="Run the fraud pipeline.")
+@click.option("--faults", "size", default=200)
 @click.option("--seed", default=0)
 @click.option("--only", type=click.Choice([*WEIGHTS, "watch_trims"]), multiple=True)
-def main(count, seed, only):
+def main(fraud, size, seed, only):
     rng = random.Random(seed)
-    faults = [*WEIGHTS, *rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=count)][:count]
+    faults = [*WEIGHTS, *rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=size)][:size]
     faults = list(only) or faults
     with (
         tempfile.TemporaryDirectory() as folder,
         cluster(Path(folder), 3, BROKER_PROPERTIES) as brokers,
     ):
-        found = Campaign(brokers, seed).run(faults)
+        found = (FraudCampaign if fraud else Campaign)(brokers, seed).run(faults)
     print(f"Faults: {dict(Counter(faults))}\nAudited: {dict(found)}\nNothing lost or doubled.")
 
 

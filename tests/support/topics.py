@@ -9,9 +9,10 @@ from tests.support.streams import encode
 
 
 def batch(topic, messages):
-    """Messages keyed by id. Bytes and None go as they are, with no key."""
+    """Messages keyed by their "key", or else by id. Bytes and None go as they are, with no key."""
     messages = list(messages)
-    keys = [str(m["id"]).encode() if isinstance(m, dict) and "id" in m else None for m in messages]
+    keys = [m.get("key", m.get("id")) if isinstance(m, dict) else None for m in messages]
+    keys = [None if key is None else str(key).encode() for key in keys]
     return Outgoing(topic, [encode(message) for message in messages], keys)
 
 
