@@ -43,7 +43,15 @@ from stream_svm.model.encoding.kinds import DETAIL, GRIDDED, PLAIN
 from stream_svm.model.learners.mixture import judge
 from stream_svm.model.learners.weighting import tempering
 from stream_svm.model.losses import is_known
-from stream_svm.model.storage.cells import NO_CELL, Cells, bias_cell, cells_of, find_cells
+from stream_svm.model.storage.cells import (
+    NO_CELL,
+    Cells,
+    bias_cell,
+    cells_of,
+    find_cells,
+    open_cell,
+)
+from stream_svm.model.storage.room import CELL_BYTES, free_bytes
 from stream_svm.model.storage.state import BIAS_ROW, LATEST, MEAN, TABLED_ROWS, State, U, V
 from stream_svm.model.work import GRIDS, Work
 
@@ -122,6 +130,10 @@ def _move_classes(
             store(work.pushes[output], push)
             work.pushed[count], count = output, count + 1
             _move_bias(state, output, push * shrink)
+    if state.core[0].rows <= TABLED_ROWS and free_bytes(state) >= size * count * CELL_BYTES:
+        for j in range(count):  # The same as below, and faster, where no cell can be refused.
+            _move_tabled(state, work, size, work.pushed[j])
+        return
     for i in range(size if count else 0):
         term = work.terms[i]
         find_cells(state, term.row, work.pushed, count, work.found)
@@ -131,6 +143,16 @@ def _move_classes(
             at = np.uint64(work.pushed[j])
             if work.found[at] != NO_CELL:
                 _add(state, work.found[at], load(work.pushes[at]) * rate * value, t * t * t)
+
+
+@compiled
+def _move_tabled(state: State, work: Work, size: int, output: int) -> None:
+    t, push = state.core[0].clock, load(work.pushes[output])
+    for i in range(size):
+        term = work.terms[i]
+        cell = state.cell_table[term.row, np.uint64(output)] or open_cell(state, term.row, output)
+        _add(state, cell, push * _rate(work, term) * term.value, t * t * t)
+        state.stepped[term.row] = True
 
 
 @compiled

@@ -74,7 +74,7 @@ def unlearned(sections: Sections, clock: float) -> Examples:
     bounds = np.r_[0, np.cumsum(lessons["length"], dtype=np.int64)]
     if not 0 <= known <= len(lessons) or bounds[-1] != len(arrays["data"]):
         raise ValueError("its examples do not follow those that the model has learned")
-    lessons = lessons[known:]
+    lessons = lessons[known:].copy()  # A read-only column would compile the kernel anew.
     return Examples(
         sections["data"].data,
         bounds[known:-1],
