@@ -61,9 +61,11 @@ def forget(pair: str, file: Path | None, **given: Any) -> None:
     done = f"Forgot {printable(pair)}."
     if file:
         model, labels = load(file), labels_in(file)
-        model.forget(field, value)
-        save(model, file, labels)
-        click.echo(done)
+        if model.forget(field, value):
+            save(model, file, labels)
+            click.echo(done)
+        else:
+            click.echo(f"The model holds nothing of {printable(pair)}.")
     else:
         _ask(given, "forget", done, field=field, value=value)
 

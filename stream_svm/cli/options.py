@@ -1,5 +1,7 @@
 """The groups of options that several commands share, and the values that they make."""
 
+import logging
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     from stream_svm.log.interface import Log
     from stream_svm.model import Model
     from stream_svm.options import Fields, ModelOptions
+
+logger = logging.getLogger(__name__)
 
 Given = dict[str, Any]
 """A command's options, by name."""
@@ -140,6 +144,8 @@ def connect(given: Given) -> "Log":
 def fields(given: Given) -> "Fields":
     from stream_svm.options import Fields
 
+    if {"", "."} & set(given.get("keep", ())):
+        raise click.UsageError("--keep takes the path of one field.")
     paths = {part: given[f"{part}_field"] for part in ("id", "label", "weight", "features")}
     return Fields(
         **paths,
@@ -180,12 +186,19 @@ def publish_from(given: Given) -> int:
     if not given["publish_from"]:
         return NO_TIME
     time = parse_time(given["publish_from"], time_zone(given["timezone"] or "UTC"))
-    if time is None:
+    if time is None or re.fullmatch(r"\d{1,8}", given["publish_from"]):  # A year, or 20250301.
         raise click.UsageError("--publish-from takes a time such as 2025-03-01T12:00:00Z.")
     return time
 
 
 def seed_model(given: Given) -> "Model | None":
+    """Its time zone stands for all the command's times, unless that gives another."""
     from stream_svm.model.storage.file import load
 
-    return load(given["warm_start"]) if given["warm_start"] else None
+    if not given["warm_start"]:
+        return None
+    seed = load(given["warm_start"])
+    given["timezone"] = given["timezone"] or seed.options.timezone
+    if seed.options.time_field and not given["time_field"]:
+        logger.warning("The --warm-start model had a --time-field, and this command has none.")
+    return seed

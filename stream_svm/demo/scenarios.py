@@ -30,6 +30,8 @@ class Tick(NamedTuple):
 class Scenario(Protocol):
     config: Config
     about: str
+    caveat: str
+    """What the page must say beside the losses, if anything."""
     heading: str
 
     def batches(self) -> Iterator[Tick]: ...
@@ -39,14 +41,12 @@ class Scenario(Protocol):
 
 class Phishing:
     RATE = 500
-    about = (
-        f"Streaming UCI's Website Phishing data, {RATE} rows a second.\n"
-        "It repeats the same 1,250 rows, so the losses are lower than they would be on new data."
-    )
+    caveat = "It repeats the same 1,250 rows, so the losses are lower than on new data."
+    about = f"Streaming UCI's Website Phishing data, {RATE} rows a second.\n{caveat}"
     heading = "  learned   hinge loss   0-1 loss   majority guess"
 
     def __init__(self) -> None:
-        names = Names("phishing-1250-rows-repeated")  # The page shows this above the losses.
+        names = Names("phishing")
         self.config = Config(names=names, inputs=("examples",), output=names.predictions)
 
     def batches(self) -> Iterator[Tick]:
@@ -66,6 +66,7 @@ class Phishing:
 
 class Fraud:
     DAYS_A_SECOND, FLAG_RATE, LINES_MEASURED = 2, 0.01, 5
+    caveat = ""
     about = (
         f"Streaming made-up payments and their chargebacks, {DAYS_A_SECOND} days a second. "
         "No row repeats.\n"

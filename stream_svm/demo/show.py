@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
 import msgspec
@@ -27,6 +28,21 @@ from stream_svm.web.server import serving, url
 KEPT_RECORDS = 50_000
 
 
+class _DemoDaemon(Daemon):
+    """Gives the page a scenario's caveat, as advice."""
+
+    caveat = ""
+
+    def describe(self) -> dict[str, Any] | None:
+        facts: dict[str, Any] | None = super().describe()
+        if facts and self.caveat:
+            facts["advice"] = [
+                {"topic": "demo", "field": None, "text": self.caveat},
+                *facts["advice"],
+            ]
+        return facts
+
+
 def run(
     scenario: Scenario, http: tuple[str, int], duration: float | None, stop: threading.Event
 ) -> None:
@@ -39,7 +55,8 @@ def run(
         for topic in config.inputs:
             log.create_topic(topic, 1, {})
         metrics = Metrics(config.names.model, client)
-        daemon = Daemon(log, config, metrics)
+        daemon = _DemoDaemon(log, config, metrics)
+        daemon.caveat = scenario.caveat
         address = url(stack.enter_context(serving(daemon, metrics.registry, http, None)))
         click.echo("Starting the daemon. Its very first start compiles the kernel.")
         stack.enter_context(_running(daemon, stop))

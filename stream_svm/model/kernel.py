@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from stream_svm.compiled.arrays import Bytes, Floats, Ints
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.compiled.wire import skip_item
 from stream_svm.features.walk import FINE, Rules, walk
 from stream_svm.model import memos
 from stream_svm.model.batches import NO_CLASS, NO_FLAG, SCORE_NOW, UNLABELLED, Scores
@@ -55,8 +54,8 @@ def run(
         label, weight = batch.labels[i], batch.weights[i]
         learning = label != UNLABELLED and weight > 0 and not batch.paused
         outcome, tokens, end = walk(batch.data, batch.starts[i], rules, work.tokens)
-        if outcome != FINE:
-            tokens, end = 0, skip_item(batch.data, batch.starts[i])
+        if outcome != FINE:  # It has waited through a change of options that it does not fit.
+            tokens, learning = 0, False
         room = room_needed(state, work, tokens)
         if learning and not has_room(state, room):
             return i, size, room

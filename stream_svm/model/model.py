@@ -139,7 +139,11 @@ class Model:
 
     def pack_encoded(self, data: bytes, count: int) -> Packed:
         """`pack` for the joined results of `encode_all`, which hold `count` examples."""
-        return pack(data, count, self._rules, this_thread.work.tokens)
+        packed = pack(data, count, self._rules, this_thread.work.tokens)
+        if entities := self.entities:
+            unfit = pack(data, count, entities.rules, this_thread.work.tokens).faults
+            packed.faults.update(unfit | packed.faults)
+        return packed
 
     def number_labels(self, labels: Sequence[object]) -> tuple[Ints, dict[int, Fault]]:
         """Class numbers for raw labels. None, and any label with a fault, is UNLABELLED.

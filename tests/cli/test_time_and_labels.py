@@ -131,6 +131,8 @@ WAIT, LABELS = "--label-wait 1h --time-field at", "--label-input c --label-time-
         (f"{WAIT} {LABELS} --label-value 0 --on-timeout false", "name the same class"),
         (f"{WAIT} --label-input p --label-time-field at", "--label-input"),
         ("--max-entities 5", "--max-entities needs --entity"),
+        ("--keep .", "--keep"),
+        ("--time-field at --publish-from 2025", "--publish-from"),
         ("--timezone Mars/Olympus", "--timezone"),
     ],
 )
@@ -179,3 +181,12 @@ def test_no_learn_measures_a_saved_model_and_accept_changes_lets_it_change(tmp_p
     without_x = json.loads(command(*again, "--ignore", "x", "--accept-changes", "--json").stdout)
     assert without_x["zero_one_loss"] > summary["zero_one_loss"]
     assert "--warm-start" in command("replay", file, "--no-learn", status=2).stderr
+
+
+def test_a_warm_start_reads_times_in_its_own_zone(tmp_path):
+    rows = [{"at": f"2024-03-04 {n % 24:02}:00", "x": 1, "label": n % 24 < 12} for n in range(500)]
+    file, model = streams.write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "m"
+    common = ["replay", file, "--features-field", ".", "--time-field", "at"]
+    command(*common, "--timezone", "Asia/Tokyo", "--save", model)
+    again = command(*common, "--warm-start", model, "--no-learn", "--json")
+    assert json.loads(again.stdout)["zero_one_loss"] == 0

@@ -95,7 +95,7 @@ def test_on_kafka_it_serves_what_it_prints_and_leaves_nothing_behind(tmp_path):
         until(lambda: demo.process.poll() is not None or ROW.search(demo.output.read_text()))
         page, metrics = re.findall(r"http://\S+", demo.output.read_text())
         assert "Strongest features" in fetch(page)[1]
-        assert "1250-rows-repeated" in json.loads(fetch(f"{page}model")[1])["name"]
+        assert "1,250 rows" in json.loads(fetch(f"{page}model")[1])["advice"][0]["text"]
         assert 'client="librdkafka"' in fetch(metrics)[1]
         children = psutil.Process(demo.process.pid).children(recursive=True)
         assert "java" in [child.name() for child in children]

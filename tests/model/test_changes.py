@@ -85,3 +85,18 @@ def test_a_paused_model_counts_its_losses_and_does_not_move(lam):
     totals = model.report().totals
     assert (totals.examples, totals.zero_one_loss, model.step) == (600, errors, 600)
     assert totals.hinge_loss == pytest.approx(hinge)
+
+
+def test_a_waiting_example_that_the_new_options_cannot_read_is_not_learned():
+    wait, waiting = (
+        LabelWait(wait_ms=1),
+        [{"id": n, "features": {"card": 1, "n": "n/a"}} for n in range(3)],
+    )
+    pipeline = replayed(waiting, ModelOptions(entity=("card",)), wait).pipeline
+    model = pipeline.model
+    model.configure(ModelOptions(numeric=("n",)), accept_changes=True)
+    follower = Model.from_snapshot(model.take_delta())
+    replayed([{"id": n, "label": 1} for n in range(3)], pipeline=pipeline)
+    follower.apply_delta(model.take_delta())
+    assert follower.snapshot() == model.snapshot()
+    assert (model.report().totals.examples, model.report().bias) == (3, 0)

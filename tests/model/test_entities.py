@@ -98,6 +98,14 @@ def test_eight_numbers_are_followed_whatever_their_size():
     assert [found.get(f"card.{name}.vs_usual") for name in numbers] == [0] * 8 + [None] * 4
 
 
+def test_a_value_that_cannot_be_read_is_refused():
+    faults = Model(CARD).pack([{"card": b"\x01"}, {"card": list(map(str, range(100_002)))}]).faults
+    assert [fault.reason for fault in faults.values()] == [
+        Reason.BAD_FEATURE,
+        Reason.TOO_MANY_FEATURES,
+    ]
+
+
 def test_a_multiclass_model_has_no_positives():
     model = after([({"card": 1}, "b", 0), ({"card": 1}, "a", 0)], replace(CARD, multiclass=True))
     assert {name.split("_")[0] for name in features_of(model, {"card": 1})} == {
@@ -112,6 +120,8 @@ def test_a_straggler_does_not_wipe_a_history_and_a_wild_time_does_not_freeze_it(
         return math.expm1(features_of(model, {"card": 1}, 10**12 + now)["card.count_1h"])
 
     assert count([0, -(10**12), 0], 0) == pytest.approx(3, abs=0.01)
+    model = after([({"card": 1}, 0, time) for time in (0, 0, 10**13, 0, 0)])
+    assert math.expm1(features_of(model, {"card": 1})["card.count_30d"]) > 4.9
     assert count([10**12, 0, 0], HOUR) == pytest.approx(1.5, abs=0.01)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Bytes, Floats, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.compiled.wire import skip_item
 from stream_svm.features import derived
 from stream_svm.features.tokens import CATEGORY, MAX_NAME_BYTES, NUMBER, Tokens
 from stream_svm.features.walk import FINE, Rules, walk
@@ -61,24 +62,27 @@ def enrich(
     for i in range(first, len(steps.starts)):
         start, at = steps.starts[i], bounds[i]
         outcome, count, end = walk(steps.data, start, reading.rules, tokens)
-        count = count if outcome == FINE else 0
+        count, time = (count if outcome == FINE else 0), steps.times[i]
         if steps.sources[i] == SCORE_NOW:
+            end = end if outcome == FINE else skip_item(steps.data, start)
             if at + end - start + 4 + entities * MOST_BYTES_PER_ENTITY > len(out):
                 return i
             if not _find_numbers(table, reading, tokens, count, steps.traffic):
                 return i
+            if steps.traffic:
+                time = history.plausible_time(table.summary[0], time)
             out[at] = derived.MARK
             header = _copy(out, at + 1, steps.data, start, end)
             at, groups = header + 3, 0
             for entity in range(entities):
                 token = _find_value(reading, tokens, count, entity)
                 if token != _ABSENT:
-                    at, more = _write(table, reading, tokens, token, steps, i, out, at)
+                    at, more = _write(table, reading, tokens, token, time, steps.traffic, out, at)
                     groups += more
             out[header], out[header + 1], out[header + 2] = _MAP_16, groups >> 8, groups & 255
         bounds[i + 1] = at
         if reading.binary and steps.labels[i] != UNLABELLED and steps.weights[i] > 0:
-            _note_label(table, reading, tokens, count, steps.labels[i] == 1, steps.times[i])
+            _note_label(table, reading, tokens, count, steps.labels[i] == 1, time)
     return len(steps.starts)
 
 
@@ -88,8 +92,8 @@ def _write(
     reading: Reading,
     tokens: Tokens,
     token: int,
-    steps: Steps,
-    i: int,
+    time: int,
+    traffic: bool,
     out: Bytes,
     at: int,
 ) -> tuple[int, int]:
@@ -100,7 +104,7 @@ def _write(
     entity = reading.copy[0]
     if row == NO_ROW:
         entity.time = NO_TIME
-    history.advance(entity, steps.times[i])
+    history.advance(entity, time)
 
     header = _write_name(out, at, tokens, value, value, False)
     at = history.write_activity(out, header + 1, entity)
@@ -114,7 +118,7 @@ def _write(
             out[at], groups = _SMALL_MAP + 2, groups + 1
             at = history.write_number(out, at + 1, table.numbers[row, field], number.value)
 
-    if steps.traffic:
+    if traffic:
         row = visit(table, value.key, row)
         entity.key, entity.visit = value.key, table.entities[row].visit
         history.note_example(entity)

@@ -7,7 +7,7 @@ import numpy as np
 from stream_svm.compiled.arrays import Ints, Records
 from stream_svm.errors import BadUsage
 from stream_svm.features.tokens import MAX_NAME_BYTES
-from stream_svm.features.walk import rules_for
+from stream_svm.features.walk import Rules, rules_for
 from stream_svm.model.batches import SCORE_NOW, Examples
 from stream_svm.model.entities.enrich import MOST_BYTES_PER_ENTITY, Reading, Steps, enrich
 from stream_svm.model.entities.table import (
@@ -61,6 +61,11 @@ class Entities:
     def size(self) -> int:
         """How many values are remembered."""
         return int(self._table.summary["rows"][0]) - 1
+
+    @property
+    def rules(self) -> Rules:
+        """They read the entity fields, which the model's own rules may ignore."""
+        return self._reading.rules
 
     def enrich(self, examples: Examples, times: Ints) -> tuple[Examples, Ints]:
         """The same examples with their entities' features, and where each that is scored ends."""

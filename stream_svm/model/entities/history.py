@@ -17,12 +17,21 @@ from stream_svm.limits import NO_TIME
 
 HALF_LIVES = np.array([3600.0, 86_400.0, 30 * 86_400.0])
 _LONG_BEFORE_MS = 3_600_000
+_DAY_MS = 86_400_000
 _SHARE_MEMORY = 100_000.0
 _USUAL_MEMORY = 64.0
 _LATELY_MEMORY = 4.0
 _FARTHEST = 8.0
 _LARGEST = 1e30
 """Numbers are clipped to this size, which float32 can hold."""
+
+
+@compiled
+def plausible_time(summary: Any, time: int) -> int:
+    """At most a day past the two examples before, so that a wild time cannot fade a history."""
+    before = max(summary.last_times[0], summary.last_times[1])
+    summary.last_times[0], summary.last_times[1] = summary.last_times[1], time
+    return time if before == NO_TIME else int(min(time, before + _DAY_MS))
 
 
 @compiled

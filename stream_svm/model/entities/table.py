@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from stream_svm.compiled.arrays import Flags, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.features.tokens import scatter
+from stream_svm.limits import NO_TIME
 from stream_svm.model.storage.sections import record
 
 MOST_FOLLOWED = 8
@@ -17,6 +18,7 @@ _ZERO, _THREE = np.float32(0), np.zeros(3, np.float32)
 SUMMARY = record(
     rows=1,  # in use, counting NO_ROW
     visits=0,  # examples' values seen so far
+    last_times=np.full(2, NO_TIME),  # of the last two examples
     learned=0.0,
     positive_share=0.0,  # of the examples lately learned, whatever their entity
     followed=0,
