@@ -172,6 +172,8 @@ def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
     chosen |= {
         name: kinds.items(chosen[name]) for name in chosen.keys() & {"classes", "class_weight"}
     }
+    if crosses := chosen.get("cross"):
+        chosen["cross"] = tuple(",".join(kinds.items((cross,))) for cross in crosses)
     if path := chosen.get("time_field"):  # Its calendar is named as any feature beside it is.
         name = path.removeprefix(given["features_field"] + ".")
         chosen["time_field"] = path if path in given["ignore"] else name

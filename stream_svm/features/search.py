@@ -9,8 +9,13 @@ from stream_svm.features.walk import FINE, Rules, rules_for, walk
 from stream_svm.options import ModelOptions
 
 
-def have_value(data: bytes, starts: Ints, field: str, value: str, tokens: Tokens) -> Flags:
-    found, rules = np.zeros(len(starts), np.bool_), rules_for(ModelOptions(categorical=(field,)))
+def have_value(
+    data: bytes, starts: Ints, field: str, value: str, options: ModelOptions, tokens: Tokens
+) -> Flags:
+    """What the model's `options` ignore may be unreadable, so it is ignored here too."""
+    ignore = tuple(set(options.ignore) - {field})
+    rules = rules_for(ModelOptions(categorical=(field,), ignore=ignore))
+    found = np.zeros(len(starts), np.bool_)
     key = np.uint64(hash_name(f"{field}={value}"))
     _search(np.frombuffer(data, np.uint8), starts, rules, tokens, key, found)
     return found

@@ -10,6 +10,7 @@ from stream_svm.join.clock import Clock
 from stream_svm.join.pages import decode_page, encode_pages
 from stream_svm.join.table import NO_KEYS, Table
 from stream_svm.model.work import this_thread
+from stream_svm.options import ModelOptions
 
 MEMO = np.dtype("<f8")
 """A waiting example's payload is its memo in these, and then its packed features."""
@@ -41,14 +42,16 @@ class Waiting:
             places = table.living()
             table.remove(places[table.store.rows["detail"][places] >= count])
 
-    def forget(self, field: str, value: str) -> None:
+    def forget(self, field: str, value: str, options: ModelOptions) -> None:
         """Drops the waiting examples whose field has that value."""
         table, living = self.examples, self.examples.living()
         for places in np.array_split(living, len(living) // _SEARCHED_AT_ONCE + 1):
             payloads = table.payloads[places].tolist()
             sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
             starts = sizes.cumsum() - sizes + table.store.rows["detail"][places] * MEMO.itemsize
-            found = have_value(b"".join(payloads), starts, field, value, this_thread.work.tokens)
+            found = have_value(
+                b"".join(payloads), starts, field, value, options, this_thread.work.tokens
+            )
             table.remove(places[found])
 
     def take_changes(self) -> Iterator[bytes]:

@@ -67,8 +67,13 @@ def unused_rows(store: Store, options: ModelOptions) -> Flags:
         if kind == CATEGORY and name[length : length + 1] == b":":  # A number among text.
             kind = WORD
         unread = _reading(field, readings) not in _READINGS[kind]
-        is_tenant = f"{field}.".startswith(tuple(f"{per}." for per in options.per))
-        unused[row] = (unread or is_tenant) and not _is_history(field, options)
+        unused[row] = (unread or field in options.per) and not _is_history(field, options)
+    for row in np.flatnonzero(np.isin(kinds, (OWN, GRID)) & bool(options.ignore)).tolist():
+        fields = (re.split("[=:]", part)[0] for part in store.name(row).split(TIMES))
+        unused[row] |= any(
+            _reading(field, readings) == "ignore" and not _is_history(field, options)
+            for field in fields
+        )
     return unused
 
 

@@ -100,3 +100,12 @@ def test_a_waiting_example_that_the_new_options_cannot_read_is_not_learned():
     follower.apply_delta(model.take_delta())
     assert follower.snapshot() == model.snapshot()
     assert (model.report().totals.examples, model.report().bias) == (3, 0)
+
+
+def test_an_ignored_field_leaves_the_tenants_and_the_grids_too():
+    model = taught(per=("note",), interactions=True)
+    assert b"country" in model.snapshot()
+    model.configure(replace(model.options, ignore=("country",)), accept_changes=True)
+    names = [model.store.name(row) for row in range(1, model.store.named_rows)]
+    assert not any("country" in name for name in names)
+    assert any("×" in name for name in names)

@@ -145,3 +145,18 @@ def test_forgetting_removes_an_entitys_history():
     assert model.forget("country", "A")
     model = Model.from_snapshot(model.snapshot())
     assert (scores("A"), scores("B"), model.entities.size) == (stranger, other, 4)
+
+
+def test_only_the_field_itself_names_a_tenant():
+    model = new_model(per=("shop",))
+    feed(model, [{"shop.size": "big", "shop": "acme"}, {"shop": {"size": "big"}}], [1, 0])
+    assert len(model.tenants()) == 1 and model.forget("shop", "acme")
+    assert not model.tenants()
+
+
+def test_a_waiting_example_is_forgotten_whatever_its_ignored_fields_hold():
+    options = ModelOptions(per=("shop",), ignore=("blob",))
+    messages = [{"id": s, "features": {"blob": [0] * 100_001, "shop": s}} for s in SHOPS]
+    waiting = replayed(messages, options, LabelWait(wait_ms=1)).pipeline.waiting
+    waiting.forget("shop", "acme", options)
+    assert waiting.pending == 2

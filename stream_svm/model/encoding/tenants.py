@@ -30,7 +30,8 @@ def find_tenant(state: State, work: Work, tokens: int, learning: bool) -> None:
     settings, example, first = state.settings[0], work.example[0], -1
     for i in range(tokens - 1, -1, -1):
         token = work.tokens.items[i]
-        if token.kind == CATEGORY and is_of(work.tokens, i, settings.per_key, settings.per_length):
+        its_own = token.kind == CATEGORY and token.field_length == settings.per_length
+        if its_own and is_of(work.tokens, i, settings.per_key, settings.per_length):
             token.kind, first = TENANT, i
     if first < 0:
         return

@@ -48,7 +48,7 @@ class Controls:
     def _forget(self, control: Control) -> None:
         head, field, value = self._state.head, control.field, control.value
         self._state.model.forget(field, value)
-        self._state.waiting.forget(field, value)
+        self._state.waiting.forget(field, value, self._state.model.options)
         head.snapshots_owed = 2
         if head.archives:
             head.forgotten.append(Forgotten(field, value, time.time(), head.archives[-1]))
