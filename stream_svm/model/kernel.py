@@ -1,8 +1,6 @@
 """The compiled loop: for each example in order, score it, count its losses, then learn it."""
 
-from typing import NamedTuple
-
-from stream_svm.compiled.arrays import Bytes, Floats, Ints
+from stream_svm.compiled.arrays import Floats
 from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.features.walk import FINE, Rules, walk
 from stream_svm.model import memos
@@ -11,6 +9,7 @@ from stream_svm.model.encoding.products import give_rows
 from stream_svm.model.encoding.tenants import count_tenant_losses
 from stream_svm.model.encoding.vector import fill_terms, room_needed
 from stream_svm.model.flags import count_outcome, decide
+from stream_svm.model.kernel_batch import Batch
 from stream_svm.model.learners import interface as learner
 from stream_svm.model.learners.weighting import class_weight
 from stream_svm.model.losses import best_class, count_losses, margin_and_rival
@@ -20,25 +19,6 @@ from stream_svm.model.reports.histogram import count_score
 from stream_svm.model.storage.room import Room, has_room
 from stream_svm.model.storage.state import State
 from stream_svm.model.work import Work
-
-
-class Batch(NamedTuple):
-    """`Examples` as the kernel takes them. `sources` and `memos` are empty with no late labels."""
-
-    data: Bytes
-    starts: Ints
-    labels: Ints
-    weights: Floats
-    sources: Ints
-    memos: Floats
-    block_errors: Bytes
-    """Written at each example that ends one of the drift detector's blocks."""
-    ends: Ints
-    """Written at each example that is learned: where it ends in `data`."""
-    traffic: bool
-    relearning: bool
-    """They are a journal's: take their steps, and neither predict nor count."""
-    paused: bool
 
 
 @entry_point

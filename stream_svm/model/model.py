@@ -13,12 +13,13 @@ from stream_svm.features.packing import Packed, encode_all, pack
 from stream_svm.features.tokens import hash_name
 from stream_svm.features.walk import rules_for
 from stream_svm.model import kernel, memos
-from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Recall, Scores
+from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Scores
 from stream_svm.model.changes import check_changes, unused_rows
 from stream_svm.model.classes import Classes
 from stream_svm.model.entities.entities import Entities
 from stream_svm.model.fields.health import FieldHealth
 from stream_svm.model.flags import restart_quantile
+from stream_svm.model.kernel_batch import Batch, batch_of, check_batch
 from stream_svm.model.reports import insight, ranking
 from stream_svm.model.reports.advice import Adviser, Health, Subject
 from stream_svm.model.reports.drift import NO_BLOCK, DriftDetector
@@ -39,8 +40,6 @@ from stream_svm.model.storage.store import ROW_MARKS, Store
 from stream_svm.model.storage.versions import FORMAT, decode, reading
 from stream_svm.model.work import this_thread
 from stream_svm.options import ModelOptions
-
-_NO_RECALL = Recall(np.zeros(0, np.int64), np.zeros((0, 0)))
 
 
 class Model:
@@ -170,23 +169,10 @@ class Model:
 
     def _run(self, examples: Examples, relearning: bool = False) -> tuple[Scores, int]:
         """Also returns the last example's count of terms, which are still in the work space."""
-        n = len(examples.starts)
-        recall = examples.recall or _NO_RECALL
-        batch = kernel.Batch(
-            data=np.frombuffer(examples.data or b"\0", np.uint8),
-            starts=np.ascontiguousarray(examples.starts, np.int64),
-            labels=np.ascontiguousarray(examples.labels, np.int64),
-            weights=np.ascontiguousarray(examples.weights, np.float64),
-            sources=np.ascontiguousarray(recall.sources, np.int64),
-            memos=recall.memos,
-            block_errors=np.full(n, NO_BLOCK, np.uint8),
-            ends=np.zeros(n, np.int64),
-            traffic=examples.traffic,
-            relearning=relearning,
-            paused=self.paused and not relearning,
-        )
-        self._check(batch)
-        scores = Scores._make(np.zeros(n, kind) for kind in ("i8", "f8", "f8", "i8", "u1"))
+        batch = batch_of(examples, relearning, self.paused)
+        check_batch(batch, len(self._classes.names), self.memo_width)
+        kinds = ("i8", "f8", "f8", "i8", "u1")
+        scores = Scores._make(np.zeros(len(batch.starts), kind) for kind in kinds)
         began = time.thread_time()
         done = self._watch(examples, batch, scores) if examples.traffic else 0
         size = self._run_kernel(batch, scores, done)
@@ -198,7 +184,7 @@ class Model:
         self._drift.update(self._store.state, errors.tolist())
         return scores, size
 
-    def _run_kernel(self, batch: kernel.Batch, scores: Scores, done: int) -> int:
+    def _run_kernel(self, batch: Batch, scores: Scores, done: int) -> int:
         while True:
             state, work = self._store.state, this_thread.work
             done, size, room = kernel.run(state, self._rules, work, batch, scores, done)
@@ -206,7 +192,7 @@ class Model:
                 return size
             self._store.make_room(room)
 
-    def _watch(self, examples: Examples, batch: kernel.Batch, scores: Scores) -> int:
+    def _watch(self, examples: Examples, batch: Batch, scores: Scores) -> int:
         """Count the fields. Run up to each example that they want explained, and say how far."""
         self._adviser.note_traffic(batch.data, batch.starts, batch.labels, self._rules)
         done, packed = 0, Packed(examples.data, batch.starts, {})
@@ -215,18 +201,6 @@ class Model:
             self.fields.note_explanation(self.explain(packed, i)[0])
             done = i
         return done
-
-    def _check(self, batch: kernel.Batch) -> None:
-        """The kernel checks no index, so a caller's slip must be caught here."""
-        n = len(batch.starts)
-        if not n == len(batch.labels) == len(batch.weights) or len(batch.sources) not in (0, n):
-            raise ValueError("the columns of a batch must be equally long")
-        if n and not UNLABELLED <= batch.labels.min() <= batch.labels.max() < len(
-            self._classes.names
-        ):
-            raise ValueError("labels must be class numbers from number_labels")
-        if len(batch.sources) and (len(batch.memos) < n or batch.memos.shape[1] < self.memo_width):
-            raise ValueError("memos need a row for each example, memo_width wide")
 
     def explain(self, packed: Packed, i: int) -> tuple[dict[str, float], float]:
         """Example i's contributions by feature name, and the bias. They sum to its score."""
@@ -245,15 +219,7 @@ class Model:
 
     def coefficients(self) -> tuple[object, object]:
         """A plain model's weights by name and its bias. If multiclass, each is keyed by class."""
-        rows = self._store.rows_with_names()
-        names = [self._store.name(row) for row in rows[1:].tolist()]
-        columns = self._store.learner.served(self._store.state, rows).T.tolist()
-        weights = [dict(zip(names, column[1:], strict=True)) for column in columns]
-        biases = [column[0] for column in columns]
-        if not self._classes.multiclass:
-            return weights[0], biases[0]
-        classes = self._classes.names
-        return dict(zip(classes, weights, strict=False)), dict(zip(classes, biases, strict=False))
+        return insight.coefficients(self._store, self._classes.names, self._classes.multiclass)
 
     def report(self) -> Report:
         return insight.report(self._store, self._classes.names)

@@ -120,3 +120,10 @@ def test_clearing_the_totals_keeps_the_model(path):
     model.clear_totals()
     assert (model.report().totals, model.step) == (Totals(), 50)
     assert scores_of(model, features) == before
+
+
+def test_a_delta_holds_a_step_that_is_too_small_to_move_a_weight():
+    model, follower = new_model(), new_model()
+    feed(model, [{"k": "a"}], [1], [1e-200])
+    follower.apply_delta(model.take_delta())
+    assert follower.snapshot() == model.snapshot()

@@ -76,6 +76,20 @@ def test_one_tenant_cannot_crowd_out_the_rest(monkeypatch):
     assert 100 < max(tenant.weights for tenant in model.tenants()) < 2_000_000 / 16 / 200
 
 
+def test_nor_can_one_tenant_with_many_classes(monkeypatch):
+    monkeypatch.setattr(settings, "MOST_BYTES", 40_000_000)
+    model, rng = (
+        new_model(per=("shop",), multiclass=True, max_features=100_000),
+        np.random.default_rng(0),
+    )
+    junk = [
+        {"shop": "greedy", "tags": [f"w{i}" for i in rng.choice(30_000, 3000)]} for _ in range(300)
+    ]
+    feed(model, junk, [f"k{i % 100}" for i in range(300)])
+    feed(model, [{"shop": "late", "tags": ["w1"]}] * 10, ["k1", "k2"] * 5)
+    assert [tenant.weights > 0 for tenant in model.tenants()] == [True, True]
+
+
 def test_shards_share_tenants_weights_and_counts():
     features, labels = shops(1800)
     pair = [new_model(per=("shop",), cross=("x,y",)) for _ in range(2)]

@@ -50,8 +50,9 @@ from stream_svm.model.storage.cells import (
     cells_of,
     find_cells,
     open_cell,
+    spare_bytes,
 )
-from stream_svm.model.storage.room import CELL_BYTES, free_bytes
+from stream_svm.model.storage.room import CELL_BYTES
 from stream_svm.model.storage.state import BIAS_ROW, LATEST, MEAN, TABLED_ROWS, State, U, V
 from stream_svm.model.work import GRIDS, Work
 
@@ -130,7 +131,7 @@ def _move_classes(
             store(work.pushes[output], push)
             work.pushed[count], count = output, count + 1
             _move_bias(state, output, push * shrink)
-    if state.core[0].rows <= TABLED_ROWS and free_bytes(state) >= size * count * CELL_BYTES:
+    if state.core[0].rows <= TABLED_ROWS and spare_bytes(state) >= size * count * CELL_BYTES:
         for j in range(count):  # The same as below, and faster, where no cell can be refused.
             _move_tabled(state, work, size, work.pushed[j])
         return
@@ -199,7 +200,7 @@ def _measure(
             detailed += squared if term.group == DETAIL else 0.0
         if stepping:
             squared_gradients = np.float32(state.squared_gradients[term.row] + stepping * squared)
-            state.squared_gradients[term.row] = squared_gradients
+            state.squared_gradients[term.row], state.stepped[term.row] = squared_gradients, True
             state.hits[term.row] += np.float32(1)
             term.rate = np.float32(1) / np.sqrt(np.float32(1) + squared_gradients)
             adapted += squared * term.rate

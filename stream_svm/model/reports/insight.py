@@ -24,6 +24,17 @@ def biases(store: Store) -> Floats:
     return bias
 
 
+def coefficients(store: Store, classes: list[str], multiclass: bool) -> tuple[object, object]:
+    rows = store.rows_with_names()
+    names = [store.name(row) for row in rows[1:].tolist()]
+    columns = store.learner.served(store.state, rows).T.tolist()
+    weights = [dict(zip(names, column[1:], strict=True)) for column in columns]
+    biases = [column[0] for column in columns]
+    if not multiclass:
+        return weights[0], biases[0]
+    return dict(zip(classes, weights, strict=False)), dict(zip(classes, biases, strict=False))
+
+
 def contributions(store: Store, work: Work, size: int, output: int) -> dict[str, float]:
     """Sum the terms that the kernel has just scored, by the names of their tokens."""
     terms, weights = work.terms[:size], np.zeros(size)

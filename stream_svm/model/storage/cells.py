@@ -177,10 +177,27 @@ def find_cells(state: State, row: int, outputs: Ints, count: int, found: Ints) -
         return
     _note_chain(state, row, found)
     for i in range(count - 1, -1, -1):
-        if found[outputs[i]] == NO_CELL:
+        if found[outputs[i]] == NO_CELL and not _must_leave_room(state, row):
             found[outputs[i]] = open_cell(state, row, outputs[i])
     if found[outputs[count - 1]] == NO_CELL:
         _take_weakest_cell(state, row, outputs[count - 1], found)
+
+
+@compiled
+def spare_bytes(state: State) -> int:
+    """Under `--per`, the last quarter of the bound is for the first cells of later rows."""
+    settings = state.settings[0]
+    return int(free_bytes(state) - (settings.most_bytes // 4 if settings.per else 0))
+
+
+@compiled
+def _must_leave_room(state: State, row: int) -> bool:
+    if spare_bytes(state) >= 0:
+        return False
+    has_one = state.chains[row, 0] != NO_CELL
+    for output in range(state.settings[0].outputs if row < TABLED_ROWS else 0):
+        has_one |= state.cell_table[row, output] != NO_CELL
+    return bool(has_one)
 
 
 @compiled
