@@ -157,7 +157,7 @@ def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
 
     seed = options.seed_model(given)
     chosen = options.model_options(given, seed)
-    label_wait = labels.label_wait(given, chosen)
+    label_wait, publish_from = labels.label_wait(given, chosen), options.publish_from(given)
     inputs = _Inputs(given, chosen, not (seed or given["label_input"] or given["on_timeout"]))
     if given["c"]:
         count = Replay(Model(chosen), label_wait).count_labelled(inputs.in_order())
@@ -171,7 +171,7 @@ def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
         model.fields.take_as_found(
             chosen.text + chosen.categorical + chosen.numeric + chosen.ignore + chosen.per
         )
-    return inputs, model, Replay(model, label_wait, options.publish_from(given))
+    return inputs, model, Replay(model, label_wait, publish_from)
 
 
 def _table(summary: dict[str, float | None]) -> str:
