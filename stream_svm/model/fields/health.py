@@ -30,7 +30,7 @@ FIELD_OPTIONS = {
 }
 """How each has its field read here. Times always move on, so only their length is counted."""
 _FAULTS = (None, "missing", "rescaled", "retyped", "zeroed")
-_EXPLAINED_MEMORY = 64
+_EXPLAINED_MEMORY = 32
 _RENAMED_WITHIN = 4 * WINDOW
 _END_OF_FIELD = re.compile(r"[.=:]")
 _FRAME = record(key=np.uint64(0), length=0, mode=0, size=0)
@@ -153,8 +153,8 @@ class FieldHealth:
         return list(self._rows())
 
     @property
-    def any_broken(self) -> bool:
-        return bool(self._table.fields["fault"].any())
+    def broken(self) -> int:
+        return int(self._table.summary["broken"][0])
 
     def report(self, most: int | None = None) -> list[FieldReport]:
         """The broken fields first, and then by contribution."""

@@ -45,14 +45,19 @@ _WINDOWS_UNTIL_USUAL = 1250
 
 @compiled
 def end_window(table: FieldTable) -> None:
-    crowded = table.summary[0].fields == MOST_FIELDS
+    summary = table.summary[0]
+    crowded, left, summary.broken = summary.fields == MOST_FIELDS, summary.fields, 0
     for row in range(MOST_FIELDS):
+        if not left:
+            break
         field, tally = table.fields[row], table.tallies[row]
         if not field.key:
             continue
         present = total(tally.counts, ZERO, BINS)
         tally.counts[ABSENT] = max(WINDOW - present, 0.0)
         _judge(field, tally)
+        left -= 1
+        summary.broken += field.fault != HEALTHY
         table.changed[row] = table.counted[row] = True
         rare = total(field.usual, ZERO, BINS) <= _RARE * total(field.usual, 0, BINS)
         if field.broken_windows > _WINDOWS_UNTIL_USUAL or (crowded and rare and not present):

@@ -40,7 +40,7 @@ from stream_svm.model.fields.table import (
 ALL_SAMPLED = 2000
 """Every one of an input's first examples is sampled."""
 _SHORTEST_GAP, _LONGEST_GAP, _FIELDS_PER_GAP = 8, 32, 4
-_FIRST_EXPLAINED_GAP, _LAST_EXPLAINED_GAP = 32, 4096
+_FIRST_EXPLAINED_GAP, _LAST_EXPLAINED_GAP = 32, 32_768
 _HASHED_BYTES = 64
 
 

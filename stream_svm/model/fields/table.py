@@ -36,6 +36,7 @@ SUMMARY = record(
     sampled=0,
     explained=0,
     fields=0,
+    broken=0,  # of them, at the end of the last window
 )
 LABELS = record(counts=np.zeros(MAX_CLASSES, np.int64), last=0, run=0, changes=0)
 FIELD = record(

@@ -25,7 +25,7 @@ from stream_svm.options import ModelOptions
 
 TOPICS = ("one_class", "sorted_labels", "rare_class", "broken_field", "no_such_field", "field_type")
 
-_STEPS_BETWEEN_LOOKS = 100
+_FEWEST_STEPS_BETWEEN_LOOKS, _MOST_STEPS_BETWEEN_LOOKS = 100, 32_000
 _FEWEST_LABELS = 10
 _LONG_RUN, _LONG_RUN_OF_NEGATIVES = 200, 10_000
 _USUAL_RUNS = 100
@@ -79,7 +79,7 @@ def _on_labels(subject: Subject, refused: int, final: bool) -> Iterator[Advice]:
         yield Advice("one_class", None, text)
     elif total - np.square(counts, dtype=float).sum() / total > 10 * changes + 10:
         text = (
-            f"the labels look sorted: the class changed {changes:,} times in {total:,}. The loss "
+            f"the labels look sorted: {total:,} of them make only {changes + 1:,} runs. The loss "
             "then looks low while the model says only the latest class: shuffle the examples, "
             "as replay --shuffle SEED does"
         )
@@ -119,7 +119,7 @@ def _on_a_rare_class(subject: Subject, final: bool) -> Iterator[Advice]:
 
 def _on_fields(subject: Subject, final: bool) -> Iterator[Advice]:
     fields = subject.fields
-    if fields.any_broken:
+    if fields.broken:
         for each in fields.report(_MOST_BROKEN):
             if each.broken:
                 text = f"field {each.field!r} {_what_broke(each)}: check what sends it"
@@ -185,7 +185,7 @@ class Adviser:
         self._types: dict[str, str] = {}
         """By field, how it should be read."""
         self._codes: codes.CodeFinder | None = codes.CodeFinder()
-        self._codes_looked_at = self._looked_at = 0
+        self._codes_looked_at = self._looked_at = self._broken = 0
         self._told: set[tuple[str, str | None]] = set()
         self.refused_labels = 0
         self.skip_to(store)
@@ -211,9 +211,11 @@ class Adviser:
     def take_warnings(self, subject: Subject, final: bool = False) -> list[str]:
         """The advice that has not been given yet. A field that breaks again is named again."""
         steps = subject.fields.examples + int(subject.store.state.core["step"][0])
-        if abs(steps - self._looked_at) < _STEPS_BETWEEN_LOOKS and not final:
+        gap = min(max(steps // 16, _FEWEST_STEPS_BETWEEN_LOOKS), _MOST_STEPS_BETWEEN_LOOKS)
+        due = abs(steps - self._looked_at) >= gap or subject.fields.broken != self._broken
+        if not (due or final):
             return []
-        self._looked_at = steps
+        self._looked_at, self._broken = steps, subject.fields.broken
         self._look_at_strings(subject.store, subject.options)
         self._look_at_codes(subject.options, final)
         advice = self.advice(subject, final)
