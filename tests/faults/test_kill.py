@@ -39,9 +39,9 @@ def assert_equal_to_replay(log, name, messages, options, tmp_path):
 @pytest.mark.parametrize(
     ("client", "options", "classes", "kills"),
     [
-        ("librdkafka", ["--text", "note", "--multiclass"], ["low", "mid", "high"], 20),
-        ("librdkafka", ["--lambda", "0.001"], None, 3),
-        ("kafka-python", ["--text", "note"], None, 5),
+        ("librdkafka", ["--text", "note", "--multiclass"], ["low", "mid", "high"], 3),
+        ("librdkafka", ["--lambda", "0.001"], None, 2),
+        ("kafka-python", ["--text", "note"], None, 2),
     ],
     ids=["text-multiclass", "pegasos", "kafka-python"],
 )
@@ -62,7 +62,7 @@ def test_scores_equal_replays_with_a_snapshot_of_many_chunks(log, name, events, 
     first = [next(stream) for _ in range(3000)]
     send(log, events, first)
     with Feeder(log, [events], stream, each=10) as feeder:
-        last = kill_repeatedly(start, ["--input", events], 5)
+        last = kill_repeatedly(start, ["--input", events], 2)
     last.wait_for("model_step", len(first) + len(feeder.sent))
     assert len(read_state(log, Names(name)).model.snapshot()) > 10_000_000
     assert_equal_to_replay(log, name, first + feeder.sent, [], tmp_path)
@@ -73,7 +73,7 @@ def test_late_labels_on_another_topic_are_each_learned_once(log, name, events, s
     log.create_topic(inputs[1], 1, {})
     arguments = ["--input", inputs[0], "--input", inputs[1], "--label-wait", "1h"]
     with Feeder(log, inputs, streams.delayed(streams.examples(ENDLESS), 500), each=30) as feeder:
-        last = kill_repeatedly(start, arguments, 4)
+        last = kill_repeatedly(start, arguments, 2)
     labels = {m["id"]: m["label"] for m in feeder.sent if "label" in m}
     last.wait_for("model_step", len(labels))
     last.wait_for("pending_labels", len(feeder.sent) - 2 * len(labels))

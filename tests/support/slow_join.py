@@ -124,7 +124,9 @@ class SlowJoin:
             memos[0, : len(row.memo)] = row.memo
         recall = Recall(np.array([SCORE_NOW if row.memo is None else 0]), memos)
         labels, weights = np.array([row.label]), np.array([1 if row.weight is None else row.weight])
-        scores = self.model.run(Examples(packed.data, packed.bounds[:1], labels, weights, recall))
+        scores = self.model.run(
+            Examples(packed.data, packed.bounds[:1], labels, weights, recall, traffic=True)
+        )
         if row.memo is None:
             self.scores.append(scores.scores[0])
         return memos[0]
