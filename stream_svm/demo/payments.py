@@ -19,14 +19,13 @@ PAYMENTS_A_DAY = 1500
 WAIT = timedelta(days=7)
 """Every chargeback comes sooner than this."""
 START = datetime(1985, 1, 1, tzinfo=UTC)
-CALENDAR_DAYS = 40 * 365
-"""Then the dates start again, so that they never pass the present."""
+_CALENDAR_SECONDS = 8000 * 365 * 86_400
+"""Then the dates start again, since Python's end at the year 9999."""
 
 _CARDS, _TERMINALS, _TERMINALS_A_CARD = 1000, 500, 10
 _THEFTS_A_DAY, _THEFT_DAYS = 1.5, 4
 _TAMPERINGS_A_DAY, _TAMPERING_DAYS = 0.07, 28
 _HONEST_SPLURGES = 0.002
-_PAYMENTS_THAT_MOVE_THE_CLOCK = 3
 
 
 class Payment(msgspec.Struct):
@@ -72,34 +71,26 @@ class _Town:
         return payment, stolen or txn < self._tampered_until[terminal]
 
 
-def records(seed: int = 0, calendar_days: int = CALENDAR_DAYS) -> Iterator[Payment | Chargeback]:
+def records(seed: int = 0) -> Iterator[Payment | Chargeback]:
     """Both kinds, in the order of time."""
     chance = random.Random(seed)
     town, due = _Town(chance), list[tuple[datetime, int]]()
-    for txn, (at, last) in enumerate(_times(chance, calendar_days)):
+    for txn, at in enumerate(_times(chance)):
         while due and due[0][0] <= at:
             reported, charged = heapq.heappop(due)
             yield Chargeback(Original(charged), reported)
         payment, fraud = town.pay(txn, at)
         yield payment
-        if fraud and not last:
+        if fraud:
             delay = timedelta(seconds=chance.randrange(86_400, 6 * 86_400))
             heapq.heappush(due, (at + delay, txn))
 
 
-def _times(chance: random.Random, calendar_days: int) -> Iterator[tuple[datetime, bool]]:
-    """Each payment's time, and whether it is one of the calendar's last few.
-
-    Those come over a wait after the rest, so that the rest are learned before time goes back.
-    """
+def _times(chance: random.Random) -> Iterator[datetime]:
+    seconds = 0.0
     while True:
-        seconds = 0.0
-        while (seconds := seconds + chance.expovariate(PAYMENTS_A_DAY / 86_400)) < (
-            calendar_days * 86_400
-        ):
-            yield START + timedelta(seconds=int(seconds)), False
-        end = START + timedelta(days=calendar_days + 1) + WAIT
-        yield from [(end, True)] * _PAYMENTS_THAT_MOVE_THE_CLOCK
+        seconds += chance.expovariate(PAYMENTS_A_DAY / 86_400)
+        yield START + timedelta(seconds=int(seconds) % _CALENDAR_SECONDS)
 
 
 def encoded(some: Iterator[Payment | Chargeback], count: int) -> tuple[list[bytes], list[bytes]]:

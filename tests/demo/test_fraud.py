@@ -13,16 +13,14 @@ ROW = re.compile(r"^ +([\d,]+) +([\d,]+) +([\d.]+)% +([\d.]+)%", re.MULTILINE)
 
 
 def test_no_payment_repeats_and_each_chargeback_follows_its_own_within_the_wait():
-    made, rows, laps = {}, set(), 0
-    for record in itertools.islice(payments.records(calendar_days=10), 40_000):
+    made, rows = {}, set()
+    for record in itertools.islice(payments.records(), 40_000):
         if isinstance(record, payments.Payment):
-            laps += record.txn > 0 and record.at < made[record.txn - 1]
             made[record.txn] = record.at
             rows.add(msgspec.structs.astuple(record)[1:])
         else:
             at = made[record.original.txn]
             assert at < record.reported < at + payments.WAIT
-    assert laps == 2
     assert 39_000 < len(rows) == len(made) < 39_900
 
 
@@ -65,11 +63,3 @@ def test_within_twenty_seconds_the_flag_catches_fraud_and_the_topics_stay_short(
     for topic in ("payments", "fraud.predictions"):
         start, end = daemon.log.span(Partition(topic, 0))
         assert end - start < 12_000 < start
-
-
-def test_no_lap_of_the_calendar_leaves_its_last_week_waiting(monkeypatch):
-    records = payments.records(calendar_days=9)
-    monkeypatch.setattr(payments, "records", lambda: records)
-    daemon = watch(scenarios.Fraud(), 10, monkeypatch)
-    waiting = metric(daemon, "predictions_total") - metric(daemon, "examples_total")
-    assert 0 < waiting < 3 * payments.PAYMENTS_A_DAY  # It is two days into the third lap.
