@@ -172,3 +172,8 @@ def test_a_terminal_gets_a_progress_bar(file):
     subprocess.run(command, stderr=theirs, check=True)
     os.set_blocking(ours, False)
     assert b" rows/s" in os.read(ours, 10_000)
+
+
+def test_numbers_sent_as_strings_are_named_in_a_short_file_too(tmp_path):
+    rows = [{"features": {"amount": f"{n}.5"}, "label": n % 2} for n in range(12)]
+    assert "--numeric amount" in replay(streams.write_jsonl(tmp_path / "in.jsonl", rows)).stderr

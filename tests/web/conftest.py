@@ -45,7 +45,9 @@ class ScriptedService:
             ranking=self.ranking, flags=self.flags,
         )  # fmt: skip
         about = {"name": self.name, "role": "active", "shard": 0, "shards": 1}
-        about |= {"options": msgspec.to_builtins(ModelOptions()) | self.options}
+        about |= {
+            "options": msgspec.json.decode(msgspec.json.encode(ModelOptions())) | self.options
+        }
         about |= {"strongest": self.strongest, "features_field": self.features_field}
         about |= {"fields": self.fields, "advice": self.advice}
         about["precision_recall"] = {"all": [], "recent": []}

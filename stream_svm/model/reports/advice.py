@@ -161,7 +161,8 @@ class _Evidence:
 
     def warning(self, field: str, examples: int) -> str | None:
         new_share = self.values / max(examples - self.since, 1)
-        if self.values >= _ENOUGH and self.numbers > 0.9 * self.values:
+        enough = min(_ENOUGH, max(examples / 2, _ENOUGH / 4))  # A short file has fewer to show.
+        if self.values >= enough and self.numbers > 0.9 * self.values:
             return (
                 f"feature {field!r} looks like numbers sent as strings, and each is being learned "
                 f"as a category: pass --numeric {field}, or --categorical {field} if that is right"
