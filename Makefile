@@ -17,7 +17,7 @@ upgrade: .venv/.dev
 
 # Three million examples on 48 partitions, with their labels on 48 more.
 backlog: .venv/.dev
-	BACKLOG_EXAMPLES=3000000 .venv/bin/pytest tests/service/test_time.py -k 48_partitions $(ARGS)
+	BACKLOG_EXAMPLES=3000000 .venv/bin/pytest tests/service/test_time.py -k 48_partitions --timeout 1500 $(ARGS)
 
 # The fraud pipeline on three brokers: a leader is killed, an input is truncated, and trims are timed.
 replicated: .venv/.dev

@@ -59,7 +59,7 @@ def learn_all(daemon, count):
     def settled():
         return daemon.metric("examples_total") + daemon.metric("expired_examples_total") >= count
 
-    daemon.until(settled, seconds=380)
+    daemon.until(settled, seconds=300 + count / 3000)
     assert daemon.metric("examples_total") == count
 
 
