@@ -114,7 +114,10 @@ def test_a_model_file_scores_and_learns_alike(model, old, tmp_path):
     assert json.loads(before.read_text())["format"] == 1
 
     replay = ["replay", more, "--warm-start", before, "--predictions", "-", "--save", after]
-    expected = cli(*replay, env=old).stdout.splitlines()
-    assert len(expected) == 200
-    assert cli(*replay, env=NEW).stdout.splitlines() == expected
+    outputs = (cli(*replay, env=env).stdout.splitlines() for env in (old, NEW))
+    expected, found = (list(map(json.loads, lines)) for lines in outputs)
+    assert len(expected) == 200 and found[0] == expected[0]
+    for prediction in expected + found:  # The calibration learns by another rule from here on.
+        del prediction["probability"]
+    assert found == expected
     assert "format 2, which is newer" in cli("model", "show", after, status=1, env=old).stderr
