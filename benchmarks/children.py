@@ -1,5 +1,6 @@
 """The programs under measurement, as child processes. Memory is read from Linux's /proc."""
 
+import ctypes
 import subprocess
 import sys
 import tempfile
@@ -44,9 +45,11 @@ class Child:
         self.process.wait()
 
     def cpu_seconds(self) -> float:
-        """User and system time of all threads."""
-        times = psutil.Process(self.process.pid).cpu_times()
-        return times.user + times.system
+        """User and system time of all threads, from the process's own clock: /proc counts ticks."""
+        clock = ctypes.c_int()
+        if ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)):
+            raise Failed(f"{self.name} has ended.")
+        return time.clock_gettime(clock.value)
 
     def resident_mb(self) -> float:
         return psutil.Process(self.process.pid).memory_info().rss / 1e6
@@ -81,8 +84,8 @@ class Daemon(Child):
         output: str | None = None,
         tree: Path = ROOT,
     ) -> None:
-        self._http = f"127.0.0.1:{free_port()}"
-        where = ["--bootstrap-servers", address, "--name", name, "--http", self._http]
+        self.http = f"127.0.0.1:{free_port()}"
+        where = ["--bootstrap-servers", address, "--name", name, "--http", self.http]
         where += ["--input", topic, *(["--output", output] if output else [])]
         super().__init__(name, [*STREAM_SVM, "run", *where, *options], tree)
         self.output = output or self.output
@@ -103,7 +106,7 @@ class Daemon(Child):
     def _get(self, path: str) -> str:
         """Empty unless the answer is 200."""
         try:
-            with urllib.request.urlopen(f"http://{self._http}{path}", timeout=30) as answer:
+            with urllib.request.urlopen(f"http://{self.http}{path}", timeout=30) as answer:
                 return answer.read().decode()
         except OSError:
             return ""

@@ -19,7 +19,7 @@ from confluent_kafka import Message as Record
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from benchmarks.figures import Failed
-from benchmarks.workloads import Message
+from benchmarks.workloads import LARGE_BATCH_BYTES, SMALL_BATCH_BYTES, Message
 from stream_svm.broker import Broker
 from stream_svm.log.connect import connect
 from stream_svm.log.interface import Partition
@@ -60,12 +60,15 @@ class Cluster:
         self._asker = Consumer(self._common | _READER)
         writer = self._common | {"partitioner": "murmur2_random", "retry.backoff.ms": 10}
         self._live = Producer(writer | {"linger.ms": 2})
-        self._bulk = Producer(
-            writer
-            | {"transactional.id": "benchmark", "transaction.timeout.ms": 600_000}
-            | {"linger.ms": 50, "batch.size": 900_000, "queue.buffering.max.kbytes": 65536}
-        )
-        self._bulk.init_transactions(_SECONDS)
+        bulk = writer | {"linger.ms": 50, "queue.buffering.max.kbytes": 65536}
+        bulk |= {"transaction.timeout.ms": 600_000}
+        self._bulks = {
+            size: Producer(bulk | {"transactional.id": f"benchmark-{size}", "batch.size": size})
+            for size in (LARGE_BATCH_BYTES, SMALL_BATCH_BYTES)
+        }
+        for producer in self._bulks.values():
+            producer.init_transactions(_SECONDS)
+        self._bulk = self._bulks[LARGE_BATCH_BYTES]
 
     def close(self) -> None:
         self._asker.close()
@@ -87,13 +90,18 @@ class Cluster:
         self._log.trim(Partition(topic, 0), offset)
 
     def stage(
-        self, topic: str, messages: Iterable[Message], others: Mapping[str, Iterable[Message]] = {}
+        self,
+        topic: str,
+        messages: Iterable[Message],
+        others: Mapping[str, Iterable[Message]] = {},
+        batch_bytes: int = LARGE_BATCH_BYTES,
     ) -> int:
         """Writes a backlog in an open transaction, so that nobody reads it until `release`.
 
         A program thus meets all of it at once, and never shares the cores with its writing.
         `others` holds the backlogs of more topics. Returns the number of messages in all.
         """
+        self._bulk = self._bulks[batch_bytes]
         self._bulk.begin_transaction()
         count = sum(self._write(*backlog) for backlog in [(topic, messages), *others.items()])
         self._bulk.flush(_SECONDS)

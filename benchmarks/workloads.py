@@ -1,4 +1,4 @@
-"""Endless streams of messages: a data set's rows, over and over, under fresh ids."""
+"""Endless streams of messages: a data set's rows over and over, or fresh ones, under new ids."""
 
 import gzip
 import random
@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import msgspec
 
+from benchmarks import fresh
 from benchmarks.figures import Failed
 
 Message = tuple[bytes, bytes]
@@ -17,6 +18,7 @@ Message = tuple[bytes, bytes]
 Rows = list[tuple[dict[str, Any], int]]
 
 LABEL_DELAY = 500
+LARGE_BATCH_BYTES, SMALL_BATCH_BYTES = 900_000, 16_384
 WAIT_FOR_LABELS = ("--label-wait", "24h")
 _STAND_IN_ROWS = 20_000
 
@@ -28,6 +30,8 @@ class Stream(Protocol):
     options: Sequence[str]
     """What stream-svm must be told."""
     row_bytes: float
+    batch_bytes: int
+    """The `batch.size` of the producer that writes its backlogs."""
     first_wait: int
     """How many examples pass before the first is learned."""
     label_input: bool
@@ -45,12 +49,12 @@ class Stream(Protocol):
 class Workload:
     name: str
     kind: str
-    """What a script must do to the features: "numeric", "mixed" or "text"."""
-    rows: Sequence[tuple[bytes, int]]
-    """Features as JSON, and labels."""
+    """What a script must do to the features: "numeric", "mixed", "text" or "vector"."""
+    rows: Sequence[fresh.Row]
     label_delay: int = 0
     label_input = False
     more_options: tuple[str, ...] = ()
+    batch_bytes: int = LARGE_BATCH_BYTES
 
     @property
     def options(self) -> list[str]:
@@ -71,7 +75,7 @@ class Workload:
     def learned(self, sent: int) -> int:
         return sent - self.label_delay
 
-    def row(self, id: int) -> tuple[bytes, int]:
+    def row(self, id: int) -> fresh.Row:
         return self.rows[id % len(self.rows)]
 
     def messages(self, ids: range) -> Iterator[Message]:
@@ -86,6 +90,24 @@ class Workload:
             yield example(id, features)
 
 
+@dataclass(frozen=True, kw_only=True)
+class FreshWorkload(Workload):
+    """Its rows are made as they are needed, and `rows` holds only the first few."""
+
+    source: fresh.Fresh
+
+    @classmethod
+    def of(cls, name: str, kind: str, make: fresh.Maker) -> Self:
+        source = fresh.Fresh(make)
+        return cls(name, kind, source.block(0), source=source)
+
+    def label(self, id: int) -> int:
+        return self.source.label(id)
+
+    def row(self, id: int) -> fresh.Row:
+        return self.source.row(id)
+
+
 def example(id: int, features: bytes, label: int | None = None) -> Message:
     if label is None:
         return b"%d" % id, b'{"id":"%d","features":%b}' % (id, features)
@@ -96,9 +118,16 @@ def load(name: str, folder: Path | None) -> Workload:
     """The stream NAME.jsonl.gz in `folder`. With no folder, a generated one of its shape."""
     if name == "late_labels":
         return replace(load("adult", folder), name=name, label_delay=LABEL_DELAY)
+    if name == "elec2_16kb":
+        return replace(load("elec2", folder), name=name, batch_bytes=SMALL_BATCH_BYTES)
+    if name in _GENERATED:
+        return FreshWorkload.of(name, *_GENERATED[name])
     kind, generate = _STAND_INS[name]
-    rows = _read(folder / f"{name}.jsonl.gz") if folder and name != "dense500" else generate()
-    return Workload(name, kind, [(msgspec.json.encode(x), int(y == 1)) for x, y in rows])
+    read = _read(folder / f"{name}.jsonl.gz") if folder else generate()
+    rows = [(msgspec.json.encode(x), int(y == 1)) for x, y in read]
+    if name == "sms_spam":
+        return FreshWorkload.of(name, kind, fresh.spliced(rows))
+    return Workload(name, kind, rows)
 
 
 def read_lines(path: Path) -> list[Any]:
@@ -143,17 +172,11 @@ def _text() -> Rows:
     return rows
 
 
-def _dense() -> Rows:
-    chance = random.Random(1)
-    vectors = [[round(chance.gauss(), 4) for _ in range(500)] for _ in range(2000)]
-    return [({f"x{i}": v for i, v in enumerate(x)}, int(sum(x[::10]) > 0)) for x in vectors]
-
-
+_GENERATED = {"dense500": ("numeric", fresh.dense), "embeddings": ("vector", fresh.embeddings)}
 _STAND_INS: dict[str, tuple[str, Callable[[], Rows]]] = {
     "elec2": ("numeric", _narrow),
     "adult": ("mixed", lambda: _mixed(6)),
     "bank": ("mixed", lambda: _mixed(8)),
     "sms_spam": ("text", _text),
     "waimai_zh": ("text", _text),
-    "dense500": ("numeric", _dense),
 }

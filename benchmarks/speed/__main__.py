@@ -38,8 +38,8 @@ def main(
     """Measures stream-svm and its peers on one real broker, and prints Markdown tables.
 
     The samples, the tables and a plot are also written to OUT/speed.json, .md and .svg. Each
-    program's process id is printed as it starts, for a profiler to attach to. The program `release`
-    runs only if --only names it. The exit status is 1 if a part fails or a target is missed.
+    program's process id is printed as it starts, for a profiler to attach to. The exit status is 1
+    if a part fails or a target is missed.
     """
     try:
         chosen = select(only)
@@ -54,7 +54,8 @@ def main(
             lambda: Bench(stack.enter_context(local_cluster()), results, repeats, scale, partitions)
         )
         others: dict[str, Callable[[list[str]], None]] = {
-            "fraud": lambda _: bench().fraud(payments.Repeated(payments.read(streams))),
+            "fraud": lambda names: bench().fraud(payments.Repeated(payments.read(streams)), names),
+            "predict": lambda names: bench().predict(load("elec2"), names),
             "latency": lambda names: bench().latency(load("elec2"), names),
             "idle": lambda names: bench().idle(load("elec2"), names),
             "messages": lambda _: bench().more_messages(load("elec2")),
@@ -83,7 +84,9 @@ def _setting(streams: Path | None, repeats: int, partitions: int) -> dict[str, s
     return {
         "Machine": machine(),
         "Versions": ", ".join([*versions, f"quixstreams {QUIX_VERSION}"]),
-        "Data": "real streams; dense500 is generated" if streams else "generated stand-ins",
+        "Data": "real streams; sms_spam is spliced; dense500 and embeddings are generated"
+        if streams
+        else "generated stand-ins",
         "Repeats": str(repeats),
         "Partitions of each input": str(partitions),
     }

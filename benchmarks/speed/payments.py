@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from benchmarks.payments import FLAT, FRAUD_OPTIONS, WAIT_SECONDS, Payment, Repeated
-from benchmarks.workloads import Message
+from benchmarks.workloads import LARGE_BATCH_BYTES, Message
 
 _CLOCK_LAG = 5
 """The clock is the median of this many records."""
@@ -18,6 +18,7 @@ class PlainPayments:
     payments: Repeated
     name = "fraud"
     label_input = False
+    batch_bytes = LARGE_BATCH_BYTES
     options = (*FLAT, "--ignore", "at")
 
     @property

@@ -20,6 +20,7 @@ _FIGURES = {
     "features": "Model features",
     "p50_ms": "p50, ms",
     "p99_ms": "p99, ms",
+    "requests": "Requests a run",
     "rows": "Rows",
     "seconds": "Wall time, s",
     "cpu_seconds": "CPU, s",
@@ -29,6 +30,10 @@ _BACKLOG = ("cpu_us", "per_second", "peak_mb", "messages", "error_percent")
 _PARTS = {
     **{workload: (workload, _BACKLOG) for workload in WORKLOADS},
     "fraud": ("The fraud command, and a plain model on the same payments", _BACKLOG),
+    "predict": (
+        "`/predict` from one client, during a backlog of elec2",
+        ("p50_ms", "p99_ms", "requests", "per_second"),
+    ),
     "latency": (
         f"From input to committed prediction, at {LATENCY_RATE:,} a second",
         ("p50_ms", "p99_ms"),
@@ -40,6 +45,21 @@ _PARTS = {
     "idle": ("Idle", ("core_percent",)),
     "help": ("Starting up: `--help`", ("seconds",)),
 }
+_RATIOS = (
+    ("tuned", "kafka-python"),
+    ("kafka-python", "copy"),
+    ("kafka-python", "stream-svm"),
+    ("tuned", "stream-svm"),
+    ("stream-svm", "copy"),
+    ("plain", "stream-svm"),
+    ("quix", "stream-svm"),
+    ("stream-svm", "release"),
+)
+_PANELS = {
+    **{workload: (workload, "cpu_us") for workload in WORKLOADS},
+    "predict": ("/predict p99, ms", "p99_ms"),
+}
+_PANELS_A_ROW = 4
 _COLOURS = ("#0b5cad", "#7fb2e5", "#c4452d", "#e8a33d", "#8a63b8", "#999999", "#3d9970")
 
 
@@ -49,7 +69,7 @@ def publish(path: Path) -> None:
     text = markdown(results)
     print(text)
     path.with_suffix(".md").write_text(text)
-    if results.samples.keys() & WORKLOADS:
+    if results.samples.keys() & _PANELS:
         plot(results, path.with_suffix(".svg"))
 
 
@@ -59,7 +79,7 @@ def markdown(results: Results) -> str:
     head = ["Part", "Figure", "Of", "Measured", "Target", "Met"]
     verdicts = [table("Targets", head, map(_verdict, results.verdicts))] if results.verdicts else []
     failures = [f"**Failed:** {failure}\n" for failure in results.failures]
-    return "\n".join([setting, *parts, *verdicts, *failures])
+    return "\n".join([setting, *parts, *_ratios(results), *verdicts, *failures])
 
 
 def _part(results: Results, part: str) -> str:
@@ -71,40 +91,61 @@ def _part(results: Results, part: str) -> str:
     return table(title, ["Median (range)", *map(_FIGURES.get, figures)], rows)
 
 
+def _ratios(results: Results) -> list[str]:
+    """One table across the workloads, if any pair of programs ran."""
+    workloads = [workload for workload in WORKLOADS if workload in results.samples]
+    rows = []
+    for sides in _RATIOS:
+        ratios = [results.ratio(workload, "cpu_us", *sides) for workload in workloads]
+        if any(ratios):
+            rows.append([_divided(*sides), *(number(ratio) if ratio else "" for ratio in ratios)])
+    return [table("Ratios", ["CPU a message", *workloads], rows)] if rows else []
+
+
+def _divided(*sides: str | None) -> str:
+    return " ÷ ".join(_NAMES.get(side, side) for side in sides if side)
+
+
 def _cell(values: list[float]) -> str:
     return spread(values[:1] if len(set(values)) == 1 else values)
 
 
 def _verdict(verdict: Verdict) -> list[str]:
     target = verdict.target
-    sides = " ÷ ".join(_NAMES.get(side, side) for side in (target.above, target.below) if side)
+    sides = _divided(target.above, target.below)
     bound = f"{'≥' if target.at_least else '≤'} {target.bound:.3g}"
     met = "yes" if verdict.met else "**no**"
     return [target.part, _FIGURES[target.figure], sides, number(verdict.value), bound, met]
 
 
 def plot(results: Results, path: Path) -> None:
-    """A panel for each workload, on its own linear scale. Whiskers span the repeats."""
+    """A panel for each part, on its own linear scale. Whiskers span the repeats."""
     from matplotlib.figure import Figure
 
-    workloads = [workload for workload in WORKLOADS if workload in results.samples]
-    programs = [p for p in PROGRAMS if any(p in results.samples[w] for w in workloads)]
+    parts = [part for part in _PANELS if part in results.samples]
+    programs = [p for p in PROGRAMS if any(p in results.samples[part] for part in parts)]
     colours = dict(zip(PROGRAMS, _COLOURS, strict=True))
-    figure = Figure(figsize=(2.2 + 1.6 * len(workloads), 2.6), layout="constrained")
-    panels = figure.subplots(1, len(workloads), sharey=True, squeeze=False)[0]
-    for panel, workload in zip(panels, workloads, strict=True):
-        for program in results.samples[workload]:
-            values = results.values(workload, program, "cpu_us")
+    rows, columns = -(-len(parts) // _PANELS_A_ROW), min(len(parts), _PANELS_A_ROW)
+    figure = Figure(figsize=(2.2 + 1.9 * columns, 0.3 + 2.3 * rows), layout="constrained")
+    panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    for spare in panels[len(parts) :]:
+        spare.set_visible(False)
+    for panel, part in zip(panels, parts, strict=False):
+        title, measure = _PANELS[part]
+        for program in results.samples[part]:
+            values = results.values(part, program, measure)
             middle = median(values)
             whiskers = [[middle - min(values)], [max(values) - middle]]
             bar = panel.barh(programs.index(program), middle, xerr=whiskers, color=colours[program])
             panel.bar_label(bar, [number(middle)], padding=3, fontsize=9)
-        panel.set(title=workload, xticks=[], xmargin=0.4)
+        panel.set(title=title, xticks=[], xmargin=0.4)
         panel.spines[["top", "right", "bottom"]].set_visible(False)
         panel.tick_params(left=False)
     panels[0].set_yticks(range(len(programs)), [PROGRAMS[program] for program in programs])
     panels[0].invert_yaxis()
-    figure.supxlabel("CPU per message, µs (less is better)", fontsize=10)
+    figure.supxlabel(
+        "CPU per message in µs, unless a panel says otherwise (less is better)", fontsize=10
+    )
     figure.savefig(path, metadata={"Date": None})
 
 

@@ -9,7 +9,13 @@ from benchmarks.figures import number, progress
 
 Sample = dict[str, float]
 
-WORKLOADS = ("elec2", "adult", "sms_spam", "dense500", "late_labels")
+_ELEC2 = ("elec2", "elec2_16kb")
+_SPARSE = ("adult", "sms_spam", "late_labels")
+WORKLOADS = (*_ELEC2, *_SPARSE, "dense500", "embeddings")
+FRAUD_SIDES = {
+    "stream-svm": ("fraud command", "plain model"),
+    "kafka-python": ("fraud command on kafka-python", "plain model on kafka-python"),
+}
 LATENCY_RATE = 1000
 
 
@@ -25,21 +31,36 @@ class Target(NamedTuple):
 
 
 TARGETS = [
-    Target("elec2", "cpu_us", "plain", "stream-svm", 15, at_least=True),
-    Target("elec2", "cpu_us", "tuned", "stream-svm", 3, at_least=True),
-    Target("elec2", "cpu_us", "quix", "stream-svm", 5, at_least=True),
-    Target("elec2", "cpu_us", "stream-svm", "copy", 2.2),
-    *(Target(w, "cpu_us", "tuned", "stream-svm", 2.5, at_least=True) for w in WORKLOADS[1:]),
-    *(Target(w, "cpu_us", "plain", "kafka-python", 2, at_least=True) for w in WORKLOADS),
-    *(Target(w, "cpu_us", "stream-svm", "release", 1.1) for w in WORKLOADS),
-    Target("fraud", "cpu_us", "fraud command", "plain model", 3),
+    *(
+        target
+        for part in _ELEC2
+        for target in (
+            Target(part, "cpu_us", "kafka-python", "copy", 1.5),
+            Target(part, "cpu_us", "tuned", "kafka-python", 4, at_least=True),
+            Target(part, "cpu_us", "kafka-python", "stream-svm", 1),
+            Target(part, "cpu_us", "plain", "stream-svm", 15, at_least=True),
+            Target(part, "cpu_us", "tuned", "stream-svm", 3, at_least=True),
+            Target(part, "cpu_us", "quix", "stream-svm", 5, at_least=True),
+            Target(part, "cpu_us", "stream-svm", "copy", 2.2),
+        )
+    ),
+    *(Target(w, "cpu_us", "tuned", "kafka-python", 3.5, at_least=True) for w in _SPARSE),
+    Target("dense500", "cpu_us", "kafka-python", "copy", 4),
+    *(
+        Target(w, "cpu_us", "tuned", "stream-svm", 2.5, at_least=True)
+        for w in (*_SPARSE, "dense500")
+    ),
+    *(Target(w, "cpu_us", "stream-svm", "release", 1) for w in WORKLOADS),
+    *(Target("fraud", "cpu_us", *sides, 3) for sides in FRAUD_SIDES.values()),
+    Target("predict", "p99_ms", "stream-svm", "release", 1 / 3),
+    Target("predict", "p99_ms", "kafka-python", "release", 1 / 3),
     Target("latency", "p99_ms", "stream-svm", "copy", 1.5),
     Target("replay", "seconds", "stream-svm", "vw", 1),
     Target("messages", "cpu_us", "10x", "1x", 1.3),
     Target("features", "cpu_us", "10x", "1x", 1.3),
     Target("interactions", "cpu_us", "with", "without", 3),
-    Target("idle", "core_percent", "stream-svm", None, 2),
-    Target("idle", "core_percent", "kafka-python", None, 2),
+    Target("idle", "core_percent", "stream-svm", None, 1),
+    Target("idle", "core_percent", "kafka-python", None, 1),
     Target("help", "seconds", "stream-svm", "river", 1 / 3),
 ]
 
@@ -71,12 +92,14 @@ class Results(msgspec.Struct):
         samples = self.samples.get(part, {}).get(program, [])
         return [sample[figure] for sample in samples if figure in sample]
 
+    def ratio(self, part: str, figure: str, above: str, below: str | None) -> float | None:
+        """Of the medians. None unless both sides were measured."""
+        top = self.values(part, above, figure)
+        bottom = self.values(part, below, figure) if below else [1.0]
+        return median(top) / median(bottom) if top and bottom and median(bottom) else None
+
     def _judge(self, target: Target) -> Verdict | None:
-        """None unless both sides were measured."""
-        above = self.values(target.part, target.above, target.figure)
-        below = self.values(target.part, target.below, target.figure) if target.below else [1.0]
-        if not (above and below and median(below)):
+        if (value := self.ratio(target.part, target.figure, target.above, target.below)) is None:
             return None
-        value = median(above) / median(below)
         met = value >= target.bound if target.at_least else value <= target.bound
         return Verdict(target, value, met)

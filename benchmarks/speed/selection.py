@@ -4,30 +4,31 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from benchmarks.speed.programs import PROGRAMS
-from benchmarks.speed.results import WORKLOADS
+from benchmarks.speed.results import TARGETS, WORKLOADS
+
+_CLIENTS = ("stream-svm", "kafka-python")
+
+
+def _programs(part: str, *always: str) -> list[str]:
+    """Those given, and any that the part's targets name."""
+    named = {side for t in TARGETS if t.part == part for side in (t.above, t.below)}
+    return [program for program in PROGRAMS if program in always or program in named]
+
 
 PARTS = {
-    **{part: list(PROGRAMS) for part in (*WORKLOADS, "latency")},
-    "idle": ["stream-svm", "kafka-python"],
-    **{
-        part: ["stream-svm"]
-        for part in ("fraud", "messages", "features", "interactions", "replay", "help")
-    },
+    **{part: _programs(part, *_CLIENTS, "tuned", "copy") for part in (*WORKLOADS, "latency")},
+    **{part: _programs(part, *_CLIENTS) for part in ("predict", "idle", "fraud")},
+    **{part: ["stream-svm"] for part in ("messages", "features", "interactions", "replay", "help")},
 }
 
 
 def select(filters: Sequence[str]) -> dict[str, list[str]]:
-    """The programs to run in each part. A filter is PART or PART/PROGRAM, with shell wildcards.
-
-    The release runs only where a filter names it.
-    """
+    """The programs to run in each part. A filter is PART or PART/PROGRAM, with shell wildcards."""
     everything = [(part, program) for part, programs in PARTS.items() for program in programs]
     wanted = set()
     for text in filters or ["*"]:
         pattern = text if "/" in text else f"{text}/*"
         matches = {pair for pair in everything if fnmatchcase("/".join(pair), pattern)}
-        if not pattern.endswith("/release"):
-            matches = {pair for pair in matches if pair[1] != "release"}
         if not matches:
             raise ValueError(f"{text!r} matches nothing")
         wanted |= matches

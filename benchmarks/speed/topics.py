@@ -12,13 +12,14 @@ from benchmarks.figures import Failed, progress
 from benchmarks.payments import Repeated
 from benchmarks.speed import programs
 from benchmarks.speed.payments import PlainPayments, RawPayments
-from benchmarks.speed.results import LATENCY_RATE, Results
+from benchmarks.speed.results import FRAUD_SIDES, LATENCY_RATE, Results
 from benchmarks.speed.trial import Trial
-from benchmarks.workloads import Stream, Workload
+from benchmarks.workloads import Stream, Workload, example
 
-_BACKLOG_CPU_SECONDS = 2.0
-_LATENCY_SECONDS = 4.0
-_IDLE_SECONDS = 8.0
+_BACKLOG_CPU_SECONDS = 1.0
+_PREDICT_CPU_SECONDS, _PREDICT_REQUESTS = 2.0, 300
+_LATENCY_SECONDS = 3.0
+_IDLE_SECONDS = 5.0
 _FEWER_MESSAGES, _FEWER_FEATURES = 120_000, 90_000
 _sessions = count()
 
@@ -35,16 +36,32 @@ class Bench:
         """The same stream for all. A slower program reads less of it, for about as long."""
         self._backlogs(workload.name, {name: (name, workload) for name in names})
 
-    def fraud(self, payments: Repeated) -> None:
-        streams = {"fraud command": RawPayments(payments), "plain model": PlainPayments(payments)}
-        self._backlogs("fraud", {name: ("stream-svm", each) for name, each in streams.items()})
+    def fraud(self, payments: Repeated, names: list[str]) -> None:
+        streams = RawPayments(payments), PlainPayments(payments)
+        wanted = {
+            side: (name, stream)
+            for name in names
+            for side, stream in zip(FRAUD_SIDES[name], streams, strict=True)
+        }
+        self._backlogs("fraud", wanted)
 
     def _backlogs(self, part: str, wanted: Mapping[str, tuple[str, Stream]]) -> None:
         with self._running(wanted) as trials:
             seconds = _BACKLOG_CPU_SECONDS * self.scale
-            rows = {name: max(200, trial.warm_up(seconds)) for name, trial in trials.items()}
+            for trial in trials.values():
+                trial.warm_up(seconds)
             for name, trial in self._in_turn(trials):
-                self.results.add(part, name, trial.backlog(rows[name]))
+                self.results.add(part, name, trial.backlog(trial.rows_for(seconds)))
+
+    def predict(self, workload: Workload, names: list[str]) -> None:
+        bodies = [example(id, workload.row(id)[0])[1] for id in range(1000)]
+        seconds = max(0.3, _PREDICT_CPU_SECONDS * self.scale)
+        requests = round(_PREDICT_REQUESTS * self.scale)
+        with self._running({name: (name, workload) for name in names}) as trials:
+            for trial in trials.values():
+                trial.warm_up(seconds)
+            for name, trial in self._in_turn(trials):
+                self.results.add("predict", name, trial.predict(bodies, seconds, requests))
 
     def latency(self, workload: Workload, names: list[str]) -> None:
         with self._running({name: (name, workload) for name in names}) as trials:

@@ -1,7 +1,10 @@
 """One running program with its own copy of a workload, and the measurements taken of it."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from itertools import cycle
+from math import inf
 from statistics import quantiles
 
 import msgspec
@@ -11,11 +14,13 @@ from confluent_kafka import TopicPartition
 from benchmarks.children import Child, Daemon
 from benchmarks.cluster import Cluster
 from benchmarks.figures import Failed
+from benchmarks.speed.caller import Caller
 from benchmarks.speed.programs import label_topic
 from benchmarks.speed.results import Sample
 from benchmarks.workloads import Stream
 
-_MOST_BACKLOG_BYTES = 400e6
+_MOST_BACKLOG_BYTES = 200e6
+_FEWEST_ROWS = 200
 _WARM_CPU_SECONDS = 0.2
 
 
@@ -38,23 +43,39 @@ class Trial:
         self.cluster, self.child, self.topic, self.workload = cluster, child, topic, workload
         self._copies, self._ordered = copies, ordered
         self._sent = 0
+        self._row_seconds = inf
+        """The least CPU that a row has taken in any backlog. One-off costs only add to it."""
 
     def begin(self) -> None:
         """Returns once the program has started up, published and learned."""
-        self.backlog(200 + self.workload.first_wait)
+        self.backlog(_FEWEST_ROWS + self.workload.first_wait)
 
-    def warm_up(self, seconds: float) -> int:
-        """Runs ever longer backlogs. Returns the rows that would take `seconds` of CPU."""
-        rows = 400
-        while (used := self.backlog(rows)["cpu_seconds"]) < min(_WARM_CPU_SECONDS, seconds):
-            rows *= 4
-        return round(min(rows * seconds / used, _MOST_BACKLOG_BYTES / self.workload.row_bytes))
+    def warm_up(self, seconds: float) -> None:
+        """Runs ever longer backlogs, until two in a row are long enough to size others by.
 
-    def backlog(self, rows: int) -> Sample:
-        """Times the stream's next rows, from their release to the last committed prediction."""
+        One is not enough: it may be long only because compiled code was loaded during it.
+        """
+        rows, enough = 2 * _FEWEST_ROWS, min(_WARM_CPU_SECONDS, seconds)
+        while any(self.backlog(rows)["cpu_seconds"] < enough for _ in range(2)):
+            rows = max(2 * rows, self.rows_for(1.5 * enough))
+
+    def rows_for(self, seconds: float) -> int:
+        """The rows that would take that much CPU, going by the backlogs so far."""
+        most = _MOST_BACKLOG_BYTES / self.workload.row_bytes
+        return max(_FEWEST_ROWS, round(min(seconds / self._row_seconds, most)))
+
+    def backlog(
+        self, rows: int, meanwhile: Callable[[], None] = lambda: time.sleep(0.02)
+    ) -> Sample:
+        """Times the stream's next rows, from their release to the last committed prediction.
+
+        `meanwhile` is called each time that the backlog is seen to be unfinished.
+        """
         child, workload, ids = self.child, self.workload, self._take(rows)
         labels = {label_topic(self.topic): workload.labels(ids)} if workload.label_input else {}
-        messages = self.cluster.stage(self.topic, workload.messages(ids), labels)
+        messages = self.cluster.stage(
+            self.topic, workload.messages(ids), labels, workload.batch_bytes
+        )
         start = self.cluster.span(child.output)[1]
         child.reset_peak()
         cpu_before, began = child.cpu_seconds(), time.monotonic()
@@ -62,10 +83,11 @@ class Trial:
         # Commit markers take offsets too, so the records at that many offsets may be a few short.
         records: list[Record] = []
         while (missing := (messages if self._copies else rows) - len(records)) > 0:
-            self._wait_for(start + missing)
+            self._wait_for(start + missing, meanwhile)
             seconds, cpu = time.monotonic() - began, child.cpu_seconds() - cpu_before
             records += self.cluster.records(child.output, start)
             start = records[-1].offset() + 1 if records else start
+        self._row_seconds = min(self._row_seconds, cpu / rows)
         return self._verify(ids, records) | {
             "messages": messages,
             "cpu_seconds": cpu,
@@ -94,11 +116,25 @@ class Trial:
 
             self.child.until(all_seen, "keep up", 0.001)
         self._verify(ids, records)
-        percentiles = quantiles(waits, n=100, method="inclusive")
-        return {"p50_ms": percentiles[49], "p99_ms": percentiles[98]}
+        return _percentiles(waits)
 
-    def _wait_for(self, end: int) -> None:
-        self.child.until(lambda: self.cluster.span(self.child.output)[1] >= end, "keep up")
+    def predict(self, bodies: Sequence[bytes], seconds: float, requests: int) -> Sample:
+        """Times /predict during backlogs of `seconds` of CPU, until that many requests count."""
+        waits: list[float] = []
+        messages = elapsed = 0.0
+        while len(waits) < requests:
+            with closing(Caller(self.child.http, cycle(bodies))) as caller:
+                sample = self.backlog(self.rows_for(seconds), caller.round)
+            if not caller.waits:
+                raise Failed(f"{self.child.name} answered no request during a backlog.")
+            waits += caller.waits
+            messages += sample["messages"]
+            elapsed += sample["messages"] / sample["per_second"]
+        return _percentiles(waits) | {"requests": len(waits), "per_second": messages / elapsed}
+
+    def _wait_for(self, end: int, meanwhile: Callable[[], None]) -> None:
+        output = self.child.output
+        self.child.until(lambda: self.cluster.span(output)[1] >= end or meanwhile(), "keep up", 0)
 
     def _take(self, rows: int) -> range:
         self._sent += rows
@@ -123,6 +159,11 @@ class Trial:
             (one == 1) != self.workload.label(id) for id, one in zip(ids, said, strict=True)
         )
         return {"error_percent": 100 * wrong / len(ids)}
+
+
+def _percentiles(waits: Sequence[float]) -> Sample:
+    cuts = quantiles(waits, n=100, method="inclusive")
+    return {"p50_ms": cuts[49], "p99_ms": cuts[98]}
 
 
 def check_predictions(name: str, ids: range, values: Sequence[bytes]) -> list[int]:

@@ -12,8 +12,15 @@ _words = re.compile(r"\w+").findall
 class Learner:
     def __init__(self, kind: str) -> None:
         self._scaler = preprocessing.StandardScaler()
-        self._model = linear_model.LogisticRegression(loss=optim.losses.Hinge())
-        self._prepare = {"numeric": self._scale, "mixed": self._encode, "text": _tokenise}[kind]
+        # A vector of unit length needs no scaler, which is river's slowest part, but longer steps.
+        optimizer = optim.SGD(0.5) if kind == "vector" else None
+        self._model = linear_model.LogisticRegression(optimizer, loss=optim.losses.Hinge())
+        self._prepare = {
+            "numeric": self._scale,
+            "mixed": self._encode,
+            "text": _tokenise,
+            "vector": _number,
+        }[kind]
         self._waiting: dict[str, Features] = {}
 
     def handle(self, id: str, features: Features | None, label: int | None) -> Features | None:
@@ -42,6 +49,10 @@ class Learner:
                 numbers[name] = value
         categories.update(self._scale(numbers))
         return categories
+
+
+def _number(features: Features) -> dict[int, float]:
+    return dict(enumerate(features["embedding"]))
 
 
 def _tokenise(features: Features) -> Features:
