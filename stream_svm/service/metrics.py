@@ -229,7 +229,8 @@ def _health_gauges(shards: list[tuple[dict[str, str], Health]]) -> Iterator[Metr
 
 def _advance(counters: list[tuple[str, Counter]], before: object, after: object) -> None:
     for field, counter in counters:
-        counter.inc(getattr(after, field) - getattr(before, field))
+        if rise := getattr(after, field) - getattr(before, field):
+            counter.inc(rise)
 
 
 def _gauge(name: str, about: str, samples: Iterable[tuple[dict[str, str], float | None]]) -> Metric:

@@ -13,6 +13,7 @@ from stream_svm.limits import MAX_NESTING
 from stream_svm.model.fields import table as layout
 from stream_svm.model.fields.sample import Reading, watch
 from stream_svm.model.fields.table import WINDOW, ZERO, new_table
+from stream_svm.model.storage.layout import opaque
 from stream_svm.model.storage.names import TIMES
 from stream_svm.model.storage.sections import Sections, from_sections, record, to_sections
 from stream_svm.options import ModelOptions
@@ -144,7 +145,7 @@ class FieldHealth:
 
     def _rows(self) -> dict[str, int]:
         fields = self._table.fields
-        rows = np.flatnonzero(fields["key"])
+        rows = fields["key"].nonzero()[0]
         names = fields["name"][rows].view(f"S{layout.LONGEST_NAME}").ravel().tolist()
         return dict(zip(map(bytes.decode, names), rows.tolist(), strict=True))
 
@@ -160,7 +161,7 @@ class FieldHealth:
         """The broken fields first, and then by contribution."""
         named = self._rows()
         names, rows = [name or VECTOR for name in named], list(named.values())
-        fields, tallies = self._table.fields[rows], self._table.tallies[rows]
+        fields, tallies = self._table.fields.take(rows), self._table.tallies.take(rows)
         recent, usual = fields["recent"].astype(float), fields["usual"].astype(float)
         present = (recent + tallies["counts"])[:, ZERO:].sum(1)
         sampled = recent.sum(1) + self._table.summary["sampled"][0] % WINDOW
@@ -176,8 +177,8 @@ class FieldHealth:
             return names[best] if misfit[best] < 0.6 * usually[i] else None
 
         columns = (presence, usually, fields["shift"], fields["contribution"])
-        figures = np.column_stack(columns).round(5).tolist()
-        faults, decades = fields["fault"].tolist(), fields["decades"].clip(-300, 300).tolist()
+        figures = np.array(columns).T.round(5).tolist()
+        faults, decades = fields["fault"].tolist(), fields["decades"].tolist()
         order = np.lexsort([-fields["contribution"], fields["fault"] == layout.HEALTHY])
         return [
             FieldReport(
@@ -187,7 +188,9 @@ class FieldHealth:
                 shift=figures[i][2],
                 contribution=figures[i][3],
                 broken=_FAULTS[faults[i]],
-                scale=10 ** decades[i] if faults[i] == layout.RESCALED else None,
+                scale=10 ** min(max(decades[i], -300.0), 300.0)
+                if faults[i] == layout.RESCALED
+                else None,
                 renamed_to=successor(i) if faults[i] == layout.MISSING else None,
             )
             for i in order[:most].tolist()
@@ -213,17 +216,17 @@ class FieldHealth:
         if not table.summary["examples"][0] and not table.labels["run"][0]:
             return {}
         used = table.fields["key"]
-        changed = np.flatnonzero(used if whole else table.changed).astype(_ROWS)
-        counted = np.flatnonzero(used if whole else table.counted).astype(_ROWS)
+        changed = (used if whole else table.changed).nonzero()[0].astype(_ROWS)
+        counted = (used if whole else table.counted).nonzero()[0].astype(_ROWS)
         return to_sections(
             {
                 "summary": table.summary,
                 "labels": table.labels,
                 "found": self._reading.keys[self._reading.found],
                 "changed": changed,
-                "fields": table.fields[changed],
+                "fields": table.fields.take(changed),
                 "counted": counted,
-                "tallies": table.tallies[counted],
+                "tallies": table.tallies.take(counted),
             }
         )
 
@@ -237,11 +240,13 @@ class FieldHealth:
         if self._modes != _modes(options):
             self._read_as(options)
         if "summary" in arrays:
-            table.summary[:], table.labels[:] = arrays["summary"], arrays["labels"]
-            self._reading.found[:] = np.isin(self._reading.keys, arrays.get("found", ()))
+            opaque(table.summary)[:] = opaque(arrays["summary"])
+            opaque(table.labels)[:] = opaque(arrays["labels"])
+            found = set(arrays["found"].tolist() if "found" in arrays else ())
+            self._reading.found[:] = [key in found for key in self._reading.keys.tolist()]
         for name, rows in ("fields", "changed"), ("tallies", "counted"):
             if name in arrays:
-                getattr(table, name)[arrays[rows]] = arrays[name]
+                opaque(getattr(table, name))[arrays[rows]] = opaque(arrays[name])
         table.indexed[0] = False
 
 

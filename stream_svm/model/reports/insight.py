@@ -84,13 +84,18 @@ def strongest(store: Store, n: int, class_names: list[str] | None) -> list[tuple
     return list(named.items())
 
 
-def _squared_norm(store: Store) -> float:
+def _bias_and_squared_norm(store: Store) -> tuple[float, float]:
     """Exact up to twice _EXACT_ROWS. Past that, the later (and rarer) rows are sampled evenly."""
-    square = _sum_of_squares(store, np.arange(1, min(store.rows, _EXACT_ROWS)))
+    cells = cells_of(store.state, np.arange(min(store.rows, _EXACT_ROWS)))
+    weights, outputs = (
+        store.learner.cell_weights(store.state, cells),
+        store.state.settings["outputs"][0],
+    )
+    square = float(np.square(weights[outputs:]).sum())  # The bias's cells come first.
     if (rest := store.rows - _EXACT_ROWS) > 0:
         tail = np.arange(_EXACT_ROWS, store.rows, -(-rest // _EXACT_ROWS))
         square += _sum_of_squares(store, tail) * rest / len(tail)
-    return square
+    return float(weights[:outputs].max()), square
 
 
 def _sum_of_squares(store: Store, rows: Ints) -> float:
@@ -102,13 +107,13 @@ def report(store: Store, class_names: list[str]) -> Report:
     """The objective is (λ/2)‖w‖² plus the recent hinge loss. A multiclass bias is the largest."""
     state = store.state
     totals = dict(zip(state.totals.dtype.names or (), state.totals[0].item(), strict=True))
-    square = _squared_norm(store)
+    bias, square = _bias_and_squared_norm(store)
     lam = store.learner.regularisation(state)
     return Report(
         step=int(state.core["step"][0]),
         features=store.rows - len(store.shared) - 1,
         classes=list(class_names),
-        bias=float(biases(store).max()),
+        bias=bias,
         weight_norm=square**0.5,
         objective=lam / 2 * square + totals["recent_hinge_loss"],
         recent_hinge_loss=totals["recent_hinge_loss"],

@@ -8,6 +8,7 @@ from stream_svm.model.reports.report import Point, Ranking
 from stream_svm.model.storage.state import State
 
 _CURVE_POINTS = 100
+_TINY = np.finfo(float).tiny
 
 
 def rankings(state: State) -> dict[str, Ranking]:
@@ -28,8 +29,8 @@ def precision_recall(state: State) -> dict[str, list[Point]]:
 
 def _from_the_top(state: State) -> Records:
     keys = state.bins["key"]
-    used = np.flatnonzero(keys)
-    return state.bins.take(used[np.argsort(-keys[used])])
+    used = keys.nonzero()[0]
+    return state.bins.take(used[(-keys[used]).argsort()])
 
 
 def _ranking(counts: Floats, log_loss: float) -> Ranking:
@@ -47,7 +48,7 @@ def _ranking(counts: Floats, log_loss: float) -> Ranking:
 
 def _precision(false: Floats, true: Floats) -> Floats:
     """A bin that the recent window has forgotten may hold nothing at all."""
-    return true / np.maximum(true + false, np.finfo(float).tiny)
+    return true / np.maximum(true + false, _TINY)
 
 
 def _curve(counts: Floats, scores: Floats) -> list[Point]:

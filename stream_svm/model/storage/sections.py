@@ -71,16 +71,20 @@ def from_sections(sections: Sections, types: Mapping[str, Type | None]) -> dict[
 def _from_section(name: str, section: Section, wanted: Type | None) -> Records:
     stored = _parse(section.type)
     wanted = stored if wanted is None else wanted
-    if section.type == _describe(wanted) and stored.itemsize == wanted.itemsize:
+    alike = section.type == _describe(wanted)
+    if alike and stored.itemsize == wanted.itemsize:
         return np.frombuffer(section.data, wanted).reshape(section.shape)
     old = np.frombuffer(section.data, stored).reshape(section.shape)
     new = with_defaults(np.zeros(section.shape, wanted))
-    refuse_unknown(f"{name} field", stored.names or (), wanted.names or ())
-    pairs = [(old[field], new[field]) for field in stored.names or ()] or [(old, new)]
-    for source, target in pairs:
-        if source.shape != target.shape or not np.can_cast(source.dtype, target.dtype):
-            raise Unknown(f"the section {name!r} as {section.type!r}")
-        target[...] = source
+    if alike:  # It lacks only the padding.
+        new[...] = old
+    else:
+        refuse_unknown(f"{name} field", stored.names or (), wanted.names or ())
+        pairs = [(old[field], new[field]) for field in stored.names or ()] or [(old, new)]
+        for source, target in pairs:
+            if source.shape != target.shape or not np.can_cast(source.dtype, target.dtype):
+                raise Unknown(f"the section {name!r} as {section.type!r}")
+            target[...] = source
     new.flags.writeable = False
     return new
 

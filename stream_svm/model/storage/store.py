@@ -8,7 +8,7 @@ from stream_svm.model.encoding.rows import index_rows
 from stream_svm.model.learners.interface import learner_for
 from stream_svm.model.storage import weights
 from stream_svm.model.storage.cells import cells_of, count_cells, lay_cells
-from stream_svm.model.storage.layout import WHOLE, ArraySpec, resized
+from stream_svm.model.storage.layout import WHOLE, ArraySpec, allocated, opaque, resized
 from stream_svm.model.storage.names import readable_name
 from stream_svm.model.storage.room import Room, room_for
 from stream_svm.model.storage.sections import Sections, from_sections, to_sections
@@ -40,10 +40,9 @@ class Store:
         self._axes |= {"chained": int(self._multiclass), "owned": int(settings["per"][0])}
         self._axes[self.learner.ARRAY] = 2
         self.state = State._make(
-            resized(np.zeros([0] * len(spec.shape), spec.type), *self._shape(spec))
-            for spec in SPECS.values()
+            allocated(np.dtype(spec.type), self._shape(spec)) for spec in SPECS.values()
         )
-        self.state.settings[:], self.state.cells[:] = settings, FIRST_FREE_CELL
+        opaque(self.state.settings)[:], self.state.cells[:] = opaque(settings), FIRST_FREE_CELL
 
     def _shape(self, spec: ArraySpec) -> list[int]:
         return [self._axes.get(axis, 0) if isinstance(axis, str) else axis for axis in spec.shape]
@@ -53,10 +52,11 @@ class Store:
         if size <= self._axes.get(axis, 0):
             return
         self._axes[axis] = size
-        for name, spec in SPECS.items():
+        arrays = list(self.state)
+        for i, spec in enumerate(SPECS.values()):
             if axis in spec.shape:  # One at a time, so that only one array is held twice.
-                larger = resized(getattr(self.state, name), *self._shape(spec))
-                self.state = self.state._replace(**{name: larger})
+                arrays[i] = resized(arrays[i], *self._shape(spec))
+                self.state = State._make(arrays)
         if axis == "rows":
             self.state = self.state._replace(slots=np.zeros(2 << size.bit_length(), np.int32))
             index_rows(self.state, 1)
@@ -75,7 +75,7 @@ class Store:
     @property
     def shared(self) -> range:
         """The rows that features share by their hash. There are none until the model is full."""
-        first, count = self.state.core[["first_shared", "shared_rows"]][0].item()
+        first, count = self.state.core["first_shared"][0], self.state.core["shared_rows"][0]
         return range(first, first + count)
 
     @property
@@ -139,13 +139,16 @@ class Store:
         state, arrays = self.state, {marks: at.astype(np.uint32) for marks, at in rows.items()}
         for name, marks in _STORED.items():
             array = getattr(state, name)
-            arrays[name] = array.copy() if marks == WHOLE else array.take(rows[marks], axis=0)
+            if marks == WHOLE:
+                arrays[name] = opaque(array).copy().view(array.dtype)
+            else:
+                arrays[name] = array.take(rows[marks], axis=0)
         cells = cells_of(state, rows["stepped"])
         arrays[self.learner.ARRAY] = getattr(state, self.learner.ARRAY).take(cells.numbers, axis=0)
         return arrays | (Layout.of(cells).arrays(len(cells.rows)) if self._multiclass else {})
 
     def _marked(self) -> dict[str, Ints]:
-        return {marks: np.flatnonzero(getattr(self.state, marks)) for marks in _MARKS}
+        return {marks: getattr(self.state, marks).ravel().nonzero()[0] for marks in _MARKS}
 
     def marked_bytes(self) -> int:
         """About how many bytes the rows under ROW_MARKS would take in a delta."""
@@ -200,12 +203,14 @@ class Store:
             else:
                 layout = Layout.read(len(rows), arrays.get("widths"), arrays.get("outputs"))
             self.put_weights(rows[layout.places], layout.outputs, values)
-        index_rows(self.state, known)
+        if self.rows > known:
+            index_rows(self.state, known)
 
     def _with_shared_rows(self, core: Records) -> Records:
         """Earlier models did not count their shared rows, which came after `--max-features`."""
-        core, settings = core.copy(), self.state.settings
+        settings = self.state.settings
         if not core["first_shared"][0] and core["rows"][0] >= settings["named_rows"][0]:
+            core = core.copy()
             core["first_shared"], core["shared_rows"] = core["rows"], settings["shared_rows"]
             core["rows"] += core["shared_rows"]
         return core
@@ -229,11 +234,14 @@ class Store:
 
     def _put(self, name: str, values: Records, rows: Records | None) -> None:
         """Write `values` at `rows`, or from the start. An axis that is too short grows."""
-        axes, places = SPECS[name].shape, tuple(map(slice, values.shape))
-        sizes = values.shape if rows is None else (int(rows.max()) + 1, *values.shape[1:])
-        for axis, size in zip(axes, sizes, strict=True):
+        places = tuple(map(slice, values.shape))
+        sizes = values.shape if rows is None else (int(rows[rows.argmax()]) + 1, *values.shape[1:])
+        for axis, size in zip(SPECS[name].shape, sizes, strict=True):
             if isinstance(axis, str):
                 self.grow(axis, size)
             elif size > axis:
                 raise Unknown(f"the section {name!r} in the shape {values.shape}")
-        getattr(self.state, name)[places if rows is None else (rows, *places[1:])] = values
+        array = getattr(self.state, name)
+        if array.dtype == values.dtype:
+            array, values = opaque(array), opaque(values)
+        array[places if rows is None else (rows, *places[1:])] = values
