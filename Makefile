@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test backlog replicated upgrade debezium lint install bench
+.PHONY: demo test simulation campaign backlog replicated upgrade debezium lint install bench
 
 demo: .venv/.product
 	.venv/bin/stream-svm demo $(ARGS)
@@ -10,6 +10,14 @@ demo: .venv/.product
 test: .venv/.dev
 	.venv/bin/python deploy/docker/warm_up.py
 	.venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Real daemons on the in-memory log, with faults injected at every call.
+simulation: .venv/.dev
+	.venv/bin/python -m tests.faults.simulation 10000
+
+# Real daemons on real Kafka, with 200 faults and an audit of the topics.
+campaign: .venv/.dev
+	.venv/bin/python -m tests.faults.campaign --faults 200
 
 # The last release, taken from git, runs on real Kafka and this tree takes over.
 upgrade: .venv/.dev

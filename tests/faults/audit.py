@@ -13,12 +13,12 @@ class Violation(AssertionError):
     pass
 
 
-def audit(log, name, inputs, rolled_back=False, to_learn=None, truncated=()):
+def audit(log, name, inputs, rolled_back=False, to_learn=None, truncated=(), states=None):
     """Checks a model that has read all its input, and returns what it counted.
 
     Unless `to_learn` says how many examples are due to be learned, late labels must all be within
     their wait, and each id's example must be sent once. `truncated` are input records that were
-    read, and then lost by the brokers.
+    read, and then lost by the brokers. `states` are the `shard_states`, if the caller has them.
     """
     expected, labelled = _expectations(
         [*truncated, *(r for t in inputs for r in read_topic(log, t))]
@@ -38,7 +38,7 @@ def audit(log, name, inputs, rolled_back=False, to_learn=None, truncated=()):
             f"{doubled.total()} doubled or unasked for, such as {list(doubled)[:3]}"
         )
 
-    states = shard_states(log, name)
+    states = states or shard_states(log, name)
     steps = [state.model.step for state in states]
     learned = sum(state.model.report().totals.examples for state in states)
     if learned != labelled or (not rolled_back and set(steps) != {labelled}):

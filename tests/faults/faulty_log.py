@@ -36,10 +36,20 @@ class FaultyReader(MemoryReader):
 
     def poll(self, limit, timeout=0.0):
         self.process.point("poll", weight=0.2)
-        records = super().poll(min(limit, self.process.random.randint(1, 40)))
+        limit = min(limit, self.process.random.randint(1, 40))
+        # With one thread, nothing could arrive during a wait.
+        records = [] if self._at_end() else self._take(limit)
         if timeout and not records:
             raise Unavailable("timed out behind an open transaction")
         return records
+
+    def _at_end(self):
+        """Most polls find nothing, and this tells so quickly."""
+        topics = self.log.topics
+        for (topic, number), position in self._positions.items():
+            if position != topics[topic].shelves[number].end:
+                return False
+        return True
 
 
 class FaultyWriter(MemoryWriter):

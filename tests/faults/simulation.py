@@ -1,14 +1,16 @@
 """Real daemons on the in-memory log, with crashes, lost replies, zombies and rebalances.
 
 One thread runs everything, and the seed decides it all. `python -m tests.faults.simulation 1000`
-runs that many seeds.
+runs that many seeds, spread over the cores.
 """
 
+import gc
 import json
 import logging
 import math
 import sys
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
 from random import Random
 from unittest.mock import patch
@@ -207,8 +209,8 @@ class World:
 
         slow = [self._slow_shard(shard) for shard in range(self.config.shards)]
         to_learn = sum(join.model.step for join in slow)
-        audit(self.log, NAMES.model, self.config.inputs, self.rolled_back, to_learn)
         states = shard_states(self.log, NAMES.model)
+        audit(self.log, NAMES.model, self.config.inputs, self.rolled_back, to_learn, states=states)
         if len({state.model.step for state in states}) > 1:
             raise Violation("the shards hold different models")
         if any(len(state.waiting) for state in states):
@@ -219,17 +221,18 @@ class World:
 
     def _settle(self):
         """Runs until every process is ready and nothing more is written."""
-        written = None
         for _ in range(100):
+            written = self._ends()
+            self.now += self.config.commit_interval
             for _ in range(25 * max(len(self.processes), 1)):
                 self.step()
-            self.now += self.config.commit_interval
-            ends = [shelf.end for topic in self.log.topics.values() for shelf in topic.shelves]
             ready = all(process.daemon.not_ready() is None for process in self.processes)
-            if ready and self.processes and ends == written and not self.dead_members:
+            if ready and self.processes and self._ends() == written and not self.dead_members:
                 return
-            written = ends
         raise Violation("the daemons never came to rest")
+
+    def _ends(self):
+        return [shelf.end for topic in self.log.topics.values() for shelf in topic.shelves]
 
     def _slow_shard(self, shard):
         """What one unbroken pass of the slow reference makes of a shard's partitions."""
@@ -282,15 +285,23 @@ def simulate(seed):
     return +world.injected
 
 
+def _simulate_in_worker(seed):
+    """Garbage is collected once a seed, and what outlives a seed is not looked through again."""
+    gc.disable()
+    try:
+        return simulate(seed)
+    except BaseException as error:
+        error.add_note(f"seed {seed}")
+        raise
+    finally:
+        gc.collect()
+        gc.freeze()
+
+
 if __name__ == "__main__":
-    total = Counter()
-    for seed in range(int(sys.argv[1])):
-        try:
-            total += simulate(seed)
-        except BaseException as error:
-            error.add_note(f"seed {seed}")
-            raise
-    expired = total.pop(("expiry", "the clock"))
+    with ProcessPoolExecutor() as pool:
+        total = sum(pool.map(_simulate_in_worker, range(int(sys.argv[1]))), Counter())
+    expired = total.pop(("expiry", "the clock"), 0)
     for (fault, place), count in sorted(total.items()):
         print(f"{count:>6}  {fault} at {place}")
     print(f"{sys.argv[1]} seeds and {total.total()} faults: nothing lost or doubled.")
