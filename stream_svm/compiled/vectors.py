@@ -2,7 +2,7 @@
 
 `+ - * /` and the functions here go element by element, and take a scalar for a vector of copies.
 They are exact IEEE operations in a fixed order, so any processor gives the same result.
-`copy_block` and `prefetch` are two more instructions that numba has no words for.
+`copy_block`, `copy_bytes` and `prefetch` are more instructions that numba has no words for.
 """
 
 import operator
@@ -80,12 +80,29 @@ def _copy_block(_: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         block = ir.VectorType(ir.IntType(8), BLOCK_BYTES).as_pointer()
         target, source = (
-            builder.bitcast(builder.gep(_data(context, builder, array, kind), [at]), block)
-            for array, at, kind in zip(arguments[::2], arguments[1::2], kinds[::2], strict=True)
+            builder.bitcast(place, block) for place in _places(context, builder, arguments, kinds)
         )
         builder.store(builder.load(source, align=1), target, align=1)
 
     return types.none(*kinds), build
+
+
+def _copy_bytes(_: Any, target: Any, at: Any, source: Any, start: Any, size: Any) -> Any:
+    """Copy `size` bytes from source[start:] to target[at:], with memcpy."""
+    kinds = (target, at, source, start, size)
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        cgutils.raw_memcpy(builder, *_places(context, builder, arguments, kinds), arguments[4], 1)
+
+    return types.none(*kinds), build
+
+
+def _places(context: Any, builder: Any, arguments: Any, kinds: Any) -> list[Any]:
+    """The addresses of target[at] and source[start]."""
+    return [
+        builder.gep(_data(context, builder, arguments[i], kinds[i]), [arguments[i + 1]])
+        for i in (0, 2)
+    ]
 
 
 def _prefetch(_: Any, kind: Any, index: Any) -> Any:
@@ -144,6 +161,7 @@ def _define(symbol: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
 load = intrinsic(_load)
 store = intrinsic(_store)
 copy_block = intrinsic(_copy_block)
+copy_bytes = intrinsic(_copy_bytes)
 prefetch = intrinsic(_prefetch)
 minimum = _elementwise(_pick("<"))
 maximum = _elementwise(_pick(">"))

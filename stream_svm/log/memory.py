@@ -291,7 +291,7 @@ class MemoryMember:
 def _require_acceptable(
     topic: str, config: Mapping[str, str], key: bytes | None, value: bytes | None, headers: Headers
 ) -> None:
-    size = len(key or b"") + len(value or b"") + sum(len(k) + len(v) for k, v in headers)
+    size = len(key or b"") + len(value or b"") + sum(len(k) + len(v or b"") for k, v in headers)
     if size > min(MAX_RECORD_BYTES, int(config["max.message.bytes"]) - RECORD_OVERHEAD):
         raise failure(Code.MESSAGE_TOO_LARGE, f"write to {topic}", f"{size} bytes")
     if key is None and "compact" in config["cleanup.policy"]:

@@ -1,13 +1,12 @@
 """The decoder: from bytes to records, from records to checked parts, and from those to columns."""
 
 from collections.abc import Callable, Iterable, Sequence
-from operator import length_hint
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Fault, Reason
 from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES, NO_TIME
 from stream_svm.messages.base64_watch import Base64Watch
@@ -45,8 +44,6 @@ class Messages(NamedTuple):
     """The value at each path to keep. None without such paths."""
     faults: dict[int, Fault]
     """By position."""
-    value_bytes: int
-    """A little over the size of all the values."""
 
 
 class Decoder:
@@ -88,19 +85,20 @@ class Decoder:
         Without `needs_time`, a message that lacks its time has NO_TIME instead of a fault. The
         `headers` may hold schema ids, and the `topic` tells the registry in which context to look.
         """
-        size = _size(values)
+        values = ByteStrings.of(values)
         # Each step adds the rows that it refuses to `dropped`, where a row's first entry stands.
-        dropped = _too_large(keys, _size(keys), "key", MAX_KEY_BYTES)
-        dropped |= _too_large(values, size, "value", MAX_MESSAGE_BYTES)
-        if headers:
-            dropped = {**header_faults(values, headers), **dropped}
-            values = _replaced(list(values), framed(values, headers, "value"))
+        dropped = _too_large(ByteStrings.of(keys), "key", MAX_KEY_BYTES)
+        dropped |= _too_large(values, "value", MAX_MESSAGE_BYTES)
+        if any(headers):
+            each = values.tolist()
+            dropped = {**header_faults(each, headers), **dropped}
+            values = ByteStrings.of(_replaced(each, framed(each, headers, "value")))
         if dropped:
-            values = [None if i in dropped else value for i, value in enumerate(values)]
+            values = ByteStrings.of(_replaced(values.tolist(), dict.fromkeys(dropped)))
         parts = self._parts(values, topic, dropped)
         ids = self._ids(parts["id"], values, keys, headers, topic, dropped)
         if self._watch:
-            self._watch.observe(parts["features"], size)
+            self._watch.observe(parts["features"], int(values.sizes.sum()))
         labels = parts["label"] if self._fields.features else self._labels(parts, ids, dropped)
         times = self._times(parts, needs_time, dropped) if self._fields.time else None
 
@@ -113,10 +111,9 @@ class Decoder:
             times,
             _replaced(parts["kept"], blanks) if self._fields.keep else None,
             {i: fault for i, fault in sorted(dropped.items()) if fault},
-            size,
         )
 
-    def _parts(self, values: Values, topic: str, dropped: Dropped) -> Columns:
+    def _parts(self, values: ByteStrings, topic: str, dropped: Dropped) -> Columns:
         """The projection reads what it can, and the record reader the rest."""
         if self._projection.suits:
             columns, unread = self._projection.read(values)
@@ -128,7 +125,8 @@ class Decoder:
         if not unread:
             return columns
         subject = f"{topic}-value" if topic else None
-        rows = _read_each(lambda i: self._reader.read(values[i], subject), sorted(unread), dropped)
+        each = values.tolist()
+        rows = _read_each(lambda i: self._reader.read(each[i], subject), sorted(unread), dropped)
         return {
             name: _replaced(column, {i: row.get(name) for i, row in rows.items()})
             for name, column in columns.items()
@@ -144,7 +142,7 @@ class Decoder:
         dropped: Dropped,
     ) -> list[Id]:
         """The record key stands in for a missing id."""
-        if not any(keys) or all(own):
+        if all(own) or not any(keys := list(keys)):
             return own
         with_frames, subject = framed(keys, headers, "key"), f"{topic}-key" if topic else None
         if not with_frames and (plain := plain_ids(keys)):
@@ -212,16 +210,12 @@ def _replaced(column: list[Any], changes: dict[int, Any]) -> list[Any]:
     return column
 
 
-def _size(column: Values) -> int:
-    """A little over the total. Encoding is twice as fast as adding up the lengths."""
-    return len(msgspec.msgpack.encode(column))
-
-
-def _too_large(column: Values, total: int, what: str, limit: int) -> Dropped:
-    if total <= limit or max(map(length_hint, column)) <= limit:
+def _too_large(column: ByteStrings, what: str, limit: int) -> Dropped:
+    if len(column.data) <= limit:
         return {}
     return {
-        i: Fault(Reason.TOO_LARGE, f"the {what} has {size:,} bytes; the limit is {limit:,}")
-        for i, size in enumerate(map(length_hint, column))
-        if size > limit
+        i: Fault(
+            Reason.TOO_LARGE, f"the {what} has {column.sizes[i]:,} bytes; the limit is {limit:,}"
+        )
+        for i in (column.sizes > limit).nonzero()[0].tolist()
     }

@@ -1,10 +1,11 @@
-"""Parses ordinary JSON into a struct made for the layout, with one call of msgspec a message.
+"""Parses ordinary JSON into a struct made for the layout, with one call of msgspec.
 
 It refuses nothing: a record that is not plainly a good one is left unread, for `RecordReader`.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import reduce
 from itertools import chain, compress, count, groupby, permutations, repeat
 from operator import getitem, is_, not_
@@ -12,10 +13,12 @@ from typing import Any, Literal
 
 import msgspec
 
+from stream_svm.compiled.strings import ByteStrings
 from stream_svm.messages import decimals
 from stream_svm.messages.faults import Unusable
 from stream_svm.messages.kept import are_publishable, publishable
 from stream_svm.messages.layout import Layout, is_among
+from stream_svm.messages.lines import object_lines
 from stream_svm.messages.parsing import ConnectSchema, connect_schema
 
 Keys = tuple[str, ...]
@@ -53,13 +56,13 @@ class Projection:
         if self.suits:
             members = {_keys(path): kind for path, kind in (outside | others).items()}
             shape = _shape(members, [*members, *map(_keys, self._inside)])
-            self._decode, self._blank = msgspec.json.Decoder(shape).decode, shape()
+            self._decoder, self._blank = msgspec.json.Decoder(shape), shape()
             self._getters = {path: _getter(_keys(path)) for path in outside | others}
 
-    def read(self, values: Sequence[Any]) -> tuple[dict[str, list[Any]], set[int]]:
+    def read(self, values: ByteStrings) -> tuple[dict[str, list[Any]], set[int]]:
         """A column for each name in `RecordReader`'s rows, and the positions left unread."""
         layout, unread = self._layout, set[int]()
-        records = _each(map(self._decode, values), self._blank, unread)
+        records = self._parse(values, unread)
         found = {path: getter(records) for path, getter in self._getters.items()}
         features: list[Any] = found[layout.features] if layout.features else [None] * len(values)
         schemas = _schemas(found["schema"], unread) if layout.connect else {}
@@ -88,6 +91,15 @@ class Projection:
             if not are_publishable(named):
                 columns["kept"] = _each(map(publishable, named), None, unread)
         return columns | {"features": features}, unread
+
+    def _parse(self, values: ByteStrings, unread: set[int]) -> list[Any]:
+        """All at once, or one by one if any of them is not plainly good."""
+        with suppress(*_REFUSALS):
+            lines = object_lines(values)
+            if lines and len(records := self._decoder.decode_lines(lines)) == len(values):
+                return records
+        each: Iterator[Any] = iter(values)
+        return _each(map(self._decoder.decode, each), self._blank, unread)
 
 
 def absent(column: Iterable[object]) -> Iterator[int]:

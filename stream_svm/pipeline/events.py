@@ -1,13 +1,12 @@
 """Events: decoded records as columns, which can be cut, joined and reordered cheaply."""
 
 from collections.abc import Iterator, Sequence
-from operator import length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_svm.compiled.arrays import Bytes, Flags, Floats, Ints, Objects
-from stream_svm.compiled.jit import entry_point
+from stream_svm.compiled.arrays import Flags, Floats, Ints, Objects
+from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Fault
 from stream_svm.features.packing import encode_all
 from stream_svm.limits import NO_TIME
@@ -21,7 +20,6 @@ RECORD_OVERHEAD = 64
 """Counted on top of a value's bytes, so that a batch of tiny records is bounded too."""
 _PIECE_BYTES = 50_000
 """Decoded, this much fits the processor's cache, and is encoded and freed while it is there."""
-_SAMPLE = 8
 
 Values = Sequence[bytes | None]
 
@@ -35,8 +33,6 @@ class Events(NamedTuple):
     offsets: Ints
     """In a file, the line."""
     timestamps: Ints
-    keys: Objects
-    values: Objects
     sizes: Ints
     """About how many bytes the record takes."""
 
@@ -54,6 +50,8 @@ class Events(NamedTuple):
     miskeyed: Flags
     """With shards: whether the record's key is none of its `--entity` values."""
 
+    keys: ByteStrings
+    values: ByteStrings
     bounds: Ints
     data: bytes
     """Event i's packed features are `data[bounds[i]:bounds[i + 1]]`."""
@@ -75,31 +73,28 @@ class Events(NamedTuple):
         return Events._make([*columns, self.bounds[start : end + 1], self.data])
 
     def take(self, rows: Ints) -> "Events":
-        starts = self.bounds[rows]
-        bounds = _bounds_of(self.bounds[rows + 1] - starts)
-        data = np.empty(bounds[-1], np.uint8)
-        _gather(np.frombuffer(self.data, np.uint8), starts, bounds, data)
-        return Events._make([*(column[rows] for column in self[:-2]), bounds, data.tobytes()])
+        """The events in these rows, in memory of their own."""
+        strings = [ByteStrings.gathered([column[rows]]) for column in self._strings()]
+        return _events([column[rows] for column in self[:-4]], *strings)
+
+    def _strings(self) -> tuple[ByteStrings, ...]:
+        features = ByteStrings(self.data, self.bounds[:-1], self.bounds[1:] - self.bounds[:-1])
+        return self.keys, self.values, features
 
 
 def concatenate(parts: Sequence[Events]) -> Events:
     if len(parts) == 1:
         return parts[0]
-    columns = map(np.concatenate, zip(*(part[:-2] for part in parts), strict=True))
-    lengths = np.concatenate([part.bounds[1:] - part.bounds[:-1] for part in parts])
-    data = b"".join([memoryview(part.data)[part.bounds[0] : part.bounds[-1]] for part in parts])
-    return Events._make([*columns, _bounds_of(lengths), data])
+    arrays = map(np.concatenate, zip(*(part[:-4] for part in parts), strict=True))
+    strings = map(ByteStrings.gathered, zip(*map(Events._strings, parts), strict=True))
+    return _events(list(arrays), *strings)
 
 
-def _bounds_of(lengths: Ints) -> Ints:
-    return np.concatenate([[0], lengths.cumsum()])
-
-
-@entry_point
-def _gather(source: Bytes, starts: Ints, bounds: Ints, target: Bytes) -> None:
-    for i, start in enumerate(starts):
-        for at in range(bounds[i + 1] - bounds[i]):
-            target[np.uint64(bounds[i] + at)] = source[np.uint64(start + at)]
+def _events(
+    arrays: list[Any], keys: ByteStrings, values: ByteStrings, features: ByteStrings
+) -> Events:
+    bounds = np.append(features.starts, len(features.data))
+    return Events._make([*arrays, keys, values, bounds, features.data.tobytes()])
 
 
 def decode(
@@ -114,12 +109,13 @@ def decode(
 ) -> Events:
     """Changes nothing and needs no lock. It passes on the errors of `Decoder.decode`."""
     count, options = len(values), model.options
+    values, keys = ByteStrings.of(values), ByteStrings.of(keys) or ByteStrings.nones(count)
     ids, labels, weights, features = [], [], [], []
     faults: dict[int, Fault] = {}
     timestamps = np.full(count, NO_TIME) if timestamps is None else timestamps
-    times, sizes = timestamps.copy(), np.empty(count, np.int64)
+    times, sizes = timestamps.copy(), values.lengths + RECORD_OVERHEAD
     kept, miskeyed = _nones(count), np.zeros(count, np.bool_)
-    for piece in _pieces(values):
+    for piece in _pieces(sizes):
         messages = decoder.decode(
             values[piece], keys[piece], needs_time=needs_time, headers=headers[piece], topic=topic
         )
@@ -127,14 +123,13 @@ def decode(
             np.copyto(times[piece], messages.times, where=messages.times != NO_TIME)
         if messages.kept is not None:
             kept[piece] = messages.kept
-        if options.entity and model.shards > 1 and keys:
+        if options.entity and model.shards > 1:
             miskeyed[piece] = find_miskeyed(options.entity, messages.features, keys[piece])
         dated, undated = add_calendar(options, messages.features, times[piece])
         ids += messages.ids
         labels += messages.labels
         weights += messages.weights
         features.append(encode_all(dated))
-        sizes[piece] = messages.value_bytes // len(messages.ids) + RECORD_OVERHEAD
         faults |= {piece.start + row: fault for row, fault in (messages.faults | undated).items()}
 
     packed = model.pack_encoded(b"".join(features), count)
@@ -144,8 +139,6 @@ def decode(
         partitions=nowhere,
         offsets=nowhere,
         timestamps=timestamps,
-        keys=_objects(keys) if keys else _nones(count),
-        values=_objects(values),
         sizes=sizes,
         usable=has_features.copy(),
         faults=_nones(count),
@@ -158,6 +151,8 @@ def decode(
         kept=kept,
         has_features=has_features,
         miskeyed=miskeyed,
+        keys=keys,
+        values=values,
         bounds=packed.bounds,
         data=packed.data,
     )
@@ -168,10 +163,9 @@ def decode(
     return events
 
 
-def _pieces(values: Values) -> Iterator[slice]:
-    typical = sum(map(length_hint, values[:_SAMPLE])) // _SAMPLE + RECORD_OVERHEAD
-    size = max(1, _PIECE_BYTES // typical)
-    return (slice(start, start + size) for start in range(0, len(values), size))
+def _pieces(sizes: Ints) -> Iterator[slice]:
+    length = max(1, _PIECE_BYTES * len(sizes) // max(int(sizes.sum()), 1))
+    return (slice(start, start + length) for start in range(0, len(sizes), length))
 
 
 def _objects(column: Sequence[Any]) -> Objects:

@@ -163,3 +163,19 @@ def test_a_key_that_cannot_be_an_id_is_refused(key):
 
 def test_an_empty_batch():
     assert outcomes(Decoder(FLAT), [], []) == []
+
+
+@pytest.mark.parametrize(
+    "halves",
+    [
+        (b'{"features":', b'{"x":1}}'),
+        (b'{"id":"a}', b'{b","features":{"x":1}}'),
+        (b'{"skipped":"a}', b'{b","features":{"x":1}}'),
+        (b'{"features":{"x":[{"y":1}', b'{"y":2}]}}'),
+    ],
+)
+def test_neighbouring_values_never_make_one_message(halves):
+    """Two in one value would make up the count."""
+    good = b'{"features":{"x":1}}'
+    for values in ([*halves, good + b"\n" + good], [good + good], [b"", good + good]):
+        assert Decoder(Fields()).decode(values).faults.keys() == set(range(len(values)))

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Fault
 from stream_svm.files import ExampleFile
 from stream_svm.messages import Decoder
@@ -153,7 +154,7 @@ def read_in_full(decoder, value, key):
     """One record's result with the projection made to read nothing, and proof that it did not."""
 
     def nothing(projection, _values):
-        return project(projection, [None])
+        return project(projection, ByteStrings.of([None]))
 
     project, read, seen = Projection.read, RecordReader.read, []
     with (

@@ -2,18 +2,16 @@
 
 import logging
 import re
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from kafka import errors
-from kafka.net.compat import KafkaNetClient
-from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from stream_svm.errors import BadUsage, Fatal, StreamSVMError
 from stream_svm.log.cluster import REQUEST_SECONDS, close_promptly
 from stream_svm.log.failures import Code, failure
+from stream_svm.log.kafka_python.internals import Network
 
 logger = logging.getLogger("stream_svm.log.kafka_python")
 
@@ -27,42 +25,6 @@ TUNING = {
 class Demoter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         logger.debug("%s", record.getMessage())
-
-
-class Network(KafkaNetClient):  # type: ignore[misc]
-    def __init__(self, **options: object) -> None:
-        super().__init__(**options)
-        # The clients take this option, and fail to pass it on to the part that asks for topics.
-        self.cluster.config["allow_auto_create_topics"] = False
-
-    def await_ready(self, node_id: object, timeout_ms: int = 30_000) -> bool:
-        """If this raises, the producer drops the request for its coordinator, and a commit hangs.
-
-        Told False instead, it finds the coordinator anew and sends the request there.
-        """
-        try:
-            return bool(super().await_ready(node_id, timeout_ms))
-        except errors.KafkaConnectionError:
-            time.sleep(0.05)
-            return False
-
-
-def _keep_last_words(transport: Any) -> None:
-    """kafka-python drops bytes that arrive together with the end of a connection.
-
-    That is how a broker says "wrong password". The end is found again by the next read.
-    """
-    receive = transport._sock_recv
-
-    def receive_before_failing(self: object) -> tuple[bytes, Exception | None]:
-        data, error = receive(self)
-        return data, None if data else error
-
-    transport._sock_recv = receive_before_failing
-
-
-_keep_last_words(KafkaTCPTransport)
-_keep_last_words(KafkaSSLTransport)
 
 
 def quieten() -> None:

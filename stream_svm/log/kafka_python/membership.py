@@ -8,6 +8,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from stream_svm.log.cluster import CLOSE_SECONDS, close_promptly
 from stream_svm.log.kafka_python.client import make, translated
+from stream_svm.log.kafka_python.internals import cluster_of, coordinator_of
 from stream_svm.log.membership import GroupMember
 
 TUNING = {"metadata_max_age_ms": 5000}  # How soon added partitions are dealt out.
@@ -53,7 +54,7 @@ class KafkaPythonMember(GroupMember, ConsumerRebalanceListener):  # type: ignore
             self._consumer: Any = consumer
             try:
                 consumer.subscribe([self._topic], listener=self)
-                self._await_partitions(consumer._cluster)
+                self._await_partitions(cluster_of(consumer))
                 while self._seated():
                     self._listen(consumer)
             finally:
@@ -69,7 +70,7 @@ class KafkaPythonMember(GroupMember, ConsumerRebalanceListener):  # type: ignore
 
     def _listen(self, consumer: Any) -> None:
         """Heartbeats go on by themselves. A poll is costly, and needed only to join again."""
-        coordinator = consumer._coordinator
+        coordinator = coordinator_of(consumer)
         if coordinator.need_rejoin():
             consumer.poll(POLL_MS)
         else:

@@ -5,8 +5,6 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from itertools import chain, groupby
-from operator import attrgetter
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
@@ -15,13 +13,13 @@ from stream_svm.errors import Fatal, StreamSVMError
 from stream_svm.log.cluster import (
     BUFFER_BYTES,
     CLOSE_SECONDS,
-    REQUEST_SECONDS,
     close_promptly,
     fetch_share,
 )
 from stream_svm.log.interface import EARLIEST, Partition, RecordBatch
 from stream_svm.log.kafka_python.client import make, translate
-from stream_svm.log.kafka_python.records import timestamps
+from stream_svm.log.kafka_python.internals import fetch_columns
+from stream_svm.log.kafka_python.unpacking import Columns
 
 TUNING = {"fetch_max_bytes": BUFFER_BYTES // 4, "fetch_max_wait_ms": 1000, "retry_backoff_ms": 50}
 
@@ -38,13 +36,9 @@ REQUIRED = {
 BEHIND_POLL_MS = 50
 CAUGHT_UP_POLL_MS = 1000
 RETRY_SECONDS = 0.5
-STABLE_OFFSET_SECONDS = 0.1
 
-RECORD_OVERHEAD = 500
-"""About the memory that a record's Python objects take."""
-
-leader_epoch = attrgetter("leader_epoch")
-value_size = attrgetter("serialized_value_size")
+RECORD_OVERHEAD = 64
+"""The memory that a record takes in the columns, besides its own bytes."""
 
 
 @dataclass
@@ -52,16 +46,23 @@ class Backlog:
     """One partition's fetched records, which the caller has yet to take."""
 
     fetched_to: int
-    records: deque[Any] = field(default_factory=deque)
+    runs: deque[Columns] = field(default_factory=deque)
     end: int | None = None
     stable_end: int | None = None
-    """Where the first open transaction starts, as of the last time that was asked."""
+    """Where the first open transaction starts, or else the end."""
 
     def position(self) -> int:
-        return int(self.records[0].offset if self.records else self.fetched_to)
+        return int(self.runs[0].offsets[0] if self.runs else self.fetched_to)
 
     def lag(self) -> int | None:
         return None if self.end is None else max(0, self.end - self.position())
+
+    def take(self, limit: int) -> Columns:
+        run = self.runs.popleft()
+        if limit >= len(run.offsets):
+            return run
+        self.runs.appendleft(run.cut(slice(limit, None)))
+        return run.cut(slice(limit))
 
 
 class KafkaPythonReader:
@@ -72,9 +73,10 @@ class KafkaPythonReader:
         self._backlogs = {
             partition: Backlog(int(offset)) for partition, offset in positions.items()
         }
+        self._stable_ends: dict[Partition, int] = {}
+        """As the last fetches gave them. Only the reading thread uses it."""
         self._held_bytes = 0
         self._paused: Set[Partition] = frozenset()
-        self._ask_stable_at = 0.0
         self._error: StreamSVMError | None = None
         self._closing = False
         self._thread = threading.Thread(target=self._run, name="kafka-reader", daemon=True)
@@ -85,13 +87,8 @@ class KafkaPythonReader:
             self._changed.wait_for(lambda: self._held_bytes or self._error, timeout)
             if self._held_bytes:
                 taken = self._take(limit)
-                self._held_bytes -= sum(map(_size, taken.values()))
                 self._changed.notify_all()
-                return [
-                    _as_columns(partition, epoch, list(run))
-                    for partition, records in taken.items()
-                    for epoch, run in groupby(records, leader_epoch)
-                ]
+                return taken
             if error := self._error:
                 if not isinstance(error, Fatal):
                     self._error = None
@@ -122,13 +119,14 @@ class KafkaPythonReader:
             self._closing = True
             self._changed.notify_all()
 
-    def _take(self, limit: int) -> dict[Partition, list[Any]]:
-        taken = {}
+    def _take(self, limit: int) -> list[RecordBatch]:
+        taken = []
         for partition, backlog in list(self._backlogs.items()):
-            count = min(limit, len(backlog.records))
-            if count:
-                taken[partition] = [backlog.records.popleft() for _ in range(count)]
-                limit -= count
+            while limit and backlog.runs:
+                run = backlog.take(limit)
+                limit -= len(run.offsets)
+                self._held_bytes -= _size(run)
+                taken.append(run.as_batch(partition))
                 # It goes to the back of the queue, so that no partition starves.
                 self._backlogs[partition] = self._backlogs.pop(partition)
         return taken
@@ -152,6 +150,7 @@ class KafkaPythonReader:
         tuning = TUNING | {"max_partition_fetch_bytes": fetch_share(len(starts))}
         consumer = make(KafkaConsumer, self._arguments, tuning=tuning, required=REQUIRED)
         try:
+            fetch_columns(consumer, self._stable_ends.__setitem__)
             consumer.assign(list(starts))
             for partition, offset in starts.items():
                 if offset == EARLIEST:
@@ -183,45 +182,21 @@ class KafkaPythonReader:
             if (end := consumer.highwater(partition)) is not None
             and (position := consumer.position(partition, timeout_ms=0)) is not None
         ]
-        size = _size(list(chain.from_iterable(fetched.values())))
         with self._changed:
-            for partition, records in fetched.items():
-                self._backlogs[partition].records.extend(records)
-                self._backlogs[partition].fetched_to = records[-1].offset + 1
+            for partition, runs in fetched.items():
+                self._backlogs[partition].runs.extend(runs)
+                self._backlogs[partition].fetched_to = int(runs[-1].offsets[-1]) + 1
+                self._held_bytes += sum(map(_size, runs))
             for partition, position, end in heard:
                 backlog = self._backlogs[partition]
                 backlog.fetched_to, backlog.end = position, end
-            self._held_bytes += size
+                backlog.stable_end = self._stable_ends.get(partition)
             self._changed.notify_all()
-            behind = [
-                partition
-                for partition, position, end in heard
-                if position not in (end, self._backlogs[partition].stable_end)
-            ]
-        self._find_stable_ends(consumer, set(behind) - paused - fetched.keys())
-        return not behind and len(heard) == len(self._backlogs)
-
-    def _find_stable_ends(self, consumer: Any, stalled: set[Any]) -> None:
-        """A fetch tells whether an open transaction is in the way, but the client drops that."""
-        if stalled and time.monotonic() > self._ask_stable_at:
-            ends = consumer.end_offsets(list(stalled), timeout_ms=REQUEST_SECONDS * 1000)
-            self._ask_stable_at = time.monotonic() + STABLE_OFFSET_SECONDS
-            with self._changed:
-                for partition, end in ends.items():
-                    self._backlogs[partition].stable_end = end
+            return all(
+                held.fetched_to in (held.end, held.stable_end) for held in self._backlogs.values()
+            )
 
 
-def _as_columns(partition: Partition, epoch: int, records: list[Any]) -> RecordBatch:
-    return RecordBatch(
-        partition,
-        [record.offset for record in records],
-        timestamps(records),
-        [record.key for record in records],
-        [record.value for record in records],
-        (record.headers or None for record in records),
-        epoch,
-    )
-
-
-def _size(records: list[Any]) -> int:
-    return int(sum(map(value_size, records))) + RECORD_OVERHEAD * len(records)
+def _size(run: Columns) -> int:
+    strings = (run.keys, run.values, run.headers)
+    return sum(int(column.sizes.sum()) for column in strings) + RECORD_OVERHEAD * len(run.offsets)

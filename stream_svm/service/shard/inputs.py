@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from stream_svm.compiled.arrays import Ints
+from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Unavailable
 from stream_svm.log.interface import Headers, Log, Partition, Reader, RecordBatch
 from stream_svm.model import Model
@@ -62,8 +63,8 @@ class _Source:
     def enqueue(self, model: Model) -> None:
         if not (batches := self._undecoded):
             return
-        values = list(chain.from_iterable(batch.values for batch in batches))
-        keys = list(chain.from_iterable(batch.keys for batch in batches))
+        values = _joined([batch.values for batch in batches])
+        keys = _joined([batch.keys for batch in batches])
         timestamps = np.concatenate([_ints(batch.timestamps) for batch in batches])
         timestamps[timestamps < 0] = int(time.time() * 1000)
         try:
@@ -228,7 +229,14 @@ def total_lag(reader: Reader) -> int:
     return sum(lag or 0 for lag in reader.lag().values())
 
 
+def _joined(columns: list[Sequence[bytes | None]]) -> ByteStrings:
+    parts = list(map(ByteStrings.of, columns))
+    return parts[0] if len(parts) == 1 else ByteStrings.gathered(parts)
+
+
 def _ints(column: Sequence[int]) -> Ints:
+    if isinstance(column, memoryview):
+        return np.asarray(column)
     if isinstance(column, range):
         return np.arange(column.start, column.stop)
     return np.fromiter(column, np.int64, len(column))

@@ -3,13 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from io import BytesIO
-from itertools import chain, compress
-from operator import length_hint
 
 import numpy as np
-from msgspec import msgpack
 
+from stream_svm.compiled.strings import NONE, ByteStrings
 from stream_svm.errors import Fault, Reason
 from stream_svm.log.interface import Headers, Outgoing
 from stream_svm.pipeline.events import Events
@@ -21,16 +18,15 @@ _DETAIL_CHARACTERS = 1000
 _HEADER_BYTES = 100
 """A dead letter's header names, reason, partition and offset."""
 _LEARNED = "The model has used the record; only its prediction is missing"
+_TOO_LARGE = "a prediction of {:,} bytes, with its key, does not fit its topic. " + _LEARNED
 _NO_KEY = Fault(Reason.BAD_ID, f"no key, which the compacted predictions topic needs. {_LEARNED}")
 
 
 class Outbox:
     def __init__(self, topics: Sequence[str], limits: OutputLimits) -> None:
         self._topics, self.limits = np.array(topics, object), limits
-        # One object for each batch. Thousands of small, long-lived ones would scatter the heap,
-        # and the cache misses would cost more than splitting these again does.
-        self.keys: list[bytes] = []
-        self.lines: list[bytes] = []
+        self._keys: list[ByteStrings] = []
+        self._values: list[ByteStrings] = []
         self.dead_letters: list[tuple[bytes | None, bytes | None, Headers]] = []
         self.refused: Counter[str] = Counter()
         """Predictions that became dead letters, by reason."""
@@ -48,41 +44,29 @@ class Outbox:
         self.oldest_input = min(events.timestamps[0] / 1000, self.oldest_input or time.time())
         rows = outcome.predictions.rows
         places = self._topics[events.topics[rows]], events.partitions[rows], events.offsets[rows]
-        keys, faults = events.keys[rows].tolist(), outcome.faults
-        packed_keys = msgpack.encode(keys)
         lines = outcome.predictions.as_lines([column.tolist() for column in places])
-        if not self._all_fit(keys, packed_keys, lines):
-            each = list(BytesIO(lines))
-            refusals = list(map(self._refusal, keys, each))
-            faults = faults | {r: f for r, f in zip(rows.tolist(), refusals, strict=True) if f}
-            self.refused.update(fault.reason for fault in refusals if fault)
-            fits = [fault is None for fault in refusals]
-            packed_keys = msgpack.encode(list(compress(keys, fits)))
-            lines = b"".join(compress(each, fits))
-        self.keys.append(packed_keys)
-        self.lines.append(lines)
+        keys, values = events.keys[rows], ByteStrings.of_lines(lines, len(rows))
+        faults = outcome.faults
+        if refusals := self._refusals(keys, values):
+            faults = faults | {int(rows[i]): fault for i, fault in refusals.items()}
+            self.refused.update(fault.reason for fault in refusals.values())
+            fitting = np.delete(np.arange(len(rows)), list(refusals))
+            keys, values = keys[fitting], values[fitting]
+        self._keys.append(ByteStrings.gathered([keys]))  # Or they would hold the whole fetch.
+        self._values.append(values)
         for row, fault in sorted(faults.items()):
             self._add_dead_letter(events, row, fault)
 
-    def _all_fit(self, keys: list[bytes | None], packed_keys: bytes, lines: bytes) -> bool:
-        """True only if they do. Most batches are small enough to tell at a glance."""
-        limits = self.limits.predictions
-        if limits.compacted and None in keys:
-            return False
-        return (
-            not keys
-            or len(packed_keys) + len(lines) <= limits.room
-            or (max(map(length_hint, keys)) + max(map(len, BytesIO(lines))) <= limits.room)
-        )
-
-    def _refusal(self, key: bytes | None, line: bytes) -> Fault | None:
-        """Why the predictions topic would refuse a record, and with it the whole transaction."""
-        if key is None and self.limits.predictions.compacted:
-            return _NO_KEY
-        if (size := len(key or b"") + len(line)) > self.limits.predictions.room:
-            detail = f"a prediction of {size:,} bytes, with its key, does not fit its topic"
-            return Fault(Reason.TOO_LARGE, f"{detail}. {_LEARNED}")
-        return None
+    def _refusals(self, keys: ByteStrings, values: ByteStrings) -> dict[int, Fault]:
+        """Why the predictions topic would refuse records, and with them the whole transaction."""
+        limits, sizes = self.limits.predictions, keys.lengths + values.sizes
+        refusals = {
+            i: Fault(Reason.TOO_LARGE, _TOO_LARGE.format(sizes[i]))
+            for i in (sizes > limits.room).nonzero()[0].tolist()
+        }
+        if limits.compacted:
+            refusals |= dict.fromkeys((keys.sizes == NONE).nonzero()[0].tolist(), _NO_KEY)
+        return refusals
 
     def _add_dead_letter(self, events: Events, row: int, fault: Fault) -> None:
         """Whatever else must be left out, the reason and the record's place always fit."""
@@ -109,10 +93,10 @@ class Outbox:
         )
 
     def addressed_to(self, output: str, dead_letters: str) -> list[Outgoing]:
-        predictions = map(bytes.rstrip, chain.from_iterable(map(BytesIO, self.lines)))
-        records = [
-            Outgoing(output, predictions, chain.from_iterable(map(msgpack.decode, self.keys)))
-        ]
+        records = []
+        if self._values:
+            gathered = ByteStrings.gathered
+            records.append(Outgoing(output, gathered(self._values), gathered(self._keys)))
         if self.dead_letters:
             keys, values, headers = zip(*self.dead_letters, strict=True)
             records.append(Outgoing(dead_letters, values, keys, headers))
