@@ -161,7 +161,7 @@ def test_without_scikit_learn_the_extra_is_named(monkeypatch):
 
 
 def test_the_documented_examples_hold():
-    page = (Path(__file__).parents[1] / "docs/svm.md").read_text().replace("```", "")
+    page = (Path(__file__).parents[1] / "docs/sklearn.md").read_text().replace("```", "")
     examples = doctest.DocTestParser().get_doctest(page, {}, "docs", None, 0)
     for result in (doctest.DocTestRunner().run(examples), doctest.testmod(classifier)):
         assert result.attempted

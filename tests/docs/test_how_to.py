@@ -32,7 +32,7 @@ def follow(broker, log, name, tmp_path):
     settings = {"PYTHONPATH": str(ROOT), "STREAM_SVM_NAME": name, "STREAM_SVM_HTTP": "127.0.0.1:0"}
 
     def follow(page):
-        daemon, *others = (b.replace("127.0.0.1:9092", broker.address) for b in blocks(page, "sh"))
+        *others, daemon = (b.replace("127.0.0.1:9092", broker.address) for b in blocks(page, "sh"))
         for block in others:
             run("bash", "-ec", block, cwd=tmp_path, env=environment(settings))
         replayed, output = read(tmp_path / "predictions.jsonl"), f"{name}.predictions"
@@ -63,8 +63,9 @@ def test_the_fraud_page(follow, tmp_path):
     assert sum(flagged) > len(flagged) / 2  # One payment in a hundred is fraud.
 
 
-def test_the_benchmarks_measure_the_fraud_pages_command():
-    command = shlex.split(blocks("fraud.md", "sh")[0].replace("\\\n", ""))
+@pytest.mark.parametrize("page", ["fraud.md", "../README.md"])
+def test_the_benchmarks_measure_the_documented_fraud_command(page):
+    command = shlex.split(blocks(page, "sh")[-1].replace("\\\n", ""))
     assert tuple(command[command.index("chargebacks") + 1 :]) == FRAUD_OPTIONS
 
 
