@@ -82,7 +82,9 @@ class Projection:
             if any(map(schema.time_types, layout.datetimes)):
                 unread.update(rows_of_schema)
         if not all(held := features if layout.features else columns["id"]):
-            features = [item or None for item in features] if layout.taken else features
+            if self._inside:
+                gone = dict if layout.taken else _Missing
+                features = [item or (None if isinstance(item, gone) else item) for item in features]
             if None in compress(labels := columns.get("label", held), map(not_, held)):
                 unread.update(i for i in absent(labels) if not held[i])
         if layout.kept:
@@ -188,6 +190,10 @@ def _is_fixed(fix: decimals.Fix, keys: Keys, value: Any) -> bool:
         return False
 
 
+class _Missing(dict[str, Any]):
+    """Stands for features that a record lacks, so that a path can be looked up among them."""
+
+
 class _Nothing:
     """No JSON value has this type, so a record with such a member is left unread."""
 
@@ -201,7 +207,8 @@ def _shape(members: dict[Keys, Any], paths: list[Keys]) -> Any:
         below = {keys[1:]: kind for keys, kind in members.items() if keys[0] == key}
         kind = _shape(below, [keys[1:] for keys in paths if keys[:1] == (key,)])
         has_default = isinstance(kind, type) and kind is not Any
-        fields[key] = kind, msgspec.field(default_factory=kind) if has_default else None
+        default = msgspec.field(default_factory=_Missing if kind is dict else kind)
+        fields[key] = kind, default if has_default else None
     for keys in paths:
         fields |= {".".join(keys[:end]): (_Nothing, None) for end in range(2, len(keys) + 1)}
     named = [(_attribute(key), *field) for key, field in fields.items()]

@@ -55,3 +55,8 @@ def test_the_limits_are_exact():
         batch = keep(value)
         assert (batch.kept, batch.features, batch.faults[0].reason) == ([None], [None], reason)
         assert "--keep" in batch.faults[0].detail
+
+
+def test_keeping_a_feature_does_not_turn_a_late_label_into_an_example():
+    values = [b'{"id":1,"label":1}', b'{"id":1,"features":{}}']
+    assert Decoder(Fields(keep=("features.x",))).decode(values).features == [None, {}]
