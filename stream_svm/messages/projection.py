@@ -207,8 +207,8 @@ def _shape(members: dict[Keys, Any], paths: list[Keys]) -> Any:
         below = {keys[1:]: kind for keys, kind in members.items() if keys[0] == key}
         kind = _shape(below, [keys[1:] for keys in paths if keys[:1] == (key,)])
         has_default = isinstance(kind, type) and kind is not Any
-        default = msgspec.field(default_factory=_Missing if kind is dict else kind)
-        fields[key] = kind, default if has_default else None
+        factory = _Missing if kind is dict else kind
+        fields[key] = kind, msgspec.field(default_factory=factory) if has_default else None
     for keys in paths:
         fields |= {".".join(keys[:end]): (_Nothing, None) for end in range(2, len(keys) + 1)}
     named = [(_attribute(key), *field) for key, field in fields.items()]
