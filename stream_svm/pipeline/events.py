@@ -109,6 +109,7 @@ def decode(
 ) -> Events:
     """Changes nothing and needs no lock. It passes on the errors of `Decoder.decode`."""
     count, options = len(values), model.options
+    check_keys = bool(options.entity and model.shards > 1 and keys)
     values, keys = ByteStrings.of(values), ByteStrings.of(keys) or ByteStrings.nones(count)
     ids, labels, weights, features = [], [], [], []
     faults: dict[int, Fault] = {}
@@ -123,7 +124,7 @@ def decode(
             np.copyto(times[piece], messages.times, where=messages.times != NO_TIME)
         if messages.kept is not None:
             kept[piece] = messages.kept
-        if options.entity and model.shards > 1:
+        if check_keys:
             miskeyed[piece] = find_miskeyed(options.entity, messages.features, keys[piece])
         dated, undated = add_calendar(options, messages.features, times[piece])
         ids += messages.ids
