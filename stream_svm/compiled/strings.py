@@ -40,14 +40,6 @@ class ByteStrings(Sequence[bytes | None]):
         return column
 
     @staticmethod
-    def of_lines(lines: bytes, count: int) -> "ByteStrings":
-        """`count` lines, each without the newline that ends it."""
-        ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n"))
-        starts = np.zeros(count, np.int64)
-        starts[1:] = ends[:-1] + 1
-        return ByteStrings(lines, starts, ends - starts)
-
-    @staticmethod
     def nones(count: int) -> "ByteStrings":
         return ByteStrings(b"", np.zeros(count, np.int64), np.full(count, NONE))
 

@@ -18,7 +18,7 @@ from stream_svm.pipeline.keying import find_miskeyed
 
 RECORD_OVERHEAD = 64
 """Counted on top of a value's bytes, so that a batch of tiny records is bounded too."""
-_PIECE_BYTES = 50_000
+_PIECE_BYTES = 120_000
 """Decoded, this much fits the processor's cache, and is encoded and freed while it is there."""
 
 Values = Sequence[bytes | None]

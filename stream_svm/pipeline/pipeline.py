@@ -16,7 +16,7 @@ from stream_svm.join.rules import Arrivals
 from stream_svm.join.waiting import Waiting
 from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
-from stream_svm.model.batches import FLAGGED, UNLABELLED, Examples, Scores
+from stream_svm.model.batches import UNLABELLED, Examples, Scores
 from stream_svm.options import LabelWait
 from stream_svm.pipeline.events import Events
 from stream_svm.pipeline.predictions import Predictions
@@ -77,7 +77,7 @@ class Pipeline:
         self.counts.update(fault.reason for fault in faults.values())
         for warning in self.model.take_warnings():
             logger.warning("%s", warning)
-        return Outcome(_predictions(self.model, events, scored, scores), faults)
+        return Outcome(Predictions.of(self.model, events, scored, scores), faults)
 
     def _note_miskeyed(self, count: int) -> None:
         self.counts["miskeyed"] += count
@@ -147,24 +147,10 @@ def predict(model: Model, events: Events, explain: bool) -> list[dict[str, objec
     scores = model.run(examples)
 
     answers = [fault or _NOTHING_TO_SCORE for fault in events.faults]
-    predictions = _predictions(model, events, rows, scores).objects()
+    predictions = Predictions.of(model, events, rows, scores).as_lines().splitlines()
     packed = Packed(examples.data, examples.starts, {})
     for i, (row, prediction) in enumerate(zip(rows.tolist(), predictions, strict=True)):
-        answers[row] = answer = msgspec.to_builtins(prediction)
+        answers[row] = answer = msgspec.json.decode(prediction)
         if explain:
             answer["contributions"], answer["bias"] = model.explain(packed, i)
     return answers
-
-
-def _predictions(model: Model, events: Events, rows: Ints, scores: Scores) -> Predictions:
-    keeping = len(rows) and events.kept[rows[0]] is not None
-    return Predictions(
-        rows,
-        events.ids[rows].tolist(),
-        np.array(model.outputs, dtype=object)[scores.classes].tolist(),
-        scores.scores.tolist(),
-        scores.probabilities.tolist(),
-        scores.steps.tolist(),
-        (scores.flags == FLAGGED).tolist() if model.options.flagging else None,
-        events.kept[rows].tolist() if keeping else None,
-    )

@@ -1,52 +1,50 @@
 """The published form of a prediction."""
 
-from collections.abc import Iterable, Sequence
-from itertools import repeat
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import msgspec
-from msgspec import UNSET, UnsetType
+import numpy as np
 
 from stream_svm.compiled.arrays import Ints
-
-_encode_lines = msgspec.json.Encoder().encode_lines
-_NOWHERE = (repeat(UNSET),) * 3
-
-
-class Prediction(msgspec.Struct, gc=False):
-    """A field that is UNSET is left out."""
-
-    id: str | int | None
-    prediction: int | str | None
-    score: float
-    probability: float
-    step: int
-    topic: str | UnsetType
-    partition: int | UnsetType
-    offset: int | UnsetType
-    flagged: bool | UnsetType = UNSET
-    kept: dict[str, Any] | UnsetType = UNSET
+from stream_svm.compiled.strings import ByteStrings
+from stream_svm.model import Model
+from stream_svm.model.batches import FLAGGED, Scores
+from stream_svm.pipeline.events import Events
+from stream_svm.pipeline.json_rows import Coded, Column, encode_rows
 
 
 class Predictions(NamedTuple):
     """A batch of predictions as columns."""
 
+    events: Events
     rows: Ints
     """Each one's position among the events."""
-    ids: Sequence[str | int | None]
-    predictions: Sequence[int | str | None]
-    scores: Sequence[float]
-    probabilities: Sequence[float]
-    steps: Sequence[int]
-    flagged: Sequence[bool] | None
-    kept: Sequence[dict[str, Any]] | None
+    scores: Scores
+    outputs: Sequence[int | str | None]
+    flagging: bool
 
-    def objects(self, places: Sequence[Iterable[Any]] = _NOWHERE) -> Iterable[Prediction]:
-        """`places` are the topics, partitions and offsets of the input records."""
-        columns = [self.ids, self.predictions, self.scores, self.probabilities, self.steps, *places]
-        if self.flagged or self.kept:
-            columns += [self.flagged or repeat(UNSET), self.kept or repeat(UNSET)]
-        return map(Prediction, *columns)
+    @classmethod
+    def of(cls, model: Model, events: Events, rows: Ints, scores: Scores) -> "Predictions":
+        return cls(events, rows, scores, model.outputs, model.options.flagging)
 
-    def as_lines(self, places: Sequence[Iterable[Any]] = _NOWHERE) -> bytes:
-        return _encode_lines(self.objects(places))
+    def encoded(self, topics: Sequence[str] = ()) -> ByteStrings:
+        """As JSON. Given the names of the inputs, each says which record it is for."""
+        events, rows, scores = self.events, self.rows, self.scores
+        columns: dict[str, Column] = {
+            "id": events.ids[rows].tolist(),
+            "prediction": Coded(self.outputs, scores.classes),
+            "score": scores.scores.tolist(),
+            "probability": scores.probabilities.tolist(),
+            "step": scores.steps,
+        }
+        if topics:
+            columns["topic"] = Coded(topics, events.topics[rows])
+            columns["partition"], columns["offset"] = events.partitions[rows], events.offsets[rows]
+        if self.flagging:
+            columns["flagged"] = Coded((False, True), (scores.flags == FLAGGED).astype(np.int64))
+        if len(rows) and events.kept[rows[0]] is not None:
+            columns["kept"] = events.kept[rows].tolist()
+        return encode_rows(columns, len(rows))
+
+    def as_lines(self) -> bytes:
+        return self.encoded().data.tobytes()

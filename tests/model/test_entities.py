@@ -179,7 +179,7 @@ def run_payments(made, frauds, batch=1000):
     scores = []
     for start in range(0, len(messages), batch):
         events = events_of(pipeline.model, messages[start : start + batch], fields=payments.FIELDS)
-        scores += pipeline.process(events).predictions.scores
+        scores += pipeline.process(events).predictions.scores.scores.tolist()
     return scores, pipeline.model
 
 
@@ -234,7 +234,7 @@ def test_the_estimator_learns_as_the_pipeline_does(paid, tmp_path):
     model = Model(payments.OPTIONS)
     messages = [payment | {"label": payment["txn"] in frauds} for payment in made]
     events = events_of(model, messages, fields=payments.FIELDS)
-    expected = Pipeline(model, Waiting(), None).process(events).predictions.scores
+    expected = Pipeline(model, Waiting(), None).process(events).predictions.scores.scores.tolist()
 
     svm, scores = StreamSVM(entity=["card", "terminal"], time_field="at", ignore="txn"), []
     for payment in made:

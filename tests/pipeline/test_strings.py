@@ -21,11 +21,6 @@ def test_it_is_cut_picked_and_gathered_as_a_list_is(count):
     assert gathered.data.tobytes() == b"".join(filter(None, gathered))
 
 
-def test_lines_lose_their_newlines():
-    assert ByteStrings.of_lines(b"a\n\nbc\n", 3).tolist() == [b"a", b"", b"bc"]
-    assert ByteStrings.of_lines(b"", 0).tolist() == []
-
-
 def test_text_is_refused():
     with pytest.raises(TypeError, match="bytes or None"):
         ByteStrings.of([b"a", "b"])

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from kafka import TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
@@ -19,7 +20,7 @@ from stream_svm.log.kafka_python.packing import Packed
 from stream_svm.log.kafka_python.unpacking import Columns, unpack
 
 RECORD_FORMAT = 2
-_READ_BYTES = 1024 * 1024
+_READ_BYTES, _TLS_RECORD_BYTES = 1024 * 1024, 16 * 1024
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]
@@ -40,20 +41,22 @@ class Network(KafkaNetClient):  # type: ignore[misc]
             return False
 
 
-def _receive(transport: Any) -> tuple[bytes, Exception | None]:
+def _receive(transport: Any) -> tuple[memoryview, Exception | None]:
     """The client's own reads 4 KB at a time, and drops what comes with the end of a connection.
 
     That is how a broker says "wrong password". The end is found again by the next read.
     """
-    parts, cause = [], "socket disconnected"
+    buffer, size, cause = np.empty(_READ_BYTES, np.uint8).data, 0, "socket disconnected"
     try:
-        while part := transport._sock.recv(_READ_BYTES):
-            parts.append(part)
+        while received := transport._sock.recv_into(buffer[size:]):
+            size += received
+            if size > _READ_BYTES - _TLS_RECORD_BYTES:  # Half a record would wake nobody.
+                break
     except (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-        return b"".join(parts), None
+        return buffer[:size], None
     except OSError as error:
         cause = str(error)
-    return b"".join(parts), None if parts else errors.KafkaConnectionError(cause)
+    return buffer[:size], None if size else errors.KafkaConnectionError(cause)
 
 
 KafkaTCPTransport._sock_recv = KafkaSSLTransport._sock_recv = _receive

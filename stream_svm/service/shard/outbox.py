@@ -24,7 +24,7 @@ _NO_KEY = Fault(Reason.BAD_ID, f"no key, which the compacted predictions topic n
 
 class Outbox:
     def __init__(self, topics: Sequence[str], limits: OutputLimits) -> None:
-        self._topics, self.limits = np.array(topics, object), limits
+        self._topics, self.limits = topics, limits
         self._keys: list[ByteStrings] = []
         self._values: list[ByteStrings] = []
         self.dead_letters: list[tuple[bytes | None, bytes | None, Headers]] = []
@@ -43,9 +43,7 @@ class Outbox:
         self.input_bytes += int(events.sizes.sum())
         self.oldest_input = min(events.timestamps[0] / 1000, self.oldest_input or time.time())
         rows = outcome.predictions.rows
-        places = self._topics[events.topics[rows]], events.partitions[rows], events.offsets[rows]
-        lines = outcome.predictions.as_lines([column.tolist() for column in places])
-        keys, values = events.keys[rows], ByteStrings.of_lines(lines, len(rows))
+        keys, values = events.keys[rows], outcome.predictions.encoded(self._topics)
         faults = outcome.faults
         if refusals := self._refusals(keys, values):
             faults = faults | {int(rows[i]): fault for i, fault in refusals.items()}
