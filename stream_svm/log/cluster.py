@@ -18,6 +18,9 @@ SETTLE_SECONDS = 15.0
 """For what may wait on an election: a new topic's leaders, or a transaction coordinator."""
 CLOSE_SECONDS = 2.0
 
+LONE_FETCH_WAIT_MS = 3000
+"""A reader of one partition can let a fetch wait long, since it holds up no other partition."""
+
 BUFFER_BYTES = 32 * 1024 * 1024
 BATCH_BYTES = 900_000
 """Below Kafka's default `max.message.bytes`, which applies to a whole batch."""

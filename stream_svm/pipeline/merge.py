@@ -91,8 +91,11 @@ class Merge:
         events, rows = self._batches.popleft()
         return events.cut(rows.start, rows.stop) if isinstance(rows, slice) else events.take(rows)
 
-    def advance(self, behind: Collection[int]) -> None:
-        """Orders every event that nothing still to come from the partitions `behind` precedes."""
+    def advance(self, behind: Collection[int], share: float = 1.0) -> None:
+        """Orders every event that nothing still to come from the partitions `behind` precedes.
+
+        Each batch is at most that share of a full one.
+        """
         counts = self._counts(behind if len(self.queues) > 1 else ())
         giving = [(queue, count) for queue, count in zip(self.queues, counts, strict=True) if count]
         if not giving:
@@ -101,10 +104,11 @@ class Merge:
         events = concatenate([part for queue, count in giving for part in queue.remove(count)])
         order = np.argsort(np.concatenate(turns), kind="stable") if len(giving) > 1 else None
         filled = (events.sizes if order is None else events.sizes[order]).cumsum()
-        start = 0
+        most_bytes = int(2 * BATCH_BYTES * share)  # A poll fits.
+        start, most_events = 0, int(BATCH_EVENTS * share)
         while start < events.length:
-            fitting = int(filled.searchsorted(filled[start] + 2 * BATCH_BYTES))  # A poll fits.
-            rows = slice(start, min(fitting, start + BATCH_EVENTS))
+            fitting = int(filled.searchsorted(filled[start] + most_bytes))
+            rows = slice(start, min(fitting, start + most_events))
             self._batches.append((events, rows if order is None else order[rows]))
             start = rows.stop
 

@@ -12,12 +12,15 @@ import numpy as np
 
 from stream_svm.errors import Fault, Fenced, Unavailable
 from stream_svm.log.interface import Log, Membership, Partition
+from stream_svm.model.reports.report import Report
 from stream_svm.pipeline.events import decode
 from stream_svm.pipeline.pipeline import predict
 from stream_svm.service.config import Config
 from stream_svm.service.metrics import Metrics
+from stream_svm.service.priority import Priority
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.shard.runner import IDLE_NAP_SECONDS, ShardRunner
+from stream_svm.service.shard.shard import Shard
 from stream_svm.service.topic_watcher import TopicWatcher
 from stream_svm.service.topics import prepare_topics
 from stream_svm.service.warm_up import warm_up
@@ -46,6 +49,7 @@ class Daemon:
         self.executor = executor or ThreadPoolExecutor(5 * config.shards + 2, "commit")
         self.runners: dict[int, ShardRunner] = {}
         self.state_readers: dict[int, StateReader] = {}
+        self.priority = Priority()
         self._membership: Membership | None = None
         self._watcher: TopicWatcher | None = None
         self._state_partitions = config.shards
@@ -59,7 +63,9 @@ class Daemon:
             self.start(stop)
             gc.freeze()  # What the imports made need never be looked through again.
             while not stop.is_set():
-                if not self.tick():
+                if self.tick():
+                    self.priority.give_way()
+                else:
                     time.sleep(self._nap())
                 self._collect_garbage()
         finally:
@@ -84,7 +90,7 @@ class Daemon:
             self._release(set(self.runners))
         self._follow_group()
         try:
-            busy = [runner.tick() for runner in self.runners.values()]
+            busy = [runner.tick(self.priority.predicting) for runner in self.runners.values()]
         except Fenced:
             # Taking the shard straight back could fence its rightful owner, turn about, for ever.
             self._release(set(self.runners))
@@ -202,29 +208,41 @@ class Daemon:
     def predict(
         self, values: Sequence[bytes], explain: bool
     ) -> list[dict[str, object] | Fault] | None:
-        with self._reading() as state:
-            if state is None:
-                return None
+        self.priority.note_prediction()
+        # Not under the lock, since decoding may wait for the registry.
+        if (state := self._state()) is None:
+            return None
         now = np.full(len(values), int(time.time() * 1000))
-        # Outside the lock, since it may wait for the registry.
         events = decode(self.config.decoder, state.model, values, (), now, needs_time=False)
         with self._reading() as state:
             return predict(state.model, events, explain) if state else None
 
+    def report(self) -> Report | None:
+        if shard := self._first_shard():
+            return shard.report
+        with self._reading() as state:
+            return state.model.report() if state else None
+
+    def _first_shard(self) -> Shard | None:
+        shards = (runner.shard for _, runner in sorted(self.runners.copy().items()))
+        return next(filter(None, shards), None)
+
+    def _state(self) -> ShardState | None:
+        """The first state that this process holds. It may be changing."""
+        if shard := self._first_shard():
+            return shard.state
+        state_reader = self.state_readers.get(0)
+        return state_reader.follower.state if state_reader and state_reader.caught_up else None
+
     @contextmanager
     def _reading(self) -> Iterator[ShardState | None]:
-        """The first state that this process holds, kept still while the caller reads it."""
-        for _, runner in sorted(self.runners.copy().items()):
-            if shard := runner.shard:
-                with shard.lock:
-                    yield shard.state
-                return
-        if state_reader := self.state_readers.get(0):
+        """That state, kept still while the caller reads it."""
+        if shard := self._first_shard():
+            with shard.lock:
+                yield shard.state
+        elif state_reader := self.state_readers.get(0):
             with state_reader.lock:
-                yield (
-                    state_reader.follower.state
-                    if state_reader.caught_up and 0 in self.state_readers
-                    else None
-                )
-            return
-        yield None
+                following = state_reader.caught_up and 0 in self.state_readers
+                yield state_reader.follower.state if following else None
+        else:
+            yield None

@@ -10,8 +10,6 @@ from stream_svm.web.interface import Service
 
 INTERVAL_SECONDS = 1.0
 POINTS = 180
-SHARE_OF_A_CORE = 0.005
-"""Describing a very large model takes longer, so it is sampled less often."""
 PLOTTED = ("step", "recent_hinge_loss", "recent_zero_one_loss", "recent_majority_error")
 
 
@@ -24,19 +22,17 @@ class Curve:
         return list(self._points)
 
     def sample(self) -> None:
-        if model := self._service.describe():
-            self._points.append({"time": time.time()} | {key: model[key] for key in PLOTTED})
+        if report := self._service.report():
+            point = {key: getattr(report, key) for key in PLOTTED}
+            self._points.append({"time": time.time()} | point)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
         stop = threading.Event()
 
         def record() -> None:
-            cost = 0.0
-            while not stop.wait(max(INTERVAL_SECONDS, cost / SHARE_OF_A_CORE)):
-                began = time.thread_time()
+            while not stop.wait(INTERVAL_SECONDS):
                 self.sample()
-                cost = time.thread_time() - began
 
         threading.Thread(target=record, name="curve", daemon=True).start()
         try:

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from stream_svm.errors import Fault
+from stream_svm.model.reports.report import Report
+from stream_svm.service.priority import Priority
 
 
 class Service(Protocol):
     """Every method may be called from any thread, and none changes the model."""
+
+    priority: Priority
 
     def alive(self) -> bool: ...
 
@@ -16,6 +20,9 @@ class Service(Protocol):
 
     def describe(self) -> dict[str, object] | None:
         """The body of `/model`; None until a model is restored."""
+
+    def report(self) -> Report | None:
+        """A cheaper part of that, as of the last commit."""
 
     def predict(
         self, values: Sequence[bytes], explain: bool

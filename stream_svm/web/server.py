@@ -10,9 +10,11 @@ from typing import Any
 from flask import Flask
 from prometheus_client import CollectorRegistry
 from waitress import wasyncore
+from waitress.channel import HTTPChannel
 from waitress.server import create_server
 
 from stream_svm.errors import Fatal
+from stream_svm.service.priority import Priority
 from stream_svm.web.bodies import MAX_BODY_BYTES
 from stream_svm.web.curve import Curve
 from stream_svm.web.interface import Service
@@ -29,7 +31,11 @@ def serving(
     """Serves on `address` and yields the address bound, which differs when the port is 0."""
     curve = Curve(service)
     app = make_app(service, registry, curve, token)
-    with _listen(address) as listener, _answering(app, listener), curve.recording():
+    with (
+        _listen(address) as listener,
+        _answering(app, listener, service.priority),
+        curve.recording(),
+    ):
         yield listener.getsockname()[:2]
 
 
@@ -49,8 +55,23 @@ def _listen(address: tuple[str, int]) -> socket.socket:
         ) from None
 
 
+def _channel_with(priority: Priority) -> type[HTTPChannel]:
+    class Channel(HTTPChannel):
+        """A connection, whose requests have priority from their first byte to their answer."""
+
+        def received(self, data: bytes) -> bool:
+            priority.begin_request()
+            return super().received(data)
+
+        def service(self) -> None:
+            super().service()
+            priority.end_request()
+
+    return Channel
+
+
 @contextmanager
-def _answering(app: Flask, listener: socket.socket) -> Iterator[None]:
+def _answering(app: Flask, listener: socket.socket, priority: Priority) -> Iterator[None]:
     # A request waiting for a free thread is ordinary, but waitress warns of each one.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     channels: dict[int, Any] = {}
@@ -63,6 +84,7 @@ def _answering(app: Flask, listener: socket.socket) -> Iterator[None]:
         # Between the two limits the routes explain the refusal; past this one it is not even read.
         max_request_body_size=4 * MAX_BODY_BYTES,
     )
+    server.channel_class = _channel_with(priority)
     stop = threading.Event()
 
     def run() -> None:  # waitress's own loop ends only with the process.

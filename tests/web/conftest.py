@@ -5,12 +5,14 @@ from prometheus_client import CollectorRegistry, Counter
 from stream_svm.errors import Fault, Reason
 from stream_svm.model.reports.report import Ranking, Report, Totals
 from stream_svm.options import ModelOptions
+from stream_svm.service.priority import Priority
 
 
 class ScriptedService:
     """Stands in for the daemon: says what a test tells it to, and notes what it was asked."""
 
     def __init__(self):
+        self.priority = Priority()
         self.stuck = False
         self.trouble = None
         self.restored = True
@@ -31,19 +33,23 @@ class ScriptedService:
     def not_ready(self):
         return self.trouble
 
-    def describe(self):
+    def report(self):
         if not self.restored:
             return None
         totals = Totals(
             examples=2000, hinge_loss=700.0, zero_one_loss=200, inside_margin=600,
             beyond_margin=1200, majority_errors=900,
         )  # fmt: skip
-        report = Report(
+        return Report(
             step=2000, features=2, classes=self.classes, bias=0.25, weight_norm=1.58,
             objective=0.4, recent_hinge_loss=0.3, recent_zero_one_loss=0.08,
             recent_majority_error=0.44, totals=totals,
             ranking=self.ranking, flags=self.flags,
         )  # fmt: skip
+
+    def describe(self):
+        if not (report := self.report()):
+            return None
         about = {"name": self.name, "role": "active", "shard": 0, "shards": 1}
         about |= {
             "options": msgspec.json.decode(msgspec.json.encode(ModelOptions())) | self.options

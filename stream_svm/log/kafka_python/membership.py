@@ -13,7 +13,7 @@ from stream_svm.log.membership import GroupMember
 
 TUNING = {"metadata_max_age_ms": 5000}  # How soon added partitions are dealt out.
 POLL_MS = 100
-LOOK_SECONDS = 0.1
+LOOK_SECONDS = 0.25
 
 
 class KafkaPythonMember(GroupMember, ConsumerRebalanceListener):  # type: ignore[misc]

@@ -13,6 +13,7 @@ from stream_svm.errors import Fatal, StreamSVMError
 from stream_svm.log.cluster import (
     BUFFER_BYTES,
     CLOSE_SECONDS,
+    LONE_FETCH_WAIT_MS,
     close_promptly,
     fetch_share,
 )
@@ -34,7 +35,6 @@ REQUIRED = {
 
 # A poll returns early only for records, and lag is looked at between polls.
 BEHIND_POLL_MS = 50
-CAUGHT_UP_POLL_MS = 1000
 RETRY_SECONDS = 0.5
 
 RECORD_OVERHEAD = 64
@@ -148,6 +148,8 @@ class KafkaPythonReader:
         with self._changed:
             starts = {TopicPartition(*p): held.fetched_to for p, held in self._backlogs.items()}
         tuning = TUNING | {"max_partition_fetch_bytes": fetch_share(len(starts))}
+        if len(starts) == 1:
+            tuning["fetch_max_wait_ms"] = LONE_FETCH_WAIT_MS
         consumer = make(KafkaConsumer, self._arguments, tuning=tuning, required=REQUIRED)
         try:
             fetch_columns(consumer, self._stable_ends.__setitem__)
@@ -157,11 +159,9 @@ class KafkaPythonReader:
                     consumer.seek_to_beginning(partition)
                 else:
                     consumer.seek(partition, offset)
-            caught_up = False
+            caught_up, wait_ms = False, tuning["fetch_max_wait_ms"]
             while self._await_room():
-                caught_up = self._fetch(
-                    consumer, CAUGHT_UP_POLL_MS if caught_up else BEHIND_POLL_MS
-                )
+                caught_up = self._fetch(consumer, wait_ms if caught_up else BEHIND_POLL_MS)
         finally:
             close_promptly(lambda: consumer.close(timeout_ms=CLOSE_SECONDS * 1000))
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from stream_svm.errors import Fatal, StreamSVMError
-from stream_svm.log.cluster import BUFFER_BYTES, close_promptly, fetch_share
+from stream_svm.log.cluster import BUFFER_BYTES, LONE_FETCH_WAIT_MS, close_promptly, fetch_share
 from stream_svm.log.interface import EARLIEST, NO_EPOCH, Headers, Partition, RecordBatch
 from stream_svm.log.librdkafka.client import make, translate, translated
 
@@ -46,6 +46,8 @@ class LibrdkafkaReader:
         self._error: StreamSVMError | None = None
         self._doing = f"read topic {', '.join(sorted(self._topics))}"
         tuning = TUNING | {"max.partition.fetch.bytes": fetch_share(len(positions))}
+        if len(positions) == 1:
+            tuning["fetch.wait.max.ms"] = LONE_FETCH_WAIT_MS
         self._consumer = make(Consumer, settings, tuning=tuning, required=REQUIRED)
         for topic in {topic for (topic, _), offset in positions.items() if offset == EARLIEST}:
             # Unless the leader is known by then, looking up the first offset backs off for 0.5 s.

@@ -45,17 +45,24 @@ class _Source:
         self._headers: Sequence[Headers | None] = ()
         """Theirs, if the decoder reads any: a batch gives them only once."""
         self._polled, self._limit = False, _SMALLEST_POLL
+        self._fitting = 0
+        """How many records a full batch has, going by the last poll."""
         self._paused: Set[Partition] = frozenset()
 
-    def fetch(self, leader_epochs: LeaderEpochs) -> None:
+    def fetch(self, leader_epochs: LeaderEpochs, share: float) -> None:
         """Polls, unless every queue has enough for the merge to go on."""
         self.busy, self._polled = False, any(queue.starved for queue in self.queues.values())
         if self._polled and not self._undecoded:
+            self._limit = max(_SMALLEST_POLL, int(share * self._fitting))
             self._undecoded = self.reader.poll(self._limit)
             if self._decoder.reads_headers:
                 self._headers = [own for batch in self._undecoded for own in batch.headers]
             leader_epochs.follow(self._undecoded)
             self.fetched_to |= {batch.partition: batch.offsets[-1] + 1 for batch in self._undecoded}
+
+    @property
+    def fetched(self) -> bool:
+        return bool(self._undecoded)
 
     def find_behind(self) -> None:
         self.behind = self.queues.keys() - (self.reader.caught_up() if self._polled else set())
@@ -95,16 +102,15 @@ class _Source:
             self.queues[batch.partition].add(part)
             start += length
         self.busy = events.length >= self._limit // 4
-        fitting = BATCH_BYTES * events.length // int(events.sizes.sum())
-        self._limit = max(_SMALLEST_POLL, min(fitting, BATCH_EVENTS))
+        self._fitting = min(BATCH_BYTES * events.length // int(events.sizes.sum()), BATCH_EVENTS)
 
-    def pause_the_full(self, share: int, crowded: bool) -> None:
+    def pause_the_full(self, most: int, crowded: bool) -> None:
         """A pause wastes a fetch, so it waits for a crowd, and lasts until half has been merged."""
         paused = {
             partition
             for partition in (self.queues if crowded else self._paused)
             if not (queue := self.queues[partition]).starved
-            and queue.size > (share // 2 if partition in self._paused else share)
+            and queue.size > (most // 2 if partition in self._paused else most)
         }
         if paused != self._paused:
             self._paused = paused
@@ -161,11 +167,22 @@ class Inputs:
         """Asks the brokers. To a reader, a stalled process or a lost broker seems silent too."""
         return all(self._log.span(p).end <= at for p, at in self.positions().items())
 
-    def poll(self) -> Events | None:
-        """The next events in order of time. It waits for no partition that is caught up."""
+    def silent(self) -> bool:
+        """A cheap look: whether all was read at the last poll, and nothing has come since."""
+        if not self.caught_up:
+            return False
+        for source in self._sources:
+            source.fetch(self.leader_epochs, 1.0)
+        return not any(source.fetched for source in self._sources)
+
+    def poll(self, share: float = 1.0) -> Events | None:
+        """The next events in order of time, up to that share of a full batch.
+
+        It waits for no partition that is caught up.
+        """
         if not self._merge.ready and time.monotonic() >= self._retry_at:
             try:
-                self._advance()
+                self._advance(share)
             except _RegistryDown as error:
                 self._note(str(error))
                 self._retry_at = time.monotonic() + _REGISTRY_RETRY_SECONDS
@@ -175,15 +192,15 @@ class Inputs:
         self._handled_to[events.topics, events.partitions] = events.offsets + 1
         return events
 
-    def _advance(self) -> None:
+    def _advance(self, share: float) -> None:
         for source in self._sources:
-            source.fetch(self.leader_epochs)
+            source.fetch(self.leader_epochs, share)
         for source in self._sources:  # Only now: one may have fallen behind during another's poll.
             source.find_behind()
         for source in self._sources:
             source.enqueue(self._model)
         behind = set[Partition]().union(*(source.behind for source in self._sources))
-        self._merge.advance([n for n, p in enumerate(self._partitions) if p in behind])
+        self._merge.advance([n for n, p in enumerate(self._partitions) if p in behind], share)
         crowded = sum(queue.size for queue in self._merge.queues) > QUEUED_BYTES
         for source in self._sources:
             source.pause_the_full(QUEUED_BYTES // len(self._partitions), crowded)

@@ -19,6 +19,8 @@ from stream_svm.service.shard.trimmer import Trimmer
 logger = logging.getLogger(__name__)
 
 OVERDUE_SECONDS = 15.0
+REST_SECONDS = 1.0
+"""An idle shard looks only for input, for this long. Then it sees to all else."""
 IDLE_NAP_SECONDS, _NAP_SECONDS, _COMMIT_NAP_SECONDS = 0.1, 0.025, 0.004
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.1, 5.0
 
@@ -51,7 +53,7 @@ class ShardRunner:
         self._takeover: Future[tuple[Shard, bytes]] | None = None
         self._commit: Future[float] | None = None
         self._commit_proves_recovery = False
-        self._idle = False
+        self._idle, self._rests_until = False, 0.0
         self._trimmer = Trimmer(log, executor, metrics.trim_failures.inc, self._cancelled)
         self._guess = RecordLimits()
         """The limits of an output topic whose settings cannot be read."""
@@ -73,10 +75,10 @@ class ShardRunner:
             take_over, self.log, self.config, state_reader, self._cancelled, self._guess
         )
 
-    def tick(self) -> bool:
+    def tick(self, briefly: bool = False) -> bool:
         """Does the next piece of work. Returns whether there is more right away."""
         try:
-            return self._run(self.shard) if self.shard else self._await_takeover()
+            return self._run(self.shard, briefly) if self.shard else self._await_takeover()
         except Exception as error:
             # An abort does not undo what the model learned, and half a batch must never commit.
             self._abandon()
@@ -99,8 +101,11 @@ class ShardRunner:
             return _COMMIT_NAP_SECONDS
         return min(wait, IDLE_NAP_SECONDS if self._idle else _NAP_SECONDS)
 
-    def _run(self, shard: Shard) -> bool:
-        more = shard.work()
+    def _run(self, shard: Shard, briefly: bool) -> bool:
+        if self._idle and self.clock() < self._rests_until and shard.inputs.silent():
+            self.due = self.clock() + self.config.commit_interval
+            return False
+        more = shard.work(briefly)
         if self._idle and more:  # A burst has built up in the long nap: let it into this commit.
             self._idle, self.due = False, max(self.due, self.clock() + _NAP_SECONDS)
         if self._commit and self._commit.done():
@@ -117,7 +122,7 @@ class ShardRunner:
     def _begin_commit(self, shard: Shard) -> None:
         self._commit_proves_recovery = shard.has_input or shard.inputs.caught_up
         sealed = shard.seal()
-        self._idle = sealed is None
+        self._idle, self._rests_until = sealed is None, self.clock() + REST_SECONDS
         if sealed:
             transaction, receipt = sealed
             self.metrics.expect(receipt)

@@ -18,6 +18,7 @@ from stream_svm.service.shard.outbox import Outbox
 from stream_svm.state.shard_state import ShardState
 
 _CHANGES_PER_POLL = 4000
+_BRIEF_SHARE = 1 / 8
 
 
 class Shard:
@@ -66,14 +67,14 @@ class Shard:
     def exchange_lag(self) -> int:
         return total_lag(self._peers) if self._peers else 0
 
-    def work(self) -> bool:
+    def work(self, briefly: bool = False) -> bool:
         """Handles one batch. Returns whether there is probably another right away."""
         self._controls.listen()
         if self._peers:
             self._exchange.receive(records_of(self._peers.poll(_CHANGES_PER_POLL)))
         if self._outbox.full:
             return False
-        if events := self.inputs.poll():
+        if events := self.inputs.poll(_BRIEF_SHARE if briefly else 1.0):
             with self.lock:
                 outcome = self._pipeline.process(events)
             self._outbox.add(events, outcome)
