@@ -117,6 +117,21 @@ def spell_digits(path: Bytes, name: Name, number: np.uint64, decimals: int) -> N
 
 
 @compiled
+def spell_position(path: Bytes, name: Name, position: int) -> Name:
+    """`spell_digits` for a place in a list. Division by constants is several times as fast."""
+    number, ten = np.uint32(position), np.uint32(10)
+    if position >= 10_000:
+        return spell_digits(path, name, np.uint64(position), 0)
+    if position >= 1000:
+        name = spell(path, name, ord("0") + np.int64(number // np.uint32(1000)).item())
+    if position >= 100:
+        name = spell(path, name, ord("0") + np.int64(number // np.uint32(100) % ten).item())
+    if position >= 10:
+        name = spell(path, name, ord("0") + np.int64(number // ten % ten).item())
+    return spell(path, name, ord("0") + np.int64(number % ten).item())
+
+
+@compiled
 def _is_repeat(tokens: Tokens, count: int, key: np.uint64) -> bool:
     """Look `key` up among this example's tokens, and claim a slot for it if it is new.
 

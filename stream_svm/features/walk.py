@@ -34,7 +34,7 @@ from stream_svm.features.tokens import (
     hash_name,
     spell,
     spell_bytes,
-    spell_digits,
+    spell_position,
 )
 from stream_svm.features.values import parse_number, spell_scalar
 from stream_svm.limits import MAX_NESTING
@@ -141,7 +141,7 @@ def _read_member(
     if nested:
         name = spell(path, name, ord("."))
     if frame.kind == wire.LIST:
-        name = spell_digits(path, name, np.uint64(frame.done - 1), 0)
+        name = spell_position(path, name, frame.done - 1)
     else:
         if kind == wire.STRING:
             name, mode = _spell_key(path, name, mode, rules, data, at - payload, at)

@@ -9,6 +9,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+import msgspec
+
 from stream_svm.limits import MAX_NESTING
 from stream_svm.messages.faults import quote
 
@@ -19,12 +21,17 @@ _SAMPLE_BYTES = 256 * 1024
 """After the first bytes of a stream, one message is looked at in this many."""
 _MOST_FIELDS = 1000
 _ENOUGH_VALUES = 30
+_HOLD_TEXT = {str, dict, list}
 
 _BASE64 = re.compile(
     r"(?:[A-Za-z0-9+/]{4}){0,4}"  # Up to 15 bytes: more would take in UUIDs and hashes.
     r"(?:[A-Za-z0-9+/]{4}|[A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)"
 ).fullmatch
 _WORD_OR_CODE = re.compile(r"[A-Z0-9]+|[a-z0-9]+|(?:[A-Z][a-z]+)+[0-9]*").fullmatch
+
+
+def _as_dict(row: msgspec.Struct) -> dict[str, Any]:
+    return dict(zip(row.__struct_encode_fields__, msgspec.structs.astuple(row), strict=True))
 
 
 class Base64Watch:
@@ -44,7 +51,8 @@ class Base64Watch:
             features = features[:1]
         seen: dict[str, set[str]] = {}
         for row in features:
-            for name, text in self._strings(row, "", 0):
+            plain = _as_dict(row) if isinstance(row, msgspec.Struct) else row
+            for name, text in self._strings(plain, "", 0):
                 seen.setdefault(name, set()).add(text)
         for name, texts in seen.items():
             if name in self._values or len(self._values) < _MOST_FIELDS:
@@ -57,7 +65,7 @@ class Base64Watch:
             yield name, value
         elif type(value) is dict:
             for key, item in value.items():
-                if isinstance(item, str | dict | list):
+                if type(item) in _HOLD_TEXT:
                     yield from self._strings(item, f"{name}.{key}" if name else key, depth + 1)
         elif type(value) is list and value:
             yield from self._strings(value[0], name, depth + 1)

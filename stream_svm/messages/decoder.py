@@ -79,11 +79,13 @@ class Decoder:
         needs_time: bool = True,
         headers: Headers = (),
         topic: str = "",
+        opaque: bool = False,
     ) -> Messages:
         """Raises nothing for any bytes, but passes on the registry's Unavailable and Fatal.
 
         Without `needs_time`, a message that lacks its time has NO_TIME instead of a fault. The
         `headers` may hold schema ids, and the `topic` tells the registry in which context to look.
+        Features that will only be packed can be `opaque`: a struct may then stand for a dict.
         """
         values = ByteStrings.of(values)
         # Each step adds the rows that it refuses to `dropped`, where a row's first entry stands.
@@ -95,7 +97,7 @@ class Decoder:
             values = ByteStrings.of(_replaced(each, framed(each, headers, "value")))
         if dropped:
             values = ByteStrings.of(_replaced(values.tolist(), dict.fromkeys(dropped)))
-        parts = self._parts(values, topic, dropped)
+        parts = self._parts(values, topic, dropped, opaque)
         ids = self._ids(parts["id"], values, keys, headers, topic, dropped)
         if self._watch:
             self._watch.observe(parts["features"], int(values.sizes.sum()))
@@ -113,10 +115,10 @@ class Decoder:
             {i: fault for i, fault in sorted(dropped.items()) if fault},
         )
 
-    def _parts(self, values: ByteStrings, topic: str, dropped: Dropped) -> Columns:
+    def _parts(self, values: ByteStrings, topic: str, dropped: Dropped, opaque: bool) -> Columns:
         """The projection reads what it can, and the record reader the rest."""
         if self._projection.suits:
-            columns, unread = self._projection.read(values)
+            columns, unread = self._projection.read(values, opaque)
         else:
             columns, unread = (
                 dict.fromkeys(self._reader.names, [None] * len(values)),

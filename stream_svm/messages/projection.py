@@ -6,7 +6,7 @@ It refuses nothing: a record that is not plainly a good one is left unread, for 
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import chain, compress, count, groupby, permutations, repeat
 from operator import getitem, is_, not_
 from typing import Any, Literal
@@ -20,11 +20,14 @@ from stream_svm.messages.kept import are_publishable, publishable
 from stream_svm.messages.layout import Layout, is_among
 from stream_svm.messages.lines import object_lines
 from stream_svm.messages.parsing import ConnectSchema, connect_schema
+from stream_svm.messages.same_keys import SameKeys, struct_for
 
 Keys = tuple[str, ...]
 
 _NEEDS_ESCAPING = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 _REFUSALS = (msgspec.DecodeError, ValueError, TypeError, RecursionError, Unusable)
+_FEWEST_ALIKE, _FEWEST_KEYS = 4, 32
+"""A struct pays for this many records or more, of this many keys or more."""
 
 
 class Projection:
@@ -54,16 +57,25 @@ class Projection:
         )
         """False for odd names, overlapping paths, and paths deep among the features."""
         if self.suits:
-            members = {_keys(path): kind for path, kind in (outside | others).items()}
-            shape = _shape(members, [*members, *map(_keys, self._inside)])
+            self._members = {_keys(path): kind for path, kind in (outside | others).items()}
+            shape = _shape(self._members, [*self._members, *map(_keys, self._inside)])
             self._decoder, self._blank = msgspec.json.Decoder(shape), shape()
             self._getters = {path: _getter(_keys(path)) for path in outside | others}
+        self._needs_dicts = bool(self._inside or "schema" in others or features in ("", "."))
+        self._same: SameKeys | None = None
+        """Those of the last records, if they had the same. It changes speed, never a result."""
+        self._decoder_for = lru_cache(8)(self._new_decoder)
 
-    def read(self, values: ByteStrings) -> tuple[dict[str, list[Any]], set[int]]:
+    def read(
+        self, values: ByteStrings, opaque: bool = False
+    ) -> tuple[dict[str, list[Any]], set[int]]:
         """A column for each name in `RecordReader`'s rows, and the positions left unread."""
-        layout, unread = self._layout, set[int]()
-        records = self._parse(values, unread)
-        found = {path: getter(records) for path, getter in self._getters.items()}
+        layout, unread, opaque = self._layout, set[int](), opaque and not self._needs_dicts
+        found = self._parse_alike(values) if opaque else None
+        if found is None:
+            found = self._columns(self._parse(values, unread))
+            if opaque and len(values) >= _FEWEST_ALIKE:
+                self._same = self._same_keys(values, found[layout.features])
         features: list[Any] = found[layout.features] if layout.features else [None] * len(values)
         schemas = _schemas(found["schema"], unread) if layout.connect else {}
         _decode_decimals(schemas, found, unread)
@@ -94,14 +106,48 @@ class Projection:
                 columns["kept"] = _each(map(publishable, named), None, unread)
         return columns | {"features": features}, unread
 
+    def _columns(self, records: list[Any]) -> dict[str, list[Any]]:
+        return {path: getter(records) for path, getter in self._getters.items()}
+
     def _parse(self, values: ByteStrings, unread: set[int]) -> list[Any]:
         """All at once, or one by one if any of them is not plainly good."""
-        with suppress(*_REFUSALS):
-            lines = object_lines(values)
-            if lines and len(records := self._decoder.decode_lines(lines)) == len(values):
-                return records
         each: Iterator[Any] = iter(values)
-        return _each(map(self._decoder.decode, each), self._blank, unread)
+        return _parse_all(self._decoder, values) or _each(
+            map(self._decoder.decode, each), self._blank, unread
+        )
+
+    def _parse_alike(self, values: ByteStrings) -> dict[str, list[Any]] | None:
+        """With structs for features, if they all have the keys that the last ones had."""
+        same = self._same
+        if not same or not (alike := same.count(values)):
+            return None
+        if not (records := _parse_all(self._decoder_for(same.keys), values)):
+            return None
+        found = self._columns(records)
+        checked = alike == len(values) or alike == sum(map(bool, found[self._layout.features]))
+        return found if checked else None
+
+    def _same_keys(self, values: ByteStrings, features: list[Any]) -> SameKeys | None:
+        first = next(filter(None, features), None)
+        if type(first) is not dict or len(first) < _FEWEST_KEYS:
+            return None
+        if _NEEDS_ESCAPING.search("".join(first)):
+            return None
+        same = SameKeys(_keys(self._layout.features)[-1], list(first))
+        return same if same.count(values) >= _FEWEST_ALIKE else None
+
+    def _new_decoder(self, keys: Keys) -> msgspec.json.Decoder[Any]:
+        members = self._members | {_keys(self._layout.features): struct_for(keys) | None}
+        return msgspec.json.Decoder(_shape(members, list(members)))
+
+
+def _parse_all(decoder: msgspec.json.Decoder[Any], values: ByteStrings) -> list[Any] | None:
+    with suppress(*_REFUSALS):
+        if (lines := object_lines(values)) and len(records := decoder.decode_lines(lines)) == len(
+            values
+        ):
+            return records
+    return None
 
 
 def absent(column: Iterable[object]) -> Iterator[int]:

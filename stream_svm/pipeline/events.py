@@ -110,6 +110,7 @@ def decode(
     """Changes nothing and needs no lock. It passes on the errors of `Decoder.decode`."""
     count, options = len(values), model.options
     check_keys = bool(options.entity and model.shards > 1 and keys)
+    opaque = not (check_keys or options.time_field or options.datetime)
     values, keys = ByteStrings.of(values), ByteStrings.of(keys) or ByteStrings.nones(count)
     ids, labels, weights, features = [], [], [], []
     faults: dict[int, Fault] = {}
@@ -118,7 +119,12 @@ def decode(
     kept, miskeyed = _nones(count), np.zeros(count, np.bool_)
     for piece in _pieces(sizes):
         messages = decoder.decode(
-            values[piece], keys[piece], needs_time=needs_time, headers=headers[piece], topic=topic
+            values[piece],
+            keys[piece],
+            needs_time=needs_time,
+            headers=headers[piece],
+            topic=topic,
+            opaque=opaque,
         )
         if messages.times is not None:
             np.copyto(times[piece], messages.times, where=messages.times != NO_TIME)

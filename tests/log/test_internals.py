@@ -10,6 +10,7 @@ import kafka
 import pytest
 from kafka.consumer.fetcher import Fetcher
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
+from kafka.producer.sender import Sender
 from kafka.record import MemoryRecords, MemoryRecordsBuilder
 
 from stream_svm.log.kafka_python import internals
@@ -83,6 +84,7 @@ def test_the_client_still_has(clients, name):
     [
         (KafkaTCPTransport, "self._sock_recv()"),
         (KafkaSSLTransport, "def _sock_recv(self)"),
+        (Sender, "node_delay_ms = self._client.connection_delay(node)"),
         (Fetcher, "self._parse_fetched_data(completion)"),
         (Fetcher, "self.PartitionRecords(fetch_offset, tp, records,"),
         *((Fetcher, f" {name}=") for name in ("check_crcs", "aborted_transactions", "on_drain")),

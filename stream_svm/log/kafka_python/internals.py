@@ -21,6 +21,7 @@ from stream_svm.log.kafka_python.unpacking import Columns, unpack
 
 RECORD_FORMAT = 2
 _READ_BYTES, _TLS_RECORD_BYTES = 1024 * 1024, 16 * 1024
+_BUSY_BROKER_MS = 100.0
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]
@@ -39,6 +40,13 @@ class Network(KafkaNetClient):  # type: ignore[misc]
         except errors.KafkaConnectionError:
             time.sleep(0.05)
             return False
+
+    def connection_delay(self, node_id: object) -> float:
+        """The sender waits this long for a broker that has all the requests that it may have.
+
+        The client says 0, and so spins until one is answered. An answer ends any wait.
+        """
+        return _BUSY_BROKER_MS if self.connected(node_id) else super().connection_delay(node_id)
 
 
 def _receive(transport: Any) -> tuple[memoryview, Exception | None]:

@@ -70,7 +70,8 @@ def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bo
         if token.kind == TENANT:
             continue
         token.value = min(max(token.value, -LARGEST), LARGEST)
-        token.row = _row(state, tokens, i, token.key, token.kind, learning)
+        if not _keeps_its_row(state, token):
+            token.row = _row(state, tokens, i, token.key, token.kind, learning)
         if token.row == UNKNOWN:
             continue
         if raw or token.kind != NUMBER:
@@ -78,6 +79,14 @@ def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bo
         else:
             count = _encode_number(state, tokens, i, terms, count, learning)
     return count
+
+
+@compiled
+def _keeps_its_row(state: State, token: Any) -> bool:
+    """Whether a number stands where it stood in the last example, as all of a vector's do."""
+    if token.kind != NUMBER or not 0 < token.row < state.core[0].rows:
+        return False
+    return bool(state.entries[np.uint64(token.row)].key == token.key)
 
 
 @compiled

@@ -1,10 +1,9 @@
 """Looking into a model: its weights by name, a score's parts, and the report."""
 
-from functools import cache
-
 import numpy as np
 
 from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.features.tokens import Tokens
 from stream_svm.model.encoding.kinds import CROSS, GRID, STANDARD
 from stream_svm.model.reports.calibration import lowest_score
 from stream_svm.model.reports.ranking import rankings
@@ -42,22 +41,36 @@ def contributions(store: Store, work: Work, size: int, output: int) -> dict[str,
     cells = cells.only(cells.outputs == output)
     weights[cells.places] = store.learner.cell_weights(store.state, cells)
 
-    @cache
-    def name_of(token: int) -> str:
-        key, start, length = work.tokens.items[["key", "start", "length"]][token].item()
-        return readable_name(work.tokens.letters[start : start + length].tobytes(), key)
+    parts, alone = weights * terms["value"], terms["kind"] < CROSS
+    own = terms["token"][alone]
+    products = work.products[terms["token"][~alone]]
+    factors = [
+        tokens[:count]
+        for tokens, count in zip(
+            products["tokens"].tolist(), products["factors"].tolist(), strict=True
+        )
+    ]
+    scored = np.unique(own).tolist()
+    names = _token_names(work.tokens, list(set(scored).union(*factors)))
 
     named: dict[str, float] = {}
-    parts = (weights * terms["value"]).tolist()
-    for (kind, at), part in zip(terms[["kind", "token"]].tolist(), parts, strict=True):
-        if kind < CROSS:
-            name = name_of(at)
-        else:
-            product = work.products[at]
-            names = list(map(name_of, product["tokens"][: product["factors"]].tolist()))
-            name = TIMES.join(sorted(names) if kind == GRID else names)
+    for token, part in zip(scored, np.bincount(own, parts[alone])[scored].tolist(), strict=True):
+        named[names[token]] = named.get(names[token], 0.0) + part
+    for tokens, kind, part in zip(
+        factors, terms["kind"][~alone].tolist(), parts[~alone].tolist(), strict=True
+    ):
+        each = [names[token] for token in tokens]
+        name = TIMES.join(sorted(each) if kind == GRID else each)
         named[name] = named.get(name, 0.0) + part
     return named
+
+
+def _token_names(tokens: Tokens, numbers: list[int]) -> dict[int, str]:
+    keys, starts, lengths = (tokens.items[part][numbers] for part in ("key", "start", "length"))
+    ends = starts + lengths
+    letters = tokens.letters[: ends.max(initial=0)].tobytes()
+    spelled = map(letters.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+    return dict(zip(numbers, map(readable_name, spelled, keys.tolist()), strict=True))
 
 
 def strongest(store: Store, n: int, class_names: list[str] | None) -> list[tuple[str, float]]:
