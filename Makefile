@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test simulation campaign backlog replicated upgrade debezium lint install bench
+.PHONY: demo test simulation fuzz campaign backlog replicated upgrade debezium lint install bench
 
 demo: .venv/.product
 	.venv/bin/stream-svm demo $(ARGS)
@@ -14,6 +14,10 @@ test: .venv/.dev
 # Real daemons on the in-memory log, with faults injected at every call.
 simulation: .venv/.dev
 	.venv/bin/python -m tests.faults.simulation 10000
+
+# Damaged record batches, read with every index checked.
+fuzz: .venv/.dev
+	.venv/bin/python -m tests.log.fuzz 100000
 
 # Real daemons on real Kafka, with 200 faults and an audit of the topics.
 campaign: .venv/.dev

@@ -19,7 +19,10 @@ SETTLE_SECONDS = 15.0
 CLOSE_SECONDS = 2.0
 
 LONE_FETCH_WAIT_MS = 3000
-"""A reader of one partition can let a fetch wait long, since it holds up no other partition."""
+"""A reader of one partition can let a fetch wait long, since it holds up no other partition.
+
+It does not where the user has set a smallest fetch, which would wait as long, or a timeout.
+"""
 
 BUFFER_BYTES = 32 * 1024 * 1024
 BATCH_BYTES = 900_000

@@ -11,6 +11,9 @@ from stream_svm.log.settings import complete
 
 def connect(bootstrap_servers: str, client: str, settings: Mapping[str, str]) -> Log:
     """Raises Fatal, naming the cause, unless the cluster answers within a few seconds."""
+    if client == "kafka-python" and "session.timeout.ms" not in settings:
+        # Its heartbeats are most of what an idle process costs.
+        settings = {"heartbeat.interval.ms": "1000", **settings}
     settings = complete(bootstrap_servers, settings)
     if signer := msk.split(settings)[1]:
         signer.token()  # Within a client, a failure to get one would show only as a timeout.

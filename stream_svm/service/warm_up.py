@@ -2,8 +2,10 @@
 
 import msgspec
 
+from stream_svm.compiled.strings import ByteStrings
 from stream_svm.join.waiting import Waiting
 from stream_svm.messages import Decoder
+from stream_svm.messages.same_keys import SameKeys
 from stream_svm.model import Model
 from stream_svm.options import Fields
 from stream_svm.pipeline.events import decode
@@ -21,6 +23,8 @@ def warm_up(config: Config) -> None:
     features = dict.fromkeys(["x", *config.options.entity], 1)
     example = msgspec.json.encode({"id": "a", "features": features, "label": label})
     events, merge = decode(Decoder(Fields()), model, [example]), Merge(2)
+    SameKeys("features", list(features)).count(events.values)
+    ByteStrings.gathered([events.keys, events.values]).tolist()
     for queue in merge.queues:
         queue.add(events)
     merge.advance(behind=())

@@ -136,6 +136,33 @@ def test_javas_producer_is_read_and_javas_consumer_reads_commits(broker, name, k
     assert tuple(printed.decode().split()) == CLIENTS
 
 
+def test_javas_consumer_reads_every_part_of_many_batches(log, broker, name, keep):
+    log.create_topic(name, 1, {})
+    numbers = range(3000)
+    keys = [b"key-%d" % n if n % 7 else None for n in numbers]
+    values = [b"v" * (n % 1500) if n % 11 else None for n in numbers]
+    headers = [[("n", b"%d" % n), ("é", None)][: n % 3] for n in numbers]
+    times = [1_700_000_000_000 + n * (-1) ** n for n in numbers]
+    keep(log.writer(name)).commit([Outgoing(name, values, keys, headers, timestamps=times)], {})
+    printed = run_tool(
+        f"{TOOLS}.consumer.ConsoleConsumer",
+        *(f"--bootstrap-server={broker.address}", f"--topic={name}", "--partition=0"),
+        *("--offset=0", f"--max-messages={len(numbers)}", "--isolation-level=read_committed"),
+        *(f"--property=print.{part}=true" for part in ("timestamp", "headers", "key")),
+    )
+    assert printed.splitlines() == [
+        b"CreateTime:%d\t%b\t%b\t%b"
+        % (
+            time,
+            b",".join(name.encode() + b":" + (text or b"null") for name, text in own)
+            or b"NO_HEADERS",
+            key or b"null",
+            b"null" if value is None else value,
+        )
+        for time, own, key, value in zip(times, headers, keys, values, strict=True)
+    ]
+
+
 def test_every_compression_is_read_and_written(log, broker, client, name, keep):
     log.create_topic(name, 1, {})
     written = []

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from stream_svm.service.shard.runner import ShardRunner
+from stream_svm.service.shard.runner import REST_SECONDS, ShardRunner
 
 INTERVAL, BATCH, SECONDS_PER_RECORD = 0.1, 1000, 1e-6
 
@@ -15,12 +15,14 @@ class World:
 
     def __init__(self, arrival, records):
         self.now, self.arrival, self.left, self.unsealed = 0.0, arrival, records, 0
-        self.sealed, self.ticks = [], 0
+        self.sealed, self.ticks, self.works = [], 0, 0
         config = SimpleNamespace(commit_interval=INTERVAL)
         self.runner = ShardRunner(0, None, config, Mock(), Mock(), lambda: self.now)
         self.runner.shard = Mock(work=self.work, seal=self.seal, committer=Mock(unneeded={}))
+        self.runner.shard.inputs.silent = lambda: self.now < self.arrival or not self.left
 
-    def work(self):
+    def work(self, briefly):
+        self.works += 1
         taken = min(BATCH, self.left) if self.now >= self.arrival else 0
         self.left, self.unsealed = self.left - taken, self.unsealed + taken
         self.now += taken * SECONDS_PER_RECORD
@@ -43,6 +45,10 @@ class World:
 
 def test_an_idle_runner_wakes_once_for_each_commit_interval():
     assert World(0, 0).run(100 * INTERVAL).ticks == pytest.approx(100, abs=2)
+
+
+def test_an_idle_runner_sees_to_more_than_its_input_after_each_rest():
+    assert World(0, 0).run(20 * REST_SECONDS).works == pytest.approx(20, abs=2)
 
 
 @pytest.mark.parametrize("records", [1, 8 * BATCH])

@@ -148,7 +148,7 @@ class KafkaPythonReader:
         with self._changed:
             starts = {TopicPartition(*p): held.fetched_to for p, held in self._backlogs.items()}
         tuning = TUNING | {"max_partition_fetch_bytes": fetch_share(len(starts))}
-        if len(starts) == 1:
+        if len(starts) == 1 and not {"fetch_min_bytes", "request_timeout_ms"} & {*self._arguments}:
             tuning["fetch_max_wait_ms"] = LONE_FETCH_WAIT_MS
         consumer = make(KafkaConsumer, self._arguments, tuning=tuning, required=REQUIRED)
         try:

@@ -25,6 +25,7 @@ from stream_svm.log.interface import MAX_RECORD_BYTES, Outgoing, Partition
 from stream_svm.log.kafka_python.client import make, translate, translated
 from stream_svm.log.kafka_python.internals import Sender
 from stream_svm.log.kafka_python.packing import by_key, chunks, pack
+from stream_svm.log.kafka_python.warm_up import warm_up
 
 TUNING = {
     "max_request_size": MAX_RECORD_BYTES + 1024,
@@ -41,6 +42,7 @@ class KafkaPythonWriter:
         group: str | None,
         batch_bytes: int,
     ) -> None:
+        warm_up()  # Or the first transaction would wait for the compiler.
         self._id = transactional_id
         self._group = group
         self._batch_bytes = batch_bytes
