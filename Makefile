@@ -21,7 +21,7 @@ fuzz: .venv/.dev
 
 # Real daemons on real Kafka, with 200 faults and an audit of the topics.
 campaign: .venv/.dev
-	.venv/bin/python -m tests.faults.campaign --faults 200
+	.venv/bin/python -m tests.faults.campaign --faults 200 $(ARGS)
 
 # The last release, taken from git, runs on real Kafka and this tree takes over.
 upgrade: .venv/.dev

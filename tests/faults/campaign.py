@@ -56,11 +56,11 @@ class Campaign:
     options = (f"--input={INPUTS[1]}", "--label-wait", "24h", "--text", "note")
     messages = staticmethod(messages)
 
-    def __init__(self, brokers, seed, module="stream_svm"):
+    def __init__(self, brokers, seed, module="stream_svm", clients=CLIENTS):
         self.brokers, self.seed, self.module = brokers, seed, module
         self.address = ",".join(broker.address for broker in brokers)
         self.random, self.daemons = random.Random(seed), []
-        self.clients = cycle(CLIENTS)
+        self.clients = cycle(clients)
         self.inputs, self.truncated = list(INPUTS), []
 
     def run(self, faults):
@@ -266,7 +266,8 @@ class FraudCampaign(Campaign):
 @click.option("--faults", "size", default=200)
 @click.option("--seed", default=0)
 @click.option("--only", type=click.Choice([*WEIGHTS, "watch_trims"]), multiple=True)
-def main(fraud, size, seed, only):
+@click.option("--client", "clients", type=click.Choice(CLIENTS), multiple=True, default=CLIENTS)
+def main(fraud, size, seed, only, clients):
     rng = random.Random(seed)
     faults = [*WEIGHTS, *rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=size)][:size]
     faults = list(only) or faults
@@ -274,7 +275,7 @@ def main(fraud, size, seed, only):
         tempfile.TemporaryDirectory() as folder,
         cluster(Path(folder), 3, BROKER_PROPERTIES) as brokers,
     ):
-        found = (FraudCampaign if fraud else Campaign)(brokers, seed).run(faults)
+        found = (FraudCampaign if fraud else Campaign)(brokers, seed, clients=clients).run(faults)
     print(f"Faults: {dict(Counter(faults))}\nAudited: {dict(found)}\nNothing lost or doubled.")
 
 

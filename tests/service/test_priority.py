@@ -1,12 +1,17 @@
-"""How the main loop gives way to requests, on a clock that only its work and its waits move."""
+"""How the main loop gives way to requests."""
 
 import pytest
 
+from stream_svm.log.memory import MemoryLog
+from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.service.priority import LONGEST_WAIT_SECONDS, RECENT_SECONDS, Priority
+from tests.support import streams
+from tests.support.threaded import Threaded
+from tests.support.topics import published, send
 
 
 class Loop:
-    """No request is ever answered in time, so each wait lasts as long as it may."""
+    """Only its work and its waits move its clock, and each wait lasts as long as it may."""
 
     def __init__(self, monkeypatch):
         self.now = self.waited = 0.0
@@ -56,3 +61,20 @@ def test_batches_are_small_only_while_predict_is_in_use(loop, monkeypatch):
     assert loop.priority.predicting
     loop.work(RECENT_SECONDS)
     assert not loop.priority.predicting
+
+
+def test_small_batches_change_no_prediction(monkeypatch):
+    log, lengths, process = MemoryLog(), {}, Pipeline.process
+    log.create_topic("events", 3, {})
+    send(log, "events", streams.examples(5000))
+
+    def noted(pipeline, events):
+        lengths[name] = max(lengths.get(name, 0), events.length)
+        return process(pipeline, events)
+
+    monkeypatch.setattr(Pipeline, "process", noted)
+    for name in ("full", "small"):
+        monkeypatch.setattr(Priority, "predicting", name == "small")
+        Threaded(log, name, ["events"]).wait_for("examples_total", 5000).stop()
+    assert published(log, "small") == published(log, "full")
+    assert lengths["small"] <= 500 < lengths["full"]

@@ -12,6 +12,7 @@ from stream_svm.errors import Fatal, Unavailable
 from stream_svm.web import bodies
 from stream_svm.web.curve import POINTS, Curve
 from stream_svm.web.server import serving
+from tests.support.kafka import eventually
 
 EXAMPLE = b'{"features": {"amount": 1}}'
 ANY_PORT = ("127.0.0.1", 0)
@@ -49,6 +50,15 @@ def test_probes_follow_the_daemon_and_name_the_cause(service, address):
     assert call(address, "/healthz").status == 200
     service.stuck = True
     assert call(address, "/healthz").status == 503
+
+
+def test_a_request_has_priority_from_before_it_is_scored_until_its_answer(service, address):
+    calls, predict = [], service.predict
+    service.priority.begin_request = lambda: calls.append("begin")
+    service.priority.end_request = lambda: calls.append("end")
+    service.predict = lambda *arguments: calls.append("predict") or predict(*arguments)
+    assert call(address, "/predict", EXAMPLE).status == 200
+    eventually(lambda: calls[-3:] == ["begin", "predict", "end"])
 
 
 def test_metrics_and_model(service, address):
