@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from stream_svm.features.packing import as_dict
 from stream_svm.limits import MAX_NESTING
 from stream_svm.messages.faults import quote
 
@@ -30,10 +31,6 @@ _BASE64 = re.compile(
 _WORD_OR_CODE = re.compile(r"[A-Z0-9]+|[a-z0-9]+|(?:[A-Z][a-z]+)+[0-9]*").fullmatch
 
 
-def _as_dict(row: msgspec.Struct) -> dict[str, Any]:
-    return dict(zip(row.__struct_encode_fields__, msgspec.structs.astuple(row), strict=True))
-
-
 class Base64Watch:
     """`declared` names the features that the user has given a type, or left out."""
 
@@ -51,7 +48,7 @@ class Base64Watch:
             features = features[:1]
         seen: dict[str, set[str]] = {}
         for row in features:
-            plain = _as_dict(row) if isinstance(row, msgspec.Struct) else row
+            plain = as_dict(row) if isinstance(row, msgspec.Struct) else row
             for name, text in self._strings(plain, "", 0):
                 seen.setdefault(name, set()).add(text)
         for name, texts in seen.items():

@@ -53,11 +53,12 @@ def _stands_at(data: Bytes, at: int, end: int, text: Bytes, start: int, stop: in
 def _count(data: Bytes, starts: Ints, sizes: Ints, text: Bytes, bounds: Ints) -> int:
     count, wanted = 0, len(bounds) - 1
     for i, at in enumerate(starts):
-        found, end = 0, at + sizes[i]
+        found, began, end = 0, at, at + sizes[i]
         while found < wanted and at < end - 1:
             byte = data[np.uint64(at)]
             if byte == _QUOTE:
                 if _stands_at(data, at, end, text, bounds[found], bounds[found + 1]):
+                    began = began if found else at
                     at += bounds[found + 1] - bounds[found] - 1
                     found += 1
                 elif found and data[np.uint64(at + 1)] == _COLON:
@@ -66,6 +67,9 @@ def _count(data: Bytes, starts: Ints, sizes: Ints, text: Bytes, bounds: Ints) ->
                 return 0
             at += 1
         if 0 < found < wanted:
+            return 0
+        # What is left must be too short to hold the keys again: those might be the real ones.
+        if found and sizes[i] - (at - began) >= len(text):
             return 0
         count += found > 0
     return count

@@ -153,7 +153,7 @@ def everything(decoder, values, keys):
 def read_in_full(decoder, value, key):
     """One record's result with the projection made to read nothing, and proof that it did not."""
 
-    def nothing(projection, _values):
+    def nothing(projection, *_):
         return project(projection, ByteStrings.of([None]))
 
     project, read, seen = Projection.read, RecordReader.read, []

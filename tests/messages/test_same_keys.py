@@ -11,7 +11,7 @@ from stream_svm.messages import Decoder
 from stream_svm.options import Fields, ModelOptions
 
 KEYS = [f"x{number}" for number in range(40)]
-VALUES = [0, -1.5, 2**63, None, True, "", "text", '"x3":', "{", "\\", [1, 2], {"x5": 1}, {}]
+VALUES = [0, -1.5, 2**63, 2**64, None, True, "", "text", '"x3":', "{", "\\", [1, 2], {"x5": 1}, {}]
 
 
 def members(keys, chance):
@@ -40,6 +40,8 @@ def unusual(chance):
         ]
     )
     name = chance.choice(['"features":'] * 4 + ['"features" :', '"feature\\u0073":', '"other":'])
+    decoy = f'"features":{{{members(keys, chance)}}}'
+    name = chance.choice([""] * 4 + [f"{decoy},", f'"meta":{{{decoy}}},']) + name
     return f'{{"id":"a",{name}{features},"label":0}}'
 
 
@@ -63,7 +65,8 @@ def test_whatever_comes_among_them_is_packed_as_its_dict_would_be():
         packed(decoder, lines, True)
         lines.insert(chance.randrange(5), unusual(chance))
         found, structs = packed(decoder, lines, True)
-        assert found == packed(decoder, lines, False)[0], lines
+        alike = found == packed(decoder, lines, False)[0]
+        assert alike, lines
         as_structs += structs > 0
     assert 100 < as_structs < 900
 
