@@ -19,7 +19,7 @@ SETTLE_SECONDS = 15.0
 CLOSE_SECONDS = 2.0
 
 LONE_FETCH_WAIT_MS = 3000
-"""A reader of one partition can let a fetch wait long, since it holds up no other partition.
+"""A reader of one partition, merged with no other, can let a fetch wait long: it holds up nothing.
 
 It does not where the user has set a smallest fetch, which would wait as long, or a timeout.
 """

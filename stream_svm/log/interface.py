@@ -176,7 +176,8 @@ class Log(Protocol):
 
     def join(self, group: str, topic: str) -> Membership: ...
 
-    def reader(self, positions: Mapping[Partition, int]) -> Reader: ...
+    def reader(self, positions: Mapping[Partition, int], merged: bool = False) -> Reader:
+        """If it is `merged` with others, they wait to hear that it has nothing, so it says soon."""
 
     def writer(
         self,

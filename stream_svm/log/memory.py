@@ -93,7 +93,7 @@ class MemoryLog:
     def join(self, group: str, topic: str) -> "MemoryMember":
         return MemoryMember(self, group, topic)
 
-    def reader(self, positions: Mapping[Partition, int]) -> "MemoryReader":
+    def reader(self, positions: Mapping[Partition, int], merged: bool = False) -> "MemoryReader":
         return MemoryReader(self, positions)
 
     def writer(

@@ -18,7 +18,7 @@ class FaultyLog:
         self.process.member = LaggingMember(self.log, group, topic)
         return self.process.member
 
-    def reader(self, positions):
+    def reader(self, positions, merged=False):
         self.process.point("reader")
         return FaultyReader(self.log, positions, self.process)
 

@@ -13,10 +13,10 @@ INTERVAL, BATCH, SECONDS_PER_RECORD = 0.1, 1000, 1e-6
 class World:
     """A runner whose shard gets `records` all at once, at the time `arrival`."""
 
-    def __init__(self, arrival, records):
+    def __init__(self, arrival, records, interval=INTERVAL):
         self.now, self.arrival, self.left, self.unsealed = 0.0, arrival, records, 0
         self.sealed, self.ticks, self.works = [], 0, 0
-        config = SimpleNamespace(commit_interval=INTERVAL)
+        config = SimpleNamespace(commit_interval=interval)
         self.runner = ShardRunner(0, None, config, Mock(), Mock(), lambda: self.now)
         self.runner.shard = Mock(work=self.work, seal=self.seal, committer=Mock(unneeded={}))
         self.runner.shard.inputs.silent = lambda: self.now < self.arrival or not self.left
@@ -57,3 +57,9 @@ def test_what_comes_during_an_idle_nap_goes_whole_into_the_next_commit(arrival, 
     [(waited, sealed)] = World(arrival, records).run(1).sealed
     assert sealed == records
     assert waited < 1.3 * INTERVAL
+
+
+@pytest.mark.parametrize("interval", [0.02, 0.25, 0.5])
+def test_a_rest_ends_when_input_comes_whatever_the_commit_interval(interval):
+    [(waited, _)] = World(1.13, 1, interval).run(4).sealed
+    assert waited < 1.3 * interval

@@ -133,8 +133,8 @@ class KafkaPythonLog(ClusterLog):
     def join(self, group: str, topic: str) -> Membership:
         return KafkaPythonMember(self._settings, self._arguments, group, topic)
 
-    def reader(self, positions: Mapping[Partition, int]) -> Reader:
-        return KafkaPythonReader(self._arguments, positions)
+    def reader(self, positions: Mapping[Partition, int], merged: bool = False) -> Reader:
+        return KafkaPythonReader(self._arguments, positions, len(positions) == 1 and not merged)
 
     def writer(
         self,

@@ -66,9 +66,11 @@ class Backlog:
 
 
 class KafkaPythonReader:
-    def __init__(self, arguments: Mapping[str, Any], positions: Mapping[Partition, int]) -> None:
+    def __init__(
+        self, arguments: Mapping[str, Any], positions: Mapping[Partition, int], lone: bool
+    ) -> None:
         self._doing = f"read topic {', '.join(sorted({topic for topic, _ in positions}))}"
-        self._arguments = arguments
+        self._arguments, self._lone = arguments, lone
         self._changed = threading.Condition()
         self._backlogs = {
             partition: Backlog(int(offset)) for partition, offset in positions.items()
@@ -148,7 +150,7 @@ class KafkaPythonReader:
         with self._changed:
             starts = {TopicPartition(*p): held.fetched_to for p, held in self._backlogs.items()}
         tuning = TUNING | {"max_partition_fetch_bytes": fetch_share(len(starts))}
-        if len(starts) == 1 and not {"fetch_min_bytes", "request_timeout_ms"} & {*self._arguments}:
+        if self._lone and not {"fetch_min_bytes", "request_timeout_ms"} & {*self._arguments}:
             tuning["fetch_max_wait_ms"] = LONE_FETCH_WAIT_MS
         consumer = make(KafkaConsumer, self._arguments, tuning=tuning, required=REQUIRED)
         try:

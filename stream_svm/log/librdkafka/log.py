@@ -131,8 +131,8 @@ class LibrdkafkaLog(ClusterLog):
     def join(self, group: str, topic: str) -> Membership:
         return LibrdkafkaMember(self._settings, group, topic)
 
-    def reader(self, positions: Mapping[Partition, int]) -> Reader:
-        return LibrdkafkaReader(self._settings, positions)
+    def reader(self, positions: Mapping[Partition, int], merged: bool = False) -> Reader:
+        return LibrdkafkaReader(self._settings, positions, len(positions) == 1 and not merged)
 
     def writer(
         self,

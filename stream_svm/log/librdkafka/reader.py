@@ -35,7 +35,9 @@ _call_headers = methodcaller("headers")
 
 
 class LibrdkafkaReader:
-    def __init__(self, settings: Mapping[str, str], positions: Mapping[Partition, int]) -> None:
+    def __init__(
+        self, settings: Mapping[str, str], positions: Mapping[Partition, int], lone: bool
+    ) -> None:
         self._reached = dict(positions)
         self._topics = {topic for topic, _ in positions}
         self._ends: dict[Partition, int] = {}
@@ -46,7 +48,7 @@ class LibrdkafkaReader:
         self._error: StreamSVMError | None = None
         self._doing = f"read topic {', '.join(sorted(self._topics))}"
         tuning = TUNING | {"max.partition.fetch.bytes": fetch_share(len(positions))}
-        if len(positions) == 1 and not {"fetch.min.bytes", "socket.timeout.ms"} & {*settings}:
+        if lone and not {"fetch.min.bytes", "socket.timeout.ms"} & {*settings}:
             tuning["fetch.wait.max.ms"] = LONE_FETCH_WAIT_MS
         self._consumer = make(Consumer, settings, tuning=tuning, required=REQUIRED)
         for topic in {topic for (topic, _), offset in positions.items() if offset == EARLIEST}:

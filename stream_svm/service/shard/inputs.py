@@ -141,9 +141,9 @@ class Inputs:
         }
         self.leader_epochs = LeaderEpochs(log, stored)
         self._merge = Merge(len(self._partitions))
-        queues = iter(self._merge.queues)
+        queues, merged = iter(self._merge.queues), len(self._partitions) > 1
         self._sources = [
-            _Source(number, log.reader(offsets), config, {p: next(queues) for p in offsets})
+            _Source(number, log.reader(offsets, merged), config, {p: next(queues) for p in offsets})
             for number, offsets in enumerate(starts)
             if offsets
         ]

@@ -105,6 +105,7 @@ class ShardRunner:
         if self._idle and self.clock() < self._rests_until and shard.inputs.silent():
             self.due = self.clock() + self.config.commit_interval
             return False
+        self._rests_until = 0.0
         more = shard.work(briefly)
         if self._idle and more:  # A burst has built up in the long nap: let it into this commit.
             self._idle, self.due = False, max(self.due, self.clock() + _NAP_SECONDS)
