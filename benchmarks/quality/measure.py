@@ -82,8 +82,8 @@ def _stream_svm(stream: Stream, delay: int, interactions: bool) -> tuple[Guesses
     for published in replay.run([file]):
         for fault in replay.take_rejects(count=True).values():
             raise UnusableStream(f"{stream.name}: {fault.detail}")
-        guesses += published.predictions
-        probabilities += published.probabilities
+        guesses += [published.outputs[number] for number in published.scores.classes]
+        probabilities += published.scores.probabilities.tolist()
     return guesses if stream.multiclass else [guess == 1 for guess in guesses], probabilities
 
 

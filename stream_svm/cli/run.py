@@ -41,12 +41,12 @@ def _duration(flag: str, default: str, help: str) -> Callable[[F], F]:
     default="earliest",
     help="Where to begin a topic that the model has not read before.",
 )
-@setting("--accept-gap", is_flag=True, help="Go on even if unread input has been deleted.")
+@setting("--accept-gap", is_flag=True, help="Go on even if input has been deleted or cut off.")
 @setting("--shards", type=kinds.SHARDS, default=1, help="Parts to divide the input into.")
 @_duration("--commit-interval", "100ms", "How often to commit.")
 @_duration("--history-interval", "1h", "How often to keep a model to roll back to.")
 @setting("--history-keep", type=kinds.COUNT, default=24, help="How many of those to keep.")
-@setting("--schema-registry", metavar="URL", help="A registry of Avro and JSON schemas.")
+@setting("--schema-registry", metavar="URL", help="A registry of Avro, Protobuf and JSON schemas.")
 @setting("--schema-registry-config", type=options.EXISTING_FILE, help="Its client's settings.")
 @options.learning_options
 @labels.label_options("TOPIC", kinds.topic)

@@ -148,7 +148,7 @@ def test_javas_consumer_reads_every_part_of_many_batches(log, broker, name, keep
         f"{TOOLS}.consumer.ConsoleConsumer",
         *(f"--bootstrap-server={broker.address}", f"--topic={name}", "--partition=0"),
         *("--offset=0", f"--max-messages={len(numbers)}", "--isolation-level=read_committed"),
-        *(f"--property=print.{part}=true" for part in ("timestamp", "headers", "key")),
+        *(f"--formatter-property=print.{part}=true" for part in ("timestamp", "headers", "key")),
     )
     assert printed.splitlines() == [
         b"CreateTime:%d\t%b\t%b\t%b"

@@ -29,8 +29,8 @@ class Learner:
         published, self.faults = self._pipeline.process(
             decode(Decoder(Fields()), self.model, values)
         )
-        self.scores, self.predictions = np.array(published.scores), published.predictions
-        self.probabilities = np.array(published.probabilities)
+        self.scores, self.probabilities = published.scores.scores, published.scores.probabilities
+        self.predictions = [json.loads(each)["prediction"] for each in published.encoded()]
         return self
 
     def error(self, messages):

@@ -284,7 +284,7 @@ def test_the_join_equals_the_slow_one_and_a_follower_equals_both(seed, monkeypat
         times = [4 * turn + rng.randrange(12) for _ in messages]
         times[rng.randrange(len(times))] += rng.choice([0, 1000, -1000])
         partitions = [rng.randrange(3) for _ in messages]
-        scores += feed(pipeline, messages, times, partitions).scores
+        scores += feed(pipeline, messages, times, partitions).scores.scores.tolist()
         for message, time, partition in zip(messages, times, partitions, strict=True):
             if isinstance(message, dict) and message.keys() != {"label"}:
                 slow.feed(message, time, partition)

@@ -143,7 +143,7 @@ def test_every_record_has_one_outcome(seed, client, broker, name):
 
     assert set(offsets.values()) == {1}
     silent = [value for offset, (_, value, _) in enumerate(records) if offset not in offsets]
-    labels = [json.loads(value) for value in silent if value and value != b"null"]
+    labels = [json.loads(v.decode(errors="replace")) for v in silent if v and v != b"null"]
     assert all(harsh and label["label"] is not None for label in labels), labels
     assert daemon.metric("skipped_total") == len(silent) - len(labels)
     assert daemon.metric("retries_total") == 0
