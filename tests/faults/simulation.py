@@ -23,6 +23,7 @@ from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.service.config import Config
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
+from stream_svm.service.shard.runner import REST_SECONDS
 from stream_svm.service.topics import prepare_topics
 from stream_svm.state.names import Names
 from tests.faults.audit import Violation, audit, shard_states
@@ -220,10 +221,10 @@ class World:
         self.injected["expiry", "the clock"] += sum(join.counts["timeout"] for join in slow)
 
     def _settle(self):
-        """Runs until every process is ready and nothing more is written."""
+        """Runs until every process is ready and nothing more is written, even after a rest."""
         for _ in range(100):
             written = self._ends()
-            self.now += self.config.commit_interval
+            self.now += max(self.config.commit_interval, REST_SECONDS)
             for _ in range(25 * max(len(self.processes), 1)):
                 self.step()
             ready = all(process.daemon.not_ready() is None for process in self.processes)

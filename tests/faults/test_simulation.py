@@ -20,6 +20,10 @@ def test_nothing_is_lost_or_doubled(seeds):
     }
 
 
+def test_a_resting_shard_merges_the_last_changes_of_its_peer():
+    assert simulate(2204)
+
+
 def test_a_seed_decides_the_whole_run():
     assert simulate(3) == simulate(3) != simulate(4)
 
