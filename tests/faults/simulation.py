@@ -223,14 +223,22 @@ class World:
     def _settle(self):
         """Runs until every process is ready and nothing more is written, even after a rest."""
         for _ in range(100):
-            written = self._ends()
+            written, was_busy = self._ends(), self._busy()
             self.now += max(self.config.commit_interval, REST_SECONDS)
             for _ in range(25 * max(len(self.processes), 1)):
                 self.step()
             ready = all(process.daemon.not_ready() is None for process in self.processes)
-            if ready and self.processes and self._ends() == written and not self.dead_members:
+            quiet = self._ends() == written and not (was_busy or self._busy())
+            if ready and self.processes and quiet and not self.dead_members:
                 return
         raise Violation("the daemons never came to rest")
+
+    def _busy(self):
+        """Whether a commit has yet to be written, or a shard has yet to read a peer's changes."""
+        runners = [r for process in self.processes for r in process.daemon.runners.values()]
+        return any(process.executor.jobs for process in self.processes) or any(
+            runner.shard and runner.shard.exchange_lag() for runner in runners
+        )
 
     def _ends(self):
         return [shelf.end for topic in self.log.topics.values() for shelf in topic.shelves]
@@ -291,6 +299,9 @@ def _simulate_in_worker(seed):
     gc.disable()
     try:
         return simulate(seed)
+    except Violation as violation:
+        print(f"seed {seed}: {violation}", flush=True)
+        return Counter(violations=1)
     except BaseException as error:
         error.add_note(f"seed {seed}")
         raise
@@ -302,6 +313,8 @@ def _simulate_in_worker(seed):
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
         total = sum(pool.map(_simulate_in_worker, range(int(sys.argv[1]))), Counter())
+    if total["violations"]:
+        sys.exit(f"{total['violations']} of {sys.argv[1]} seeds failed.")
     expired = total.pop(("expiry", "the clock"), 0)
     for (fault, place), count in sorted(total.items()):
         print(f"{count:>6}  {fault} at {place}")

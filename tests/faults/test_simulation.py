@@ -20,8 +20,9 @@ def test_nothing_is_lost_or_doubled(seeds):
     }
 
 
-def test_a_resting_shard_merges_the_last_changes_of_its_peer():
-    assert simulate(2204)
+@pytest.mark.parametrize("seed", [2204, 2576])
+def test_a_resting_shard_merges_the_last_changes_of_its_peer(seed):
+    assert simulate(seed)
 
 
 def test_a_seed_decides_the_whole_run():
