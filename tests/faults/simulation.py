@@ -234,10 +234,12 @@ class World:
         raise Violation("the daemons never came to rest")
 
     def _busy(self):
-        """Whether a commit has yet to be written, or a shard has yet to read a peer's changes."""
+        """Whether a shard has something left to read, or to commit."""
         runners = [r for process in self.processes for r in process.daemon.runners.values()]
+        shards = filter(None, (runner.shard for runner in runners))
         return any(process.executor.jobs for process in self.processes) or any(
-            runner.shard and runner.shard.exchange_lag() for runner in runners
+            shard.has_input or not shard.inputs.caught_up or shard.exchange_lag()
+            for shard in shards
         )
 
     def _ends(self):

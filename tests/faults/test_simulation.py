@@ -20,8 +20,8 @@ def test_nothing_is_lost_or_doubled(seeds):
     }
 
 
-@pytest.mark.parametrize("seed", [2204, 2576])
-def test_a_resting_shard_merges_the_last_changes_of_its_peer(seed):
+@pytest.mark.parametrize("seed", [2204, 2576, 5852])
+def test_the_audit_waits_for_a_last_merge_or_commit(seed):
     assert simulate(seed)
 
 
