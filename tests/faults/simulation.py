@@ -172,7 +172,7 @@ class World:
             process.turn()
 
     def _roll_back(self):
-        if any(writer.transaction.written for writer in self.log.writers.values()):
+        if self._open_transactions():
             return  # The command would wait for the open transaction, and there is one thread.
         if archives := list(rollback.history(self.log, NAMES)):
             rollback.request_rollback(self.log, NAMES, self.random.choice(archives))
@@ -230,7 +230,12 @@ class World:
             ready = all(process.daemon.not_ready() is None for process in self.processes)
             quiet = self._ends() == written and not (was_busy or self._busy())
             if ready and self.processes and quiet and not self.dead_members:
-                return
+                # A zombie that died in a commit may have fenced an owner with nothing to commit.
+                left_open = self._open_transactions()
+                if not left_open:
+                    return
+                for transactional_id in left_open:  # As the broker's timeout does.
+                    self.log.fence(transactional_id)
         raise Violation("the daemons never came to rest")
 
     def _busy(self):
@@ -241,6 +246,9 @@ class World:
             shard.has_input or not shard.inputs.caught_up or shard.exchange_lag()
             for shard in shards
         )
+
+    def _open_transactions(self):
+        return [name for name, writer in self.log.writers.items() if writer.transaction.written]
 
     def _ends(self):
         return [shelf.end for topic in self.log.topics.values() for shelf in topic.shelves]

@@ -20,8 +20,8 @@ def test_nothing_is_lost_or_doubled(seeds):
     }
 
 
-@pytest.mark.parametrize("seed", [2204, 2576, 5852])
-def test_the_audit_waits_for_a_last_merge_or_commit(seed):
+@pytest.mark.parametrize("seed", [2204, 2576, 2652, 5852])
+def test_the_audit_waits_for_a_last_merge_commit_or_timeout(seed):
     assert simulate(seed)
 
 
