@@ -1,5 +1,6 @@
 """Fixtures for every layer. Under pytest-xdist each worker has brokers of its own."""
 
+import logging
 import uuid
 
 import pytest
@@ -17,6 +18,17 @@ def broker(tmp_path_factory):
     running.start()
     yield running
     running.kill()
+
+
+@pytest.fixture
+def caplog(caplog):
+    """Without kafka-python's own warnings: an earlier test's client may still be closing."""
+
+    def wanted(record):
+        return record.levelno < logging.WARNING or record.name.partition(".")[0] != "kafka"
+
+    with caplog.filtering(wanted):
+        yield caplog
 
 
 @pytest.fixture

@@ -34,6 +34,7 @@ USED = [
     "producer._accumulator._incomplete.add",
     "producer._transaction_manager.maybe_add_partition_to_transaction",
     "producer._transaction_manager.last_error",
+    "producer._transaction_manager._pending_requests",
     "fetched._buffer",
     "records._builder._buffer",
     "records._builder._num_records",

@@ -1,5 +1,6 @@
 """A broker is killed and started again under both clients. Nothing about that is fatal."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -68,8 +69,13 @@ def patiently(call):
     return eventually(attempt)
 
 
+def calls_under_way():
+    return {thread for thread in threading.enumerate() if thread.name == "kafka-call"}
+
+
 def test_everything_but_an_impatient_writer_outlasts_a_broker_restart(tmp_path, keep):
     require_kafka()
+    earlier_calls = calls_under_way()
     broker = Broker(tmp_path)
     broker.start()
     try:
@@ -84,5 +90,7 @@ def test_everything_but_an_impatient_writer_outlasts_a_broker_restart(tmp_path, 
         together(user.recover for user in users)
         for user in users:
             user.member.close()
+        # A call that waited for ever would keep its producer in memory, once for each outage.
+        eventually(lambda: calls_under_way() <= earlier_calls)
     finally:
         broker.kill()
