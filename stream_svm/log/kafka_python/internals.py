@@ -161,10 +161,9 @@ class Sender:
         self._producer._sender.force_close()
         self._producer._sender.join()
         self._producer.close(0)
-        if manager := self._producer._transaction_manager:
-            # Nothing else would wake a thread that waits for a commit or an abort.
-            for *_, request in list(manager._pending_requests):
-                request.fail(errors.KafkaConnectionError("the producer was closed"))
+        # Nothing else would wake a thread that waits for a commit or an abort.
+        for *_, request in list(self._producer._transaction_manager._pending_requests):
+            request.fail(errors.KafkaConnectionError("the producer was closed"))
 
 
 def as_builder(packed: Packed, codec: int) -> Any:
