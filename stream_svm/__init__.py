@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from stream_svm.estimator import StreamSVM
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["StreamSVM"]
 
 
