@@ -18,6 +18,7 @@ class Reason(StrEnum):
     BAD_TIME = "bad_time"
     BAD_SCHEMA = "bad_schema"
     LABEL_NOT_IN_CLASSES = "label_not_in_classes"
+    LABEL_CONFLICT = "label_conflict"
     NEEDS_LABEL_WAIT = "needs_label_wait"
 
 

@@ -57,7 +57,9 @@ class Fields(Struct, frozen=True, kw_only=True):
     kept_under: str = ""
     """A prefix of those paths, for messages that gather the values in one object."""
     label_value: str | None = None
-    """The label of every message, in place of the one at `label`."""
+    """The label of a message that has none at `label`. One that has another is refused."""
+    label_weight: float | None = None
+    """Multiplies the weight of each message that holds only a label."""
 
 
 class LabelWait(Struct, frozen=True, kw_only=True):

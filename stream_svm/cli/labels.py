@@ -1,8 +1,10 @@
 """The options for labels that come late, and the values that they make."""
 
 import logging
+import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 from stream_svm.cli import kinds, options
 from stream_svm.cli.config import F, setting, together
@@ -21,9 +23,64 @@ _NEEDS = {
     "--label-time-field": "--label-input",
     "--label-value": "--label-input",
 }
+_EXAMPLES = {
+    "--label-wait": ": how long a label may take to come, such as 30d",
+    "--label-input": ", which names where the labels are",
+}
+_KEYS = ("id-field", "time-field", "label-field", "value", "weight")
 
 
-def label_options(source: str, kind: Any) -> Callable[[F], F]:
+class LabelInput(NamedTuple):
+    """One --label-input: a topic or a file, and the settings that follow its name."""
+
+    source: str
+    settings: dict[str, str]
+
+
+def topic_input(text: str) -> LabelInput:
+    topic, *items = text.split(",")
+    return LabelInput(kinds.topic(topic), _settings(items))
+
+
+def file_input(text: str) -> LabelInput:
+    """A path may hold commas, so it is the longest start of the text that names a file."""
+    items = text.split(",")
+    lengths = (n for n in range(len(items), 0, -1) if os.path.exists(",".join(items[:n])))
+    before_settings = (n for n in range(1, len(items)) if "=" in items[n])
+    length = next(lengths, 0) or next(before_settings, len(items))
+    if not (path := ",".join(items[:length])):
+        raise ValueError(f"{text!r} names no file")
+    return LabelInput(path, _settings(items[length:]))
+
+
+def _settings(items: list[str]) -> dict[str, str]:
+    settings: dict[str, str] = {}
+    for item in items:
+        key, equals, value = map(str.strip, item.partition("="))
+        if not equals:
+            raise ValueError(f"{item!r} is not KEY=VALUE. For another input, repeat the option.")
+        if key not in _KEYS:
+            raise ValueError(f"unknown key {key!r}; the keys are {', '.join(_KEYS)}")
+        if key in settings:
+            raise ValueError(f"the key {key!r} is given twice")
+        if not value:
+            raise ValueError(f"the key {key!r} has no value")
+        if key == "weight":
+            _check_weight(value)
+        settings[key] = value
+    return settings
+
+
+def _check_weight(text: str) -> None:
+    from stream_svm.limits import MAX_WEIGHT
+
+    with suppress(ValueError):
+        if 0 <= float(text) <= MAX_WEIGHT:
+            return
+    raise ValueError(f"the weight {text!r} is not a number from 0 to {MAX_WEIGHT:,.0f}")
+
+
+def label_options(source: str, kind: Callable[[str], LabelInput]) -> Callable[[F], F]:
     """`source` is what --label-input names: a TOPIC or a FILE."""
     return together(
         setting(
@@ -41,9 +98,9 @@ def label_options(source: str, kind: Any) -> Callable[[F], F]:
         setting(
             "--label-input",
             type=kind,
-            metavar=source,
+            metavar=f"{source}[,KEY=VALUE...]",
             multiple=True,
-            help="Labels only, in their own schema. May repeat.",
+            help=f"Labels only, in their own schema. May repeat. Keys: {', '.join(_KEYS)}.",
         ),
         setting("--label-id-field", metavar="PATH", help="Where their id is, if not --id-field."),
         setting("--label-time-field", metavar="PATH", help="Where their time is."),
@@ -51,17 +108,27 @@ def label_options(source: str, kind: Any) -> Callable[[F], F]:
     )
 
 
-def label_fields(given: Given) -> "Fields":
+def label_fields(given: Given) -> dict[str, "Fields"]:
+    """How to read each --label-input, by its topic or file."""
     from msgspec.structs import replace
 
-    return replace(
-        options.fields(given),
-        features="",
-        id=given["label_id_field"] or given["id_field"],
-        time=given["label_time_field"] or "",
-        label_value=given["label_value"],
-        keep=(),
-    )
+    found = {}
+    for source, own in given["label_input"]:
+        if source in found:
+            raise BadUsage(f"--label-input names {source!r} twice. Keep one.")
+        weight = float(own["weight"]) if "weight" in own else None
+        inherits_value = "label-field" not in own and weight != 0
+        found[source] = replace(
+            options.fields(given),
+            features="",
+            id=own.get("id-field") or given["label_id_field"] or given["id_field"],
+            time=own.get("time-field") or given["label_time_field"] or "",
+            label=own.get("label-field", given["label_field"]),
+            label_value=own.get("value", given["label_value"] if inherits_value else None),
+            label_weight=weight,
+            keep=(),
+        )
+    return found
 
 
 def label_wait(given: Given, model: "ModelOptions") -> "LabelWait | None":
@@ -69,7 +136,7 @@ def label_wait(given: Given, model: "ModelOptions") -> "LabelWait | None":
 
     for flag, needed in _NEEDS.items():
         if options.value(given, flag) and not options.value(given, needed):
-            raise BadUsage(f"{flag} needs {needed}.")
+            raise BadUsage(f"{flag} needs {needed}{_EXAMPLES[needed]}.")
     _check_classes(given, model)
     if not given["label_wait"]:
         return None
@@ -83,13 +150,27 @@ def label_wait(given: Given, model: "ModelOptions") -> "LabelWait | None":
 def _check_classes(given: Given, model: "ModelOptions") -> None:
     from stream_svm.model.classes import Classes
 
-    classes, numbers = Classes(model), []
-    for flag in ("--label-value", "--on-timeout"):
-        if (label := options.value(given, flag)) is not None:
-            numbers.append(number := classes.number(label))
-            if not isinstance(number, int):
-                raise BadUsage(f"{flag}: {number.detail}")
-    if len(set(numbers)) < len(numbers):
+    classes, inputs = Classes(model), label_fields(given)
+
+    def class_of(label: str | None, option: str) -> int | None:
+        if label is None:
+            return None
+        if not isinstance(number := classes.number(label), int):
+            raise BadUsage(f"{option}: {number.detail}")
+        return number
+
+    value = class_of(given["label_value"], "--label-value")
+    assumed = class_of(given["on_timeout"], "--on-timeout")
+    values = {name: class_of(f.label_value, f"--label-input {name}") for name, f in inputs.items()}
+    taught = {values[name] for name, fields in inputs.items() if fields.label_weight != 0}
+    if len(taught) != 1 or None in taught:
+        return
+    if assumed is None:
+        logger.warning(
+            "Every late label is of one class. If an example that gets none is of another, name "
+            "that with --on-timeout, as in --on-timeout 0."
+        )
+    elif taught == {assumed} == {value}:
         raise BadUsage("--label-value and --on-timeout name the same class, so all would have it.")
-    if given["label_value"] and not given["on_timeout"]:
-        logger.warning("--label-value teaches one class. --on-timeout would give the rest another.")
+    elif taught == {assumed}:
+        logger.warning("Every late label is of the class that --on-timeout gives anyway.")

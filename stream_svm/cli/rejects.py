@@ -24,10 +24,17 @@ class RejectReport:
         self._start += file and f"{printable(file)}, "
         self._counts: Counter[Reason] = Counter()
         self._labels: set[str] = set()
+        self.first_cause = ""
+
+    @property
+    def lacks_a_field(self) -> bool:
+        """Whether a row was rejected for a part that an option may find elsewhere."""
+        return bool(self._counts.keys() & {Reason.NO_FEATURES, Reason.BAD_ID, Reason.BAD_TIME})
 
     def add(self, by_line: Mapping[int, Fault]) -> None:
         for line, (reason, detail) in sorted(by_line.items()):
             self._counts[reason] += 1
+            self.first_cause = self.first_cause or f"Line {line}: {detail}"
             if self._counts[reason] <= SHOWN:
                 self._say(f"line {line}: {reason}: {detail}")
             if len(self._labels) <= _MOST_LABELS and (found := _UNNAMED_LABEL.match(detail)):

@@ -27,13 +27,18 @@ if TYPE_CHECKING:
     from stream_svm.offline.replay import FileInput, Replay
     from stream_svm.options import ModelOptions
 
+_NO_LABEL_JOINED = (
+    "no label found its example. Check that --label-id-field and --id-field hold the same ids, "
+    "and that --label-wait is long enough."
+)
+
 
 @click.command()
 @click.argument("file")
 @config_option
 @options.file_options
 @options.learning_options
-@labels.label_options("FILE", str)
+@labels.label_options("FILE", labels.file_input)
 @click.option("--C", "c", type=kinds.positive, metavar="C", help="--lambda 1/(C·N), for N rows.")
 @click.option("--epochs", type=kinds.COUNT, default=1, help="Passes over the file.")
 @click.option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Shuffle each pass.")
@@ -49,7 +54,8 @@ def replay(**given: Any) -> None:
     start_logging()
     _check_usage(given)
     inputs, model, job = _prepare(given)
-    path, reports = given["predictions"], list(map(RejectReport, ["", *given["label_input"]]))
+    path, step = given["predictions"], model.report().step
+    reports = list(map(RejectReport, ["", *labels.label_fields(given)]))
     with click.open_file(path, "wb") if path else nullcontext() as output:
         for epoch in range(given["epochs"]):
             for predictions in job.run(inputs.next_epoch()):
@@ -62,22 +68,40 @@ def replay(**given: Any) -> None:
     for report in reports:
         report.finish()
 
-    if given["save"] and job.used_a_row:
-        save(model, given["save"])
     summary = job.summary()
+    failure = _failure(given, job, reports, bool(summary["examples"]) or model.report().step > step)
+    if given["save"] and not failure:
+        save(model, given["save"])
     click.echo(json.dumps(summary) if given["as_json"] else _table(summary), err=path == "-")
-    if not job.used_a_row:
-        raise Fatal(f"No row of {given['file']} was usable.")
-    if given["label_field"] and not (summary["examples"] or given["warm_start"]):
-        click.echo(f"Nothing was learned: {printable(_why_not(given))}.", err=True)
+    if failure:
+        raise Fatal(printable(failure))
+    if given["label_input"] and not job.joined_a_label:
+        click.echo(f"Only --on-timeout gave labels: {_NO_LABEL_JOINED}", err=True)
 
 
-def _why_not(given: options.Given) -> str:
+def _failure(
+    given: options.Given, job: "Replay", reports: list[RejectReport], learned: bool
+) -> str | None:
+    """Why the run was of no use, and which option to set next."""
+    if 0 not in job.usable_inputs:
+        return f"No row of {given['file']} was usable. {reports[0].first_cause}".strip()
+    for number, source in enumerate(labels.label_fields(given), 1):
+        if number not in job.usable_inputs and reports[number].lacks_a_field:
+            return f"No row of {source} was usable. {reports[number].first_cause}"
+    if given["label_input"] and not job.examples_have_ids:
+        return f"No label can join: no example has an id in {given['id_field']!r}. Set --id-field."
+    only_scores = given["warm_start"] or not given["label_field"]
+    if learned or given["no_learn"] or (only_scores and not given["label_input"]):
+        return None
     if given["on_timeout"]:
-        return "the file ends before the first example's --label-wait does"
+        return "Nothing was learned: the file ends too soon after it begins. Shorten --label-wait."
     if given["label_input"]:
-        return "no label found its example. See --label-id-field and --label-wait"
-    return f"no example has '{given['label_field']}'. See --label-field"
+        return f"Nothing was learned: {_NO_LABEL_JOINED}"
+    return (
+        f"Nothing was learned: no example has a label in {given['label_field']!r}. Name their "
+        "field with --label-field, or a file of labels with --label-input. To score without "
+        "learning, pass --label-field ''."
+    )
 
 
 def _report(job: "Replay", reports: list[RejectReport], first_epoch: bool) -> None:
@@ -94,7 +118,8 @@ def _check_usage(given: options.Given) -> None:
     for flag in ("--label-input", "--on-timeout", "--publish-from"):
         if options.value(given, flag) and not given["time_field"]:
             raise BadUsage(f"{flag} needs --time-field: a file has no other times.")
-    if given["label_input"] and not given["label_time_field"]:
+    label_fields = labels.label_fields(given)
+    if not all(fields.time for fields in label_fields.values()):
         raise BadUsage("--label-input needs --label-time-field: a file has no other times.")
     if given["time_field"] and given["label_wait"] and given["shuffle"] is not None:
         raise BadUsage("--shuffle would break the order of time that --label-wait goes by.")
@@ -104,7 +129,7 @@ def _check_usage(given: options.Given) -> None:
         raise BadUsage("--epochs and --shuffle would let --entity see each example's future.")
     if given["entity"] and not given["time_field"]:
         logging.getLogger(__name__).warning("Without --time-field, --entity's history never fades.")
-    files = [given["file"], *given["label_input"], given["predictions"], given["save"]]
+    files = [given["file"], *label_fields, given["predictions"], given["save"]]
     paths = [os.path.realpath(file) for file in files if file and file != "-"]
     if len(set(paths)) < len(paths):
         raise BadUsage("FILE, --label-input, --predictions and --save must be different files.")
@@ -127,13 +152,13 @@ class _Inputs:
                 given["file"], fields, chosen, given["format"], needs_label=needs_label, **saved
             )
         ]
-        for path in given["label_input"]:
-            files.append(ExampleFile(path, labels.label_fields(given), chosen, **saved))
+        label_fields = labels.label_fields(given)
+        files += [ExampleFile(path, own, chosen, **saved) for path, own in label_fields.items()]
         self.is_table = files[0].format in ("csv", "parquet")
         self._decoders = [Decoder(file.fields, options=chosen) for file in files]
         self._passes = [
             Passes(file, read_again and not os.path.isfile(path), given["shuffle"])
-            for file, path in zip(files, [given["file"], *given["label_input"]], strict=True)
+            for file, path in zip(files, [given["file"], *label_fields], strict=True)
         ]
 
     def in_order(self) -> list["FileInput"]:

@@ -49,7 +49,7 @@ def _duration(flag: str, default: str, help: str) -> Callable[[F], F]:
 @setting("--schema-registry", metavar="URL", help="A registry of Avro, Protobuf and JSON schemas.")
 @setting("--schema-registry-config", type=options.EXISTING_FILE, help="Its client's settings.")
 @options.learning_options
-@labels.label_options("TOPIC", kinds.topic)
+@labels.label_options("TOPIC", labels.topic_input)
 @options.http_option
 @setting("--http-token", metavar="TOKEN", help="A bearer token for all but probes and metrics.")
 @setting("--log-format", type=click.Choice(["text", "json"]), default="text", help="Of log lines.")
@@ -99,17 +99,16 @@ def _config(given: options.Given) -> "Config":
 
     names, seed = Names(given["name"]), options.seed_model(given)
     chosen, registry = options.model_options(given, seed), _registry(given)
-    if both := set(given["input"]) & set(given["label_input"]):
+    label_fields = labels.label_fields(given)
+    if both := set(given["input"]) & set(label_fields):
         raise BadUsage(f"--input and --label-input both name {min(both)!r}. Keep one.")
     config = Config(
         names=names,
-        inputs=tuple(dict.fromkeys(given["input"] + given["label_input"])),
+        inputs=tuple(dict.fromkeys([*given["input"], *label_fields])),
         output=given["output"] or names.predictions,
         options=chosen,
         decoder=Decoder(options.fields(given), registry, chosen),
-        label_decoders={
-            topic: Decoder(labels.label_fields(given), registry) for topic in given["label_input"]
-        },
+        label_decoders={topic: Decoder(fields, registry) for topic, fields in label_fields.items()},
         label_wait=labels.label_wait(given, chosen),
         shards=given["shards"],
         seed=seed.snapshot() if seed else None,

@@ -27,6 +27,7 @@ def standard_fields(fields: Fields) -> Fields:
         keep=fields.keep,
         kept_under="kept.",
         label_value=fields.label_value,
+        label_weight=fields.label_weight,
     )
 
 

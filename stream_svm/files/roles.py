@@ -46,7 +46,8 @@ def assign_roles(
     if label is None and fields.label:
         problem = f"{_no_such(fields.label, names)}; name the labels' column with --label-field"
         if needs_label:
-            raise NoSuchColumn(problem + ", or pass --label-field '' to score without learning")
+            others = ", or their file with --label-input, or pass --label-field '' to score"
+            raise NoSuchColumn(problem + others + " without learning")
         notify(problem + ", or nothing will be learned")
     if weight is not None and fields.weight == Fields().weight:
         notify(
@@ -77,10 +78,12 @@ def _label_roles(names: list[str], fields: Fields, notify: Notify) -> Roles:
             raise NoSuchColumn(f"{_no_such(name, names)}; set {options}")
         return position
 
-    id_, given = find(fields.id, "--label-id-field"), fields.label_value is not None
-    label = None if given else find(fields.label, "--label-field, or --label-value")
+    id_ = find(fields.id, "--label-id-field")
     time = find(fields.time, "--label-time-field") if fields.time else None
     weight = _find(dict(enumerate(names)), fields.weight) if fields.weight else None
+    label = _find(dict(enumerate(names)), fields.label) if fields.label else None
+    if fields.label_value is None and fields.label_weight != 0 and weight is None:
+        label = find(fields.label, "--label-field, or --label-value")
     weights = (
         {} if weight is None else {weight: WeightColumn(names[weight], notify, ColumnKind.NUMBER)}
     )

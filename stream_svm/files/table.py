@@ -148,7 +148,7 @@ def _convert(
     copied = objects({name: values[i] for name, i in roles.kept.items()}) if roles.kept else nothing
     examples = list(map(Example, ids, features, labels, weights, times, copied))
     for row in _empty_rows([cells[i] for i in roles.features], len(batch)):
-        if ids[row] and labels[row]:
+        if ids[row] and (labels[row] or weights[row] == 0):
             examples[row].features = None  # A late label.
 
     numbers = list(batch)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Fault, Reason
-from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES, NO_TIME
+from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_WEIGHT, NO_TIME
 from stream_svm.messages.base64_watch import Base64Watch
 from stream_svm.messages.faults import Unusable, kind_of, quote
 from stream_svm.messages.headers import Headers, framed, header_faults
@@ -70,6 +70,7 @@ class Decoder:
         self._watch = Base64Watch({*declared, *options.entity}) if options else None
         self.reads_headers = registry is not None
         self.features_field = fields.features
+        self.label_value = None if fields.features else fields.label_value
 
     def decode(
         self,
@@ -101,14 +102,15 @@ class Decoder:
         ids = self._ids(parts["id"], values, keys, headers, topic, dropped)
         if self._watch:
             self._watch.observe(parts["features"], int(values.sizes.sum()))
-        labels = parts["label"] if self._fields.features else self._labels(parts, ids, dropped)
+        if not self._fields.features:
+            parts |= self._label_parts(parts, ids, dropped)
         times = self._times(parts, needs_time, dropped) if self._fields.time else None
 
         blanks = dict.fromkeys(dropped)
         return Messages(
             _replaced(ids, blanks),
             _replaced(parts["features"], blanks),
-            _replaced(labels, blanks),
+            _replaced(parts["label"], blanks),
             _replaced(parts["weight"], blanks),
             times,
             _replaced(parts["kept"], blanks) if self._fields.keep else None,
@@ -160,17 +162,22 @@ class Decoder:
 
         return _replaced(own, _read_each(from_key, (i for i in absent(own) if keys[i]), dropped))
 
-    def _labels(self, parts: Columns, ids: list[Id], dropped: Dropped) -> list[Any]:
-        """Of messages that hold only labels, each of which needs a label and an id."""
-        fields = self._fields
-        labels = parts["label"] if fields.label_value is None else [fields.label_value] * len(ids)
+    def _label_parts(self, parts: Columns, ids: list[Id], dropped: Dropped) -> Columns:
+        """The labels and weights of a label topic. Each needs an id, and a label or weight 0."""
+        fields, nothing = self._fields, [None] * len(ids)
+        labels, weights = parts.get("label", nothing), parts.get("weight", nothing)
+        if fields.label_value is not None:
+            labels = [fields.label_value if label is None else label for label in labels]
+        if (factor := fields.label_weight) is not None:
+            weights = [factor if own is None else min(factor * own, MAX_WEIGHT) for own in weights]
         no_label = f"no label in {quote(fields.label)}; set --label-field, or --label-value"
         no_id = f"no id in {quote(fields.id)} and no record key; set --label-id-field"
         for i in absent(labels):
-            dropped.setdefault(i, Fault(Reason.NO_FEATURES, no_label))
+            if weights[i] != 0:
+                dropped.setdefault(i, Fault(Reason.NO_FEATURES, no_label))
         for i in absent(ids):
             dropped.setdefault(i, Fault(Reason.BAD_ID, no_id))
-        return labels
+        return {"label": labels, "weight": weights}
 
     def _times(self, parts: Columns, needed: bool, dropped: Dropped) -> NDArray[np.int64]:
         """Among examples, a late label may lack its time."""

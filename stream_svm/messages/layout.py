@@ -20,9 +20,8 @@ class Layout:
 
     def __init__(self, fields: Fields, datetimes: Iterable[str] = ()) -> None:
         self.features = fields.features
-        self.label = None if fields.features else fields.label_value
-        """The label of every message, if none is read."""
-        unused = {"time": not fields.time, "label": self.label is not None}
+        withdrawals = fields.label_weight == 0
+        unused = {"time": not fields.time, "label": withdrawals, "weight": withdrawals}
         self.parts = [(p, getattr(fields, p.name)) for p in PARTS if not unused.get(p.name)]
         self.kept = {name: fields.kept_under + name for name in fields.keep}
         self.taken = [path for _, path in self.parts if is_among(path, self.features)]

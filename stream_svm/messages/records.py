@@ -51,7 +51,7 @@ class RecordReader:
                 remove(record, path, layout.features)
             features = features or None
         if layout.features:
-            _check_features(features, row["label"], layout.features)
+            _check_features(features, row, layout.features)
         for part, path, words in self._parts:
             if (given := row[part.name]) is not None:
                 row[part.name] = part.checked(decimals.as_part(given, path), words)
@@ -85,8 +85,8 @@ def _opened(value: Any) -> Any:
     return opened(value) if type(value) is str else value
 
 
-def _check_features(features: object, label: object, path: str) -> None:
-    if features is None and label is None:
+def _check_features(features: object, row: dict[str, Any], path: str) -> None:
+    if features is None and row["label"] is None and row.get("weight") != 0:
         raise Unusable(
             Reason.NO_FEATURES,
             f"no features in {quote(path)} and no label; if they are elsewhere, "

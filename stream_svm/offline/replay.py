@@ -78,13 +78,27 @@ class Replay:
         self._pipeline = Pipeline(model, Waiting(), label_wait, publish_from)
         self._rejects: Rejects = {}
         self._rejected = 0
-        self.used_a_row = False
+        self.usable_inputs: set[int] = set()
+        """The numbers of the inputs that have had a usable row."""
+        self.examples_have_ids = False
+
+    @property
+    def joined_a_label(self) -> bool:
+        return any(
+            self._pipeline.counts[outcome]
+            for outcome in ("joined", "revised", "withdrawn", "repeated")
+        )
 
     def run(self, inputs: Sequence[FileInput]) -> Iterator[Predictions]:
         for events in self._merged(inputs):
             predictions, faults = self._pipeline.process(events)
             self._pipeline.waiting.forget_changes()
-            self.used_a_row |= bool(np.delete(events.usable, list(faults)).any())
+            used = events.usable.copy()
+            used[list(faults)] = False
+            self.usable_inputs.update(np.bincount(events.topics[used]).nonzero()[0].tolist())
+            if self._pipeline.label_wait and not self.examples_have_ids:
+                ids = events.ids[used & events.has_features]
+                self.examples_have_ids = any(id_ is not None for id_ in ids)
             for row, fault in faults.items():
                 self._rejects[int(events.topics[row]), int(events.offsets[row])] = fault
             yield predictions

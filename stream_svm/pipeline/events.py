@@ -7,13 +7,15 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Flags, Floats, Ints, Objects
 from stream_svm.compiled.strings import ByteStrings
-from stream_svm.errors import Fault
+from stream_svm.errors import Fault, Reason
 from stream_svm.features.packing import encode_all
 from stream_svm.limits import NO_TIME
 from stream_svm.messages import Decoder
 from stream_svm.messages.calendar import add_calendar
+from stream_svm.messages.faults import quote
 from stream_svm.messages.headers import Headers
 from stream_svm.model import Model
+from stream_svm.model.classes import Classes
 from stream_svm.pipeline.keying import find_miskeyed
 
 RECORD_OVERHEAD = 64
@@ -43,6 +45,7 @@ class Events(NamedTuple):
     """Event time: the message's own, or else its record's timestamp. NO_TIME if it is unusable."""
     ids: Objects
     labels: Objects
+    """None for an unlabelled example, and for a withdrawal: no features, and a weight of 0."""
     weights: Floats
     """NaN where the message has none."""
     kept: Objects
@@ -164,10 +167,29 @@ def decode(
         data=packed.data,
     )
     events.usable[~has_features] = np.not_equal(events.labels[~has_features], _nones(1))
+    withdrawals = ~has_features & (events.weights == 0)
+    events.usable[withdrawals], events.labels[withdrawals] = True, None
+    if decoder.label_value is not None:
+        faults |= _conflicts(events.labels.tolist(), decoder.label_value, Classes(options))
     for row, fault in (faults | packed.faults).items():
         events.usable[row], events.faults[row], events.labels[row] = False, fault, None
     events.times[~events.usable] = NO_TIME
     return events
+
+
+def _conflicts(labels: list[Any], value: str, classes: Classes) -> dict[int, Fault]:
+    """The faults of the labels that name another class than their topic's fixed value."""
+    own = {row: label for row, label in enumerate(labels) if label not in (None, value)}
+    (fixed, *numbers), _ = classes.number_all([value, *own.values()])
+    return {
+        row: Fault(
+            Reason.LABEL_CONFLICT,
+            f"the message has the label {quote(str(label))}, but its input's labels are all "
+            f"{quote(value)} (see --label-value, or value= in --label-input)",
+        )
+        for (row, label), number in zip(own.items(), numbers, strict=True)
+        if number != fixed
+    }
 
 
 def _pieces(sizes: Ints) -> Iterator[slice]:

@@ -66,10 +66,10 @@ def test_the_summary_measures_the_ranking_and_the_flags(file, tmp_path):
 
 def test_a_figure_with_nothing_to_measure_is_null(tmp_path):
     file = streams.write_jsonl(tmp_path / "in.jsonl", map(streams.unlabelled, STREAM))
-    found = summary(file, "--threshold", 0.9)
+    found = summary(file, "--threshold", 0.9, "--label-field", "")
     empty = ["auc", "average_precision", "log_loss", "flagged_precision", "flagged_recall"]
     assert [name for name, value in found.items() if value is None] == empty
-    assert replay(file).stdout.count("n/a") == 3
+    assert replay(file, "--label-field", "").stdout.count("n/a") == 3
 
 
 def test_rejected_rows_are_told_once_by_line_and_cause(tmp_path):
@@ -92,7 +92,7 @@ def test_it_fails_only_if_no_row_was_usable(content, tmp_path):
 
 
 def test_a_mistyped_label_field_is_pointed_out(file):
-    assert "no example has 'lable'" in replay(file, "--label-field", "lable").stderr
+    assert "has a label in 'lable'" in replay(file, "--label-field", "lable", status=1).stderr
     assert replay(file).stderr == ""
 
 

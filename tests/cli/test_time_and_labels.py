@@ -18,7 +18,9 @@ from tests.support.topics import published
 
 def command(*arguments, status=0):
     result = CliRunner().invoke(main, list(map(str, arguments)))
-    assert result.exit_code == status, result.output or result.exception
+    assert result.exit_code in (status if type(status) is tuple else [status]), (
+        result.output or result.exception
+    )
     return result
 
 
@@ -107,7 +109,7 @@ def test_tables_of_payments_and_chargebacks_score_as_json_does(tmp_path):
 
 
 def test_a_rejected_label_is_named_with_its_file(tmp_path):
-    made, chargebacks = payments.payments(200)
+    made, chargebacks = payments.payments(500)
     labels = streams.write_jsonl(tmp_path / "c.jsonl", [chargebacks[0], b"{"])
     examples = streams.write_jsonl(tmp_path / "p.jsonl", made)
     result = command("replay", examples, "--label-input", labels, *payments.FLAGS)

@@ -114,7 +114,7 @@ def test_a_table_keeps_what_json_lines_would(tmp_path):
 def test_a_file_of_labels(tmp_path, name, content, label_value):
     fields = Fields(features="", id="of.txn", time="at", label_value=label_value)
     batch = decoded(tmp_path, content, fields, name)
-    assert (batch.ids, batch.features, batch.labels) == (["a"], [None], [label_value or "yes"])
+    assert (batch.ids, batch.features, batch.labels) == (["a"], [None], ["yes"])
     assert (batch.times.tolist(), batch.weights) == ([5000], [2.0])
 
 

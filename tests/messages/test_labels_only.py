@@ -36,7 +36,8 @@ def under(prefix, **more):
 )
 def test_nothing_is_read_as_features(prefix, value):
     assert outcome(value, under(prefix)) == (7, None, "yes", None)
-    assert outcome(value, under(prefix, label_value="1")) == (7, None, "1", None)
+    fixed = Fields(features="", id=prefix + "txn", label_value="1")
+    assert outcome(value, fixed) == (7, None, "1", None)
 
 
 def test_values_framed_for_the_registry(schema_registry):
@@ -67,8 +68,8 @@ def test_a_deletion_is_no_label_although_it_has_a_key(prefix, value, label_value
     assert outcome(value, under(prefix, label_value=label_value), key=b"7") == SKIPPED
 
 
-def test_with_a_label_value_the_key_is_enough_and_the_label_is_not_read():
-    assert outcome({"fraud": []}, under("", label_value="1"), key=b"7") == ("7", None, "1", None)
+def test_with_a_label_value_the_key_is_enough():
+    assert outcome({"case": 1}, under("", label_value="1"), key=b"7") == ("7", None, "1", None)
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,8 @@ class SlowJoin:
         self.times.append(time)
         clock = self._tick(median(self.times[-5:]))
         self.expire(clock)
-        (label,), _ = self.model.number_labels([message.get("label")])
+        withdrawal = "features" not in message and message.get("weight") == 0
+        (label,), _ = self.model.number_labels([None if withdrawal else message.get("label")])
         row = Row(
             max(time, clock), partition, message.get("weight"), label, message.get("features")
         )
