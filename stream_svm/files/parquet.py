@@ -59,9 +59,15 @@ def _read(
     whole = next((i for i in roles.features if names[i] == fields.features in nested), None)
     timed = {i for i, column in roles.features.items() if column.name in options.datetime}
 
+    # Spark writes INT96 in UTC, and pyarrow reads it as a time with no zone.
+    in_utc = {column.path for column in file.schema if column.physical_type == "INT96"}
+
     number = 1
     for batch in file.iter_batches(_batch_rows(file.metadata), use_threads=False):
-        columns = [column for _, column in _columns(batch, paths)]
+        columns = [
+            column.cast(pa.timestamp("us", "UTC")) if name in in_utc else column
+            for name, column in _columns(batch, paths)
+        ]
         numbers = range(number, number := number + len(batch))
         yield Rows(numbers, encoded(_examples(columns, roles, whole, timed, len(batch))), {})
 

@@ -138,3 +138,12 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(Fatal, match=r"pip install .*\[parquet\]"):
         read(tmp_path, content)
+
+
+def test_sparks_int96_is_utc_in_any_time_zone(tmp_path):
+    columns = {"event": [{"at": NOON}], "x": [1], "label": [1]}
+    (path := tmp_path / "rows").write_bytes(parquet(columns, flavor="spark", store_schema=False))
+    assert pq.ParquetFile(path).schema.column(0).physical_type == "INT96"
+    file = ExampleFile(str(path), Fields(time="event.at", timezone="Europe/Paris"), ModelOptions())
+    [batch] = file.batches()
+    assert Decoder(file.fields).decode(batch.values).times.tolist() == [NOON_MS]
