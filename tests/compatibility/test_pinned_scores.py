@@ -1,0 +1,39 @@
+"""Each learner and feature option gives the release's results, bit for bit."""
+
+import math
+
+import pytest
+
+from tests.compatibility.pins import results, scores
+
+
+@pytest.fixture(scope="module")
+def pins():
+    return results.read(scores.FILE)
+
+
+@pytest.mark.parametrize("case", scores.CASES)
+def test_as_the_release_scored(case, pins):
+    results.check(scores.CASES[case](), pins[case])
+
+
+def test_the_cases_reach_what_they_are_named_for(pins):
+    assert pins.keys() == scores.CASES.keys()
+    for case in ("many-rows", "many-rows-lambda"):
+        assert pins[case]["model"]["features"] > 70_000  # Cells are chained past row 65,536.
+    assert pins["many-scores"]["distinct_scores"] > 6144  # Then the histogram's bins merge.
+    assert pins["drift"]["summary"]["drift_events"] > 0
+    assert pins["max-features"]["predictions"] != pins["sparse"]["predictions"]
+    assert pins["max-entities"]["predictions"] != pins["entity"]["predictions"]
+    for case in ("threshold", "flag-rate", "late", "on-timeout-entity"):
+        assert pins[case]["summary"]["flagged"] > 0
+    for figure in ("pending", "expired", "unmatched_labels", "repeated_labels"):
+        assert pins["late"]["summary"][figure] > 0
+    assert not any(pin["summary"]["rejected"] for pin in pins.values() if "summary" in pin)
+
+
+def test_one_bit_of_one_score_is_a_difference():
+    predictions = [{"score": 0.1 * i} for i in range(30)]
+    pinned = results.of_predictions(predictions)
+    predictions[7]["score"] = math.nextafter(predictions[7]["score"], 1)
+    assert len(results.differences(results.of_predictions(predictions), pinned)) == 1
