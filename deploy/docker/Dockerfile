@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/docker/Dockerfile -t stream-svm:0.1.0 .
+# From the repository's root: docker build -f deploy/docker/Dockerfile -t stream-svm:0.3.0 .
 FROM python:3.11.13-slim-bookworm AS base
 
 FROM base AS build

@@ -34,7 +34,7 @@ spec:
       terminationGracePeriodSeconds: 60  # In an outage, the last commit is given 10 s.
       containers:
         - name: stream-svm
-          image: stream-svm:0.1.0
+          image: stream-svm:0.3.0
           args: [run, --kafka-config, /etc/stream-svm/kafka.properties]
           envFrom:
             - configMapRef: {name: stream-svm}
