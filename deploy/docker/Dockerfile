@@ -4,7 +4,7 @@ FROM python:3.11.13-slim-bookworm AS base
 FROM base AS build
 COPY . /src
 RUN python -m venv /opt/stream-svm \
-    && /opt/stream-svm/bin/pip install --no-cache-dir --constraint /src/constraints.txt /src
+    && /opt/stream-svm/bin/pip install --no-cache-dir --constraint /src/constraints.txt '/src[all]'
 
 FROM base
 COPY --from=build /opt/stream-svm /opt/stream-svm

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tomllib
 
 import kubernetes_validate
 import pytest
@@ -50,6 +51,15 @@ def test_the_deployment_runs_this_version_with_a_standby():
     images = {container["image"] for container in pod["containers"]}
     assert images == {f"stream-svm:{__version__}"}
     assert deployment["spec"]["replicas"] == int(settings["data"]["STREAM_SVM_SHARDS"]) + 1
+
+
+def test_the_image_installs_every_extra_that_the_product_uses():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    wanted = ",".join(sorted(extras.keys() - {"all", "bench", "dev"}))
+    assert extras["all"] == [f"stream-svm[{wanted}]"]
+    assert re.search(r"pip install .* '/src\[all\]'", (DEPLOY / "docker/Dockerfile").read_text())
 
 
 def test_systemd_accepts_the_unit(tmp_path):
