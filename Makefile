@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test simulation fuzz campaign backlog replicated upgrade debezium lint install bench
+.PHONY: demo test simulation fuzz campaign backlog replicated upgrade debezium floors lint install bench
 
 demo: .venv/.product
 	.venv/bin/stream-svm demo $(ARGS)
@@ -38,6 +38,16 @@ replicated: .venv/.dev
 # The daemon with PostgreSQL (Debian's postgresql), Kafka Connect, Debezium and Apicurio Registry.
 debezium: .venv/.dev
 	.venv/bin/pytest tests/connect/debezium.py tests/connect/apicurio.py $(ARGS)
+
+# The tests that lean on libraries, with the lowest versions that pyproject.toml allows.
+floors:
+	$(PYTHON) -m venv --clear .venv-floors
+	$(PYTHON) tests/floors.py > .venv-floors/floors.txt
+	.venv-floors/bin/pip install --quiet --constraint .venv-floors/floors.txt --editable '.[all,dev]'
+	NUMBA_CACHE_DIR=.venv-floors/numba .venv-floors/bin/pytest $(ARGS) tests/messages tests/files \
+		tests/cli tests/test_export.py tests/test_sklearn.py tests/web/test_routes.py \
+		tests/log/test_batches.py tests/log/test_contract.py tests/log/test_settings.py \
+		tests/log/test_msk.py
 
 lint: .venv/.dev
 	.venv/bin/ruff check .
