@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 
-from stream_svm.errors import Unavailable
+from stream_svm.errors import Fatal, Unavailable
 from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Partition
 
 logger = logging.getLogger(__name__)
@@ -23,6 +23,10 @@ LONE_FETCH_WAIT_MS = 3000
 
 It does not where the user has set a smallest fetch, which would wait as long, or a timeout.
 """
+
+FEWEST_REPLICAS = 3
+CLUSTER_DEFAULT = -1
+"""As a replication factor: whatever the cluster gives a topic that asks for none."""
 
 BUFFER_BYTES = 32 * 1024 * 1024
 BATCH_BYTES = 900_000
@@ -57,8 +61,12 @@ class ClusterLog(Log):
         """Returns once a broker has answered."""
 
     @abstractmethod
-    def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
+    def _create(self, name: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
         """Succeeds too if another process has just made the topic."""
+
+    @abstractmethod
+    def _broker_config(self) -> Mapping[str, str]:
+        """The settings of any one broker."""
 
     @abstractmethod
     def _grow(self, name: str, partitions: int) -> None:
@@ -88,8 +96,20 @@ class ClusterLog(Log):
     def create_topic(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
         # Looking first means that a topic made by an administrator needs no right to create.
         if self.topic(name) is None:
-            self._create(name, partitions, config)
+            replicas = self._wanted_replicas()
+            try:
+                self._create(name, partitions, replicas, config)
+            except Fatal:  # There are too few brokers, or a policy sets the number.
+                self._create(name, partitions, CLUSTER_DEFAULT, config)
             self._await_leaders(name, 1)
+
+    def _wanted_replicas(self) -> int:
+        """Kafka's own default is one replica, which would lose the model with one disk."""
+        try:
+            default = self._broker_config().get("default.replication.factor", 1)
+        except (Fatal, Unavailable):  # Reading it takes a right on the cluster.
+            return FEWEST_REPLICAS
+        return max(int(default), FEWEST_REPLICAS)
 
     def grow_topic(self, name: str, partitions: int) -> None:
         topic = self.topic(name)

@@ -24,6 +24,7 @@ class Code(IntEnum):
     UNSUPPORTED_VERSION = 35
     TOPIC_ALREADY_EXISTS = 36
     INVALID_PARTITIONS = 37
+    INVALID_REPLICATION_FACTOR = 38
     INVALID_CONFIG = 40
     POLICY_VIOLATION = 44
     INVALID_PRODUCER_EPOCH = 47
@@ -71,6 +72,7 @@ HOPELESS: dict[int, str] = {
     Code.UNSUPPORTED_SASL_MECHANISM: "the brokers do not offer this sasl.mechanism",
     Code.UNSUPPORTED_VERSION: "the brokers are too old, or do not offer this request",
     Code.INVALID_PARTITIONS: "that number of partitions is refused",
+    Code.INVALID_REPLICATION_FACTOR: "there are fewer brokers than default.replication.factor",
     Code.INVALID_CONFIG: "the topic's configuration is refused",
     Code.POLICY_VIOLATION: "the cluster's policy, or the topic's cleanup.policy, forbids it",
     Code.INVALID_TRANSACTION_TIMEOUT: "transaction.timeout.ms is above what the brokers allow",

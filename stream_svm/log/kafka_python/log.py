@@ -36,8 +36,7 @@ from stream_svm.log.kafka_python.writer import KafkaPythonWriter
 
 REQUEST_MS = int(REQUEST_SECONDS * 1000)
 LATEST = -1
-CLUSTER_DEFAULT = -1
-TOPIC_RESOURCE = 2
+TOPIC_RESOURCE, BROKER_RESOURCE = 2, 4
 
 
 class KafkaPythonLog(ClusterLog):
@@ -60,11 +59,11 @@ class KafkaPythonLog(ClusterLog):
 
         return self._admin.ask(f"describe topic {name}", describe)
 
-    def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
+    def _create(self, name: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
         topic = CreateTopicsRequest.CreatableTopic(
             name=name,
             num_partitions=partitions,
-            replication_factor=CLUSTER_DEFAULT,
+            replication_factor=replicas,
             configs=list(config.items()),
         )
 
@@ -90,12 +89,15 @@ class KafkaPythonLog(ClusterLog):
         self._admin.ask(f"add partitions to topic {name}", grow)
 
     def topic_config(self, name: str) -> Mapping[str, str]:
-        def describe(send: Send) -> dict[str, str]:
-            request = DescribeConfigsRequest(resources=[(TOPIC_RESOURCE, name, None)])
-            entries = checked(send(request).results[0]).configs
-            return {entry.name: entry.value for entry in entries if entry.value is not None}
+        doing = f"read the configuration of topic {name}"
+        return self._admin.ask(doing, lambda send: _config(send, TOPIC_RESOURCE, name))
 
-        return self._admin.ask(f"read the configuration of topic {name}", describe)
+    def _broker_config(self) -> Mapping[str, str]:
+        def describe(send: Send) -> dict[str, str]:
+            node = send(MetadataRequest(topics=[])).brokers[0].node_id
+            return _config(send, BROKER_RESOURCE, str(node), node)
+
+        return self._admin.ask("read a broker's configuration", describe)
 
     def span(self, partition: Partition) -> Span:
         def offset(send: Send, leader: int, which: int) -> int:
@@ -153,6 +155,12 @@ class KafkaPythonLog(ClusterLog):
 def _metadata(send: Send, topic: str) -> Any:
     topics = [MetadataRequest.MetadataRequestTopic(name=topic)]
     return send(MetadataRequest(topics=topics, allow_auto_topic_creation=False))
+
+
+def _config(send: Send, resource: int, name: str, node: int | None = None) -> dict[str, str]:
+    request = DescribeConfigsRequest(resources=[(resource, name, None)])
+    entries = checked(send(request, node).results[0]).configs
+    return {entry.name: entry.value for entry in entries if entry.value is not None}
 
 
 def _leader(send: Send, partition: Partition) -> int:

@@ -71,11 +71,11 @@ class LibrdkafkaLog(ClusterLog):
         spelled_as_in_java = str(found.topic_id).replace("+", "-").replace("/", "_")
         return Topic(spelled_as_in_java, len(found.partitions))
 
-    def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
+    def _create(self, name: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
         self._ask(
             f"create topic {name}",
             AdminClient.create_topics,
-            [NewTopic(name, partitions, config=dict(config))],
+            [NewTopic(name, partitions, replicas, config=dict(config))],
             harmless=Code.TOPIC_ALREADY_EXISTS,
         )
 
@@ -88,11 +88,17 @@ class LibrdkafkaLog(ClusterLog):
         )
 
     def topic_config(self, name: str) -> Mapping[str, str]:
-        entries = self._ask(
-            f"read the configuration of topic {name}",
-            AdminClient.describe_configs,
-            [ConfigResource(ConfigResource.Type.TOPIC, name)],
-        )
+        doing = f"read the configuration of topic {name}"
+        return self._config(doing, ConfigResource(ConfigResource.Type.TOPIC, name))
+
+    def _broker_config(self) -> Mapping[str, str]:
+        doing = "read a broker's configuration"
+        answer = self._client().describe_cluster(request_timeout=REQUEST_SECONDS)
+        node = self._result(answer, doing).nodes[0]
+        return self._config(doing, ConfigResource(ConfigResource.Type.BROKER, str(node.id)))
+
+    def _config(self, doing: str, resource: ConfigResource) -> dict[str, str]:
+        entries = self._ask(doing, AdminClient.describe_configs, [resource])
         return {key: entry.value for key, entry in entries.items() if entry.value is not None}
 
     def span(self, partition: Partition) -> Span:
