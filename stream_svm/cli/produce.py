@@ -34,6 +34,7 @@ def produce(**given: Any) -> None:
     With --time-field, each record's timestamp is its row's time.
     """
     from stream_svm.files import ExampleFile
+    from stream_svm.log.interface import config_if_allowed
     from stream_svm.offline.produce import Sender
 
     interrupt_on_sigterm()
@@ -51,7 +52,7 @@ def produce(**given: Any) -> None:
     with closing(options.connect(given)) as log:
         # Kafka deletes records by their timestamps, and a file's may be years old.
         log.create_topic(topic, given["partitions"], _KEEP if given["time_field"] else {})
-        if given["time_field"] and not _KEEP.items() <= log.topic_config(topic).items():
+        if given["time_field"] and config_if_allowed(log, topic).get("retention.ms", "-1") != "-1":
             logger.warning("%s deletes rows whose times are older than its retention.ms.", topic)
         with closing(log.writer()) as writer:
             sender = Sender(writer, topic, file.fields, given["rate"])

@@ -8,7 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import repeat
 from typing import NamedTuple, Protocol
 
-Headers = Sequence[tuple[str, bytes | None]]
+from stream_svm.errors import Fatal
+
+Header = tuple[str, bytes | None]
+Headers = Sequence[Header]
 
 EARLIEST = -2
 """As a reader's position: the first offset that the partition still holds."""
@@ -62,8 +65,7 @@ class RecordBatch(NamedTuple):
     """Milliseconds since 1970. Negative for a record that has none."""
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
-    headers: Iterable[Headers | None]
-    """It may be lazy, so read it once."""
+    headers: Sequence[Iterable[Header] | None]
     leader_epoch: int = NO_EPOCH
     """Of the leader that wrote the records. It rises with each election."""
 
@@ -71,9 +73,9 @@ class RecordBatch(NamedTuple):
 def records_of(batches: Iterable[RecordBatch]) -> list[Record]:
     """One object for each record, for topics that hold few."""
     return [
-        Record._make(batch.partition + row)
+        Record._make([*batch.partition, *row, list(headers) if headers else None])
         for batch in batches
-        for row in zip(*batch[1:-1], strict=True)
+        for *row, headers in zip(*batch[1:-1], strict=True)
     ]
 
 
@@ -191,3 +193,11 @@ class Log(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+def config_if_allowed(log: Log, topic: str) -> Mapping[str, str]:
+    """A topic's settings, or none: the rights to read and write do not include DescribeConfigs."""
+    try:
+        return log.topic_config(topic)
+    except Fatal:
+        return {}

@@ -68,7 +68,6 @@ class Decoder:
         self._reader = RecordReader(self._layout, registry, declared)
         self._zone = time_zone(fields.timezone)
         self._watch = Base64Watch({*declared, *options.entity}) if options else None
-        self.reads_headers = registry is not None
         self.features_field = fields.features
         self.label_value = None if fields.features else fields.label_value
 
@@ -92,6 +91,7 @@ class Decoder:
         # Each step adds the rows that it refuses to `dropped`, where a row's first entry stands.
         dropped = _too_large(ByteStrings.of(keys), "key", MAX_KEY_BYTES)
         dropped |= _too_large(values, "value", MAX_MESSAGE_BYTES)
+        headers = headers if self._registry else ()
         if any(headers):
             each = values.tolist()
             dropped = {**header_faults(each, headers), **dropped}

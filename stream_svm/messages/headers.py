@@ -1,11 +1,11 @@
 """Schema ids that travel in record headers, so that the key and the value have no frame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from stream_svm.errors import Fault, Reason
 from stream_svm.messages.parsing import frame_of
 
-Headers = Sequence[Sequence[tuple[str, bytes | None]] | None]
+Headers = Sequence[Iterable[tuple[str, bytes | None]] | None]
 """Those of each record."""
 
 _APICURIO = {"apicurio.value.globalId", "apicurio.value.contentId"}

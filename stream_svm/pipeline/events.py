@@ -49,6 +49,8 @@ class Events(NamedTuple):
     weights: Floats
     """NaN where the message has none."""
     kept: Objects
+    headers: Objects
+    """The record's own, or None. A dead letter copies them."""
     has_features: Flags
     miskeyed: Flags
     """With shards: whether the record's key is none of its `--entity` values."""
@@ -159,6 +161,7 @@ def decode(
         if weights.count(None) == count
         else np.array(weights, float),
         kept=kept,
+        headers=_objects(headers) if any(headers) else _nones(count),
         has_features=has_features,
         miskeyed=miskeyed,
         keys=keys,

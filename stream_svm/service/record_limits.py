@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from stream_svm.errors import Fatal
 from stream_svm.log.failures import KeyMissing, TooLarge
-from stream_svm.log.interface import Log
+from stream_svm.log.interface import Log, config_if_allowed
 from stream_svm.service.config import Config
 
 _SMALLEST_GUESS = 1024
@@ -43,10 +42,7 @@ def output_limits(log: Log, config: Config, guess: RecordLimits) -> OutputLimits
     """The guess stands for whatever the cluster does not tell."""
 
     def limits(topic: str) -> RecordLimits:
-        try:
-            told = log.topic_config(topic)
-        except Fatal:  # An --output of one's own may grant no more than the right to write.
-            told = {}
+        told = config_if_allowed(log, topic)
         size, policy = told.get("max.message.bytes", guess.batch_bytes), told.get("cleanup.policy")
         compacted = guess.compacted if policy is None else "compact" in policy
         return RecordLimits(min(int(size), log.record_limit), compacted)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from stream_svm.errors import BadUsage, Fatal
-from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Topic
+from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Topic, config_if_allowed
 from stream_svm.service.config import Config
 from stream_svm.service.record_limits import RecordLimits
 from stream_svm.state.frames import CHUNK_BYTES
@@ -58,6 +58,8 @@ def prepare_topics(log: Log, config: Config) -> dict[str, Topic]:
     inputs = describe_inputs(log, config)
     if problem := join_problem(inputs, config):
         raise Fatal(problem)
+    for name in inputs:
+        _warn_if_compacted(log, name)
 
     state = log.topic(names.state)
     if state and state.partitions < config.shards:
@@ -70,6 +72,18 @@ def prepare_topics(log: Log, config: Config) -> dict[str, Topic]:
     log.create_topic(names.dead_letters, 1, {"max.message.bytes": str(MAX_RECORD_BYTES)})
     prepare_state_topics(log, names, config.shards)
     return inputs
+
+
+def _warn_if_compacted(log: Log, name: str) -> None:
+    """Compaction leaves the log's start offset as it is, so a reader cannot see what it lost."""
+    if "compact" in config_if_allowed(log, name).get("cleanup.policy", ""):
+        logger.warning(
+            "The input topic %s is compacted. Kafka may remove a record before it is read, once "
+            "a later one has the same key, so a label or an update can erase its own example. "
+            "Such a gap cannot be detected. Set cleanup.policy=delete on that topic, or a "
+            "min.compaction.lag.ms longer than this model may ever be behind.",
+            name,
+        )
 
 
 def prepare_state_topics(log: Log, names: Names, shards: int) -> None:

@@ -31,9 +31,9 @@ def some_record(chance):
 
 
 def batch(base, records, *, last=None, codec=0, producer=-1, epoch=0, attributes=0):
-    """`records` are by their offset within the batch."""
+    """`records` are by their offset within the batch: a dict, or pairs if offsets repeat."""
     builder = DefaultRecordBatchBuilder(2, codec, producer >= 0, producer, 0, 0, 2**30)
-    for delta, record in records.items():
+    for delta, record in records.items() if isinstance(records, dict) else records:
         builder.append(delta, *record)
     data = builder.build()
     struct.pack_into(">q", data, 0, base)
@@ -104,7 +104,8 @@ def read_by_us(data, start, aborted=(), check_crcs=True):
     fetched, records = unpack(data, start, aborted, check_crcs), []
     for run in fetched.runs:
         _, *columns, epoch = run.as_batch(Partition("topic", 0))
-        records += [(*row, epoch) for row in zip(*columns, strict=True)]
+        rows = zip(*columns, strict=True)
+        records += [(*row, headers and list(headers), epoch) for *row, headers in rows]
     return records, fetched.next_offset, fetched.leader_epoch
 
 

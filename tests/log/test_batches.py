@@ -69,6 +69,17 @@ def test_an_error_names_the_batch_and_the_cause(at, junk, check_crcs, words):
         read_by_us(batch(39, {0: RECORD}) + data, 0, check_crcs=check_crcs)
 
 
+@pytest.mark.parametrize(
+    ("deltas", "kept"), [([0, 0, 2], [0, 2]), ([1, 0, 2], [0, 2]), ([-1, 9, 2], [2])]
+)
+def test_a_record_whose_offset_does_not_rise_within_its_batch_is_skipped(deltas, kept):
+    odd = batch(40, [(delta, (5, None, b"%d" % i, [])) for i, delta in enumerate(deltas)], last=2)
+    records, next_offset, _ = read_by_us(odd + batch(43, {0: RECORD}), 0)
+    expected = [(40 + deltas[i], b"%d" % i) for i in kept]
+    assert [(record[0], record[3]) for record in records] == [*expected, (43, b"value")]
+    assert next_offset == 44
+
+
 def test_a_fetch_that_expands_is_read_a_part_at_a_time():
     record = 5, None, bytes(unpacking.MOST_BYTES // 2), []
     data = b"".join(batch(offset, {0: record}, codec=4) for offset in range(10))

@@ -10,12 +10,14 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 from confluent_kafka import Producer
+from kafka.protocol.producer import ProduceRequest
 
 from stream_svm.broker import free_port, run_tool
 from stream_svm.errors import BadUsage, Fatal, Fenced, Unavailable
 from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
 from stream_svm.log.interface import Outgoing, Partition, records_of
+from tests.log import batches
 from tests.support.kafka import JAVA_PARTITIONS, eventually, read_topic
 
 TOOLS = "org.apache.kafka.tools"
@@ -247,3 +249,19 @@ def test_limits_that_the_broker_refuses_are_fatal(broker, client, name, keep):
         eventually(keep(log.join(name, name)).owned)
     with pytest.raises(Fatal, match="not a valid topic name"):
         log.create_topic("no spaces", 1, {})
+
+
+def test_a_batch_whose_offsets_repeat_is_accepted_and_read_past(broker, name, keep):
+    """kafka-python skips the repeat, as Java does. librdkafka hands it over."""
+    logs = {client: keep(connect(broker.address, client, {})) for client in CLIENTS}
+    log = logs["kafka-python"]
+    log.create_topic(name, 1, {})
+    now = int(time.time() * 1000)
+    records = [(delta, (now, None, b"%d" % i, [])) for i, delta in enumerate([0, 0, 2])]
+    data = [(name, [(0, batches.batch(0, records, last=2))])]
+    request = ProduceRequest(acks=-1, timeout_ms=5000, topic_data=data, max_version=9)
+    answer = log._admin.ask("write a batch", lambda send: send(request))
+    assert answer.responses[0].partition_responses[0].error_code == 0
+    keep(log.writer()).commit([Outgoing(name, [b"3"])], {})
+    read = {client: [r.value for r in read_topic(logs[client], name)] for client in CLIENTS}
+    assert read == {"kafka-python": [b"0", b"2", b"3"], "librdkafka": [b"0", b"1", b"2", b"3"]}

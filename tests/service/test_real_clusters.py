@@ -87,7 +87,8 @@ def test_every_command_works_over_tls_with_only_the_documented_rights(
     kafka += ["--client", client]
     arguments = [*kafka, "--name", name, "--input", name, "--log-level", "debug"]
 
-    cli("produce", streams.write_jsonl(tmp_path / "in.jsonl", STREAM), *kafka, "--topic", name)
+    file = streams.write_jsonl(tmp_path / "in.jsonl", [e | {"at": 10**9} for e in STREAM])
+    cli("produce", file, *kafka, "--topic", name, "--time-field", "at")
     with Process(*arguments) as daemon:
         daemon.wait_for("examples_total", 200)
         cli("model", "rollback", *kafka, "--name", name, "--to-step", 200)

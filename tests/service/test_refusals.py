@@ -136,3 +136,30 @@ def test_unclean_election_on_the_state_topic_is_warned_of(log, name, events, run
     run(events).ready()
     assert caplog.text.count("allows unclean") == 1
     assert f"{name}.state allows unclean" in caplog.text
+
+
+@pytest.mark.parametrize("policy", ["delete", "compact", "compact,delete"])
+def test_a_compacted_input_is_warned_of(policy, log, name, run, caplog):
+    log.create_topic(name, 1, {"cleanup.policy": policy})
+    run(name).ready()
+    warning = f"The input topic {name} is compacted"
+    assert caplog.text.count(warning) == caplog.text.count("erase") == ("compact" in policy)
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_dead_letter_keeps_its_records_headers(client, broker, name):
+    """The second record is refused after the merge, and the third's headers do not fit."""
+    own = [("__value_schema_id", b"\0\0\0\0\7"), ("trace", None), ("trace", b"\xff")]
+    values = [b"\2\4", streams.encode(STREAM[0] | {"label": "neither"}), b"{", b"{"]
+    headers = [[("offset", b"99"), *own], own, [("large", bytes(6000))], []]
+    with closing(connect(broker.address, client, {})) as log:
+        log.create_topic(name, 1, {})
+        log.create_topic(f"{name}.dead-letters", 1, {"max.message.bytes": "5000"})
+        with closing(log.writer()) as writer:
+            writer.commit([Outgoing(name, values, headers=headers)], {})
+        Threaded(log, name, [name]).wait_for("dead_letters_total", 4).stop()
+        letters = read_topic(log, f"{name}.dead-letters")
+    assert [letter.value for letter in letters] == values
+    assert [letter.headers[5:] for letter in letters] == [own, own, [], []]
+    assert [dict(letter.headers)["offset"] for letter in letters] == [b"0", b"1", b"2", b"3"]
+    assert b"its headers do not fit" in dict(letters[2].headers)["detail"]

@@ -28,6 +28,6 @@ def published(log, name):
 def dead_letters(log, name):
     """Each dead letter's value, and its headers as text."""
     return [
-        (record.value, {key: value.decode() for key, value in record.headers})
+        (record.value, {k: v and v.decode(errors="replace") for k, v in record.headers})
         for record in read_topic(log, f"{name}.dead-letters")
     ]

@@ -22,7 +22,7 @@ from stream_svm.compiled.arrays import Bytes, Ints
 from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.compiled.strings import NONE, ByteStrings
 from stream_svm.log.cluster import BUFFER_BYTES
-from stream_svm.log.interface import NO_EPOCH, Headers, Partition, RecordBatch
+from stream_svm.log.interface import NO_EPOCH, Partition, RecordBatch
 from stream_svm.log.kafka_python.varints import read_varint
 
 MOST_BYTES = BUFFER_BYTES // 4
@@ -53,6 +53,25 @@ class _Batch(NamedTuple):
     records: bytes | memoryview
 
 
+class EncodedHeaders:
+    """One record's headers. Most are never looked at, so they are decoded only when they are."""
+
+    __slots__ = ("_data",)
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    def __iter__(self) -> Iterator[tuple[str, bytes | None]]:
+        """As in Java, a name that is not UTF-8 is read with replacement characters."""
+        count, at = decode_varint(self._data, 0)
+        parts = []
+        for _ in range(2 * count):
+            size, at = decode_varint(self._data, at)
+            parts.append(None if size < 0 else self._data[at : (at := at + size)])
+        names = [(name or b"").decode(errors="replace") for name in parts[::2]]
+        return zip(names, parts[1::2], strict=True)
+
+
 class Columns(NamedTuple):
     """Records of one leader epoch."""
 
@@ -69,7 +88,9 @@ class Columns(NamedTuple):
 
     def as_batch(self, partition: Partition) -> RecordBatch:
         integers = self.offsets.data, self.timestamps.data  # A memoryview's items are plain ints.
-        headers = map(_headers_of, self.headers)
+        headers: list[EncodedHeaders | None] = [None] * len(self.headers)
+        if (self.headers.sizes != NONE).any():
+            headers = [EncodedHeaders(own) if own else None for own in self.headers]
         return RecordBatch(partition, *integers, self.keys, self.values, headers, self.leader_epoch)
 
 
@@ -102,19 +123,6 @@ def unpack(
                 break
     runs = (_columns(list(run), start) for _, run in groupby(kept, attrgetter("leader_epoch")))
     return Fetched([run for run in runs if len(run.offsets)], next_offset, epoch)
-
-
-def _headers_of(encoded: bytes | None) -> Headers | None:
-    """As in Java, a name that is not UTF-8 is read with replacement characters."""
-    if encoded is None:
-        return None
-    count, at = decode_varint(encoded, 0)
-    parts = []
-    for _ in range(2 * count):
-        size, at = decode_varint(encoded, at)
-        parts.append(None if size < 0 else encoded[at : (at := at + size)])
-    names = [(name or b"").decode(errors="replace") for name in parts[::2]]
-    return list(zip(names, parts[1::2], strict=True))
 
 
 def _corrupt(offset: int, problem: str) -> Exception:
@@ -194,7 +202,7 @@ def _columns(batches: list[_Batch], start: int) -> Columns:
     table = np.empty((_COLUMNS, sum(batch.length for batch in batches)), np.int64)
     sound, count = _find_records(data, heads, start, table)
     if sound < len(batches):
-        raise _corrupt(batches[sound].offset, "has a record that is malformed or out of order")
+        raise _corrupt(batches[sound].offset, "has a record that is malformed")
     table = table[:, :count]
     keys, values, headers = (ByteStrings(data, *table[i : i + 2]) for i in (_KEY, _VALUE, _HEADERS))
     return Columns(
@@ -216,7 +224,7 @@ def _find_records(data: Bytes, heads: Ints, start: int, table: Ints) -> tuple[in
                 return number, count
             at, delta = at + size, table[_OFFSET, count]
             if not last < delta < next_offset - base:
-                return number, count
+                continue  # Brokers accept offsets that do not rise, and Java's consumer skips them.
             table[_OFFSET, count], last = base + delta, delta
             own = 0 if attributes & _APPEND_TIME else table[_TIMESTAMP, count]
             table[_TIMESTAMP, count] = timestamp + own  # It wraps at 64 bits, as in Java.

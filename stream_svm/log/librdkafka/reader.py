@@ -31,7 +31,6 @@ REQUIRED = {
 }
 
 UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
-_call_headers = methodcaller("headers")
 
 
 class LibrdkafkaReader:
@@ -165,18 +164,21 @@ def _as_columns(messages: list[Any]) -> RecordBatch:
         [message.timestamp()[1] for message in messages],
         [message.key() for message in messages],
         [message.value() for message in messages],
-        map(_headers, messages),
+        _headers(messages),
         NO_EPOCH if epoch is None else epoch,
     )
 
 
-def _headers(message: Message) -> Headers | None:
+def _headers(messages: list[Message]) -> list[Headers | None]:
     """Given a name that is not UTF-8, the client returns a broken list and leaves an error set.
 
-    A plain call would let both through. This one raises SystemError, and drops the list.
+    A plain call would let both through. `methodcaller` raises SystemError, and drops the list.
     """
-    try:
-        headers: Headers | None = _call_headers(message)
-    except (UnicodeDecodeError, SystemError):
-        return None
-    return headers
+    column: list[Headers | None] = []
+    calls = map(methodcaller("headers"), messages)
+    while len(column) < len(messages):
+        try:
+            column.extend(calls)
+        except (UnicodeDecodeError, SystemError):
+            column.append(None)
+    return column

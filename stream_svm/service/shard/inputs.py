@@ -10,7 +10,7 @@ import numpy as np
 from stream_svm.compiled.arrays import Ints
 from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Unavailable
-from stream_svm.log.interface import Headers, Log, Partition, Reader, RecordBatch
+from stream_svm.log.interface import Log, Partition, Reader, RecordBatch
 from stream_svm.model import Model
 from stream_svm.pipeline.events import Events, decode
 from stream_svm.pipeline.merge import BATCH_BYTES, BATCH_EVENTS, Merge, Queue
@@ -42,8 +42,6 @@ class _Source:
         self.busy = False
         """Whether the last poll suggests that another would find more."""
         self._undecoded: Sequence[RecordBatch] = ()
-        self._headers: Sequence[Headers | None] = ()
-        """Theirs, if the decoder reads any: a batch gives them only once."""
         self._polled, self._limit = False, _SMALLEST_POLL
         self._fitting = 0
         """How many records a full batch has, going by the last poll."""
@@ -55,8 +53,6 @@ class _Source:
         if self._polled and not self._undecoded:
             self._limit = max(_SMALLEST_POLL, int(share * self._fitting))
             self._undecoded = self.reader.poll(self._limit)
-            if self._decoder.reads_headers:
-                self._headers = [own for batch in self._undecoded for own in batch.headers]
             leader_epochs.follow(self._undecoded)
             self.fetched_to |= {batch.partition: batch.offsets[-1] + 1 for batch in self._undecoded}
 
@@ -81,7 +77,7 @@ class _Source:
                 values,
                 keys,
                 timestamps,
-                headers=self._headers,
+                headers=list(chain.from_iterable(batch.headers for batch in batches)),
                 topic=self._topic,
             )
         except Unavailable as error:

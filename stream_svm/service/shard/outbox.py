@@ -17,6 +17,9 @@ _FULL_BYTES = 32 * 1024 * 1024
 _DETAIL_CHARACTERS = 1000
 _HEADER_BYTES = 100
 """A dead letter's header names, reason, partition and offset."""
+_HEADER_FRAMING_BYTES = 10
+"""The lengths of a header's name and value."""
+_OWN_HEADERS = {"reason", "detail", "topic", "partition", "offset"}
 _LEARNED = "The model has used the record; only its prediction is missing"
 _TOO_LARGE = "a prediction of {:,} bytes, with its key, does not fit its topic. " + _LEARNED
 _NO_KEY = Fault(Reason.BAD_ID, f"no key, which the compacted predictions topic needs. {_LEARNED}")
@@ -81,11 +84,15 @@ class Outbox:
         room = limits.room - _HEADER_BYTES - len(place["topic"]) - len(spare_key or b"")
         detail = fault.detail[:_DETAIL_CHARACTERS].encode(errors="replace")
         size, note = len(key or b"") + len(value or b""), b""
-        if size + len(detail) > room:
+        copied = [header for header in events.headers[row] or () if header[0] not in _OWN_HEADERS]
+        if copied and size + len(detail) + _size_of(copied) > room:
+            copied, note = [], b" (its headers do not fit this topic; find it by its offset)"
+        if size + len(detail) + len(note) > room:
             key = value = None
             note = f" (its {size:,} bytes do not fit this topic; find it by its offset)".encode()
             detail = detail[: max(room - len(note), 0)].decode(errors="ignore").encode()
         headers = [("reason", fault.reason.encode()), ("detail", detail + note), *place.items()]
+        headers += copied
         self.dead_letters.append(
             (spare_key if key is None else key, spare_value if value is None else value, headers)
         )
@@ -99,3 +106,9 @@ class Outbox:
             keys, values, headers = zip(*self.dead_letters, strict=True)
             records.append(Outgoing(dead_letters, values, keys, headers))
         return records
+
+
+def _size_of(headers: Headers) -> int:
+    return sum(
+        _HEADER_FRAMING_BYTES + len(name.encode()) + len(value or b"") for name, value in headers
+    )
