@@ -60,6 +60,10 @@ class Fields(Struct, frozen=True, kw_only=True):
     """The label of a message that has none at `label`. One that has another is refused."""
     label_weight: float | None = None
     """Multiplies the weight of each message that holds only a label."""
+    label_wait: bool = False
+    """Whether examples wait, so that a label without features can join one."""
+    on_timeout: str | None = None
+    """The label that an example is assumed to have if it gets none."""
 
 
 class LabelWait(Struct, frozen=True, kw_only=True):

@@ -152,6 +152,8 @@ def fields(given: Given) -> "Fields":
         time=given["time_field"] or "",
         timezone=given["timezone"] or "UTC",
         keep=tuple(given.get("keep", ())),
+        label_wait=bool(given.get("label_wait")),
+        on_timeout=given.get("on_timeout"),
     )
 
 

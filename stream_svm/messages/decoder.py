@@ -64,8 +64,9 @@ class Decoder:
             Layout(fields, options.datetime if options else ()),
             registry,
         )
+        ignored = unused_fields(options) if options else ()
         self._projection = Projection(self._layout)
-        self._reader = RecordReader(self._layout, registry, declared)
+        self._reader = RecordReader(fields, self._layout, registry, declared, ignored)
         self._zone = time_zone(fields.timezone)
         self._watch = Base64Watch({*declared, *options.entity}) if options else None
         self.features_field = fields.features
@@ -194,6 +195,11 @@ class Decoder:
                 detail = f"no time in {quote(fields.time)}; if it is elsewhere, set {option}"
                 dropped.setdefault(i, Fault(TIME.reason, detail))
         return np.array(_replaced(times, dict.fromkeys([*untimed, *dropped], NO_TIME)), np.int64)
+
+
+def unused_fields(options: ModelOptions) -> set[str]:
+    """The fields under `--ignore` that no other option reads."""
+    return set(options.ignore) - {*options.entity, *options.datetime}
 
 
 def _read_each(read: Callable[[int], Any], rows: Iterable[int], dropped: Dropped) -> dict[int, Any]:

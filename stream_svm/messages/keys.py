@@ -45,7 +45,8 @@ def _structured(key: bytes, schemas: Schemas | None, subject: str | None) -> str
     """What a converter put in a key, so that it equals the same id in a message's own field."""
     try:
         if schemas:
-            return _flattened(schemas.read(key, subject).value)
+            # A binary number can look framed, so an unknown id is not waited for.
+            return _flattened(schemas.read(key, subject, wait=False).value)
         if key.startswith((b"{", b'"')):
             return _flattened(parse_envelope(key).value)
     except (Unusable, UnicodeError, RecursionError):

@@ -32,6 +32,8 @@ class Layout:
         roots = [self.features] if self.features else [path for _, path in self.parts]
         self.connect = any(root.partition(".")[0] == "payload" for root in roots)
         self.debezium = "after" in self.features.split(".")[:2]
+        self.may_be_table = bool(self.features and (self.taken or self.connect or self.debezium))
+        """Whether the features may be the columns of a database's row."""
         paths = [f"{self.features}.", *(path for _, path in self.parts)]
         holders = {path[:end] for path in paths for end, mark in enumerate(path) if mark == "."}
         self.holders = sorted(holders - {"", "."})

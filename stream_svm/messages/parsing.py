@@ -1,6 +1,7 @@
 """From the bytes of one value or key to plain Python values, whatever wrote them."""
 
 import json
+from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -24,11 +25,16 @@ _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 class Parsed(NamedTuple):
     value: Any
     time_types: TimeTypes = untyped
+    lacks_presence: Callable[[str], bool] | None = None
+    """In Protobuf: whether the field at a path reads as 0 or false when it was not sent."""
 
 
 class Schemas(Protocol):
-    def read(self, framed: bytes, subject: str | None = None) -> Parsed:
-        """Decodes a framed value by its schema. Raises Unusable, Unavailable or Fatal."""
+    def read(self, framed: bytes, subject: str | None = None, wait: bool = True) -> Parsed:
+        """Decodes a framed value by its schema. Raises Unusable, Unavailable or Fatal.
+
+        With `wait`, a schema that the registry does not have is Unavailable for a while.
+        """
 
 
 class ConnectSchema(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import msgspec
 
 from stream_svm.compiled.strings import ByteStrings
-from stream_svm.messages import decimals
+from stream_svm.messages import debezium, decimals
 from stream_svm.messages.faults import Unusable
 from stream_svm.messages.kept import are_publishable, publishable
 from stream_svm.messages.layout import Layout, is_among
@@ -81,6 +81,9 @@ class Projection:
         _decode_decimals(schemas, found, unread)
         for path, (read, key) in self._inside.items():
             found[path] = list(map(read, features, repeat(key), repeat(None)))
+        if layout.may_be_table and debezium.may_hold_placeholder(_bytes_of(values)):
+            each = (value or b"" for value in values)
+            unread.update(compress(count(), map(debezium.may_hold_placeholder, each)))
         if layout.debezium and sum(map(len, schemas)) < len(values):
             rows = [item.values() if type(item) is dict else item or () for item in features]
             if decimals.is_nested(chain.from_iterable(rows)):
@@ -148,6 +151,12 @@ def _parse_all(decoder: msgspec.json.Decoder[Any], values: ByteStrings) -> list[
         ):
             return records
     return None
+
+
+def _bytes_of(values: ByteStrings) -> bytes:
+    """The stretch of the buffer that holds all the values."""
+    start = values.starts.min(initial=len(values.data))
+    return values.data[start : (values.starts + values.sizes).max(initial=0)].tobytes()
 
 
 def absent(column: Iterable[object]) -> Iterator[int]:

@@ -1,10 +1,13 @@
 """Protobuf bodies as the plain values that the same data would give in JSON."""
 
 import json
+import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date
 from functools import cache, lru_cache, partial
+from importlib import import_module
 from io import BytesIO
 from typing import Any
 
@@ -25,6 +28,8 @@ from stream_svm.messages.protoc import compile_text, imports_of
 from stream_svm.messages.time_types import DATE, MILLISECONDS, TIME_OF_DAY, TimeType
 
 _INDEX_BYTES = 256
+_GOOGLE_FILE = re.compile(r"(google/(?:protobuf|type)/[a-z_]+)\.proto")
+_MOST_DAYS = 100_000
 _MOST_VALUES = 10 * MAX_FEATURES_PER_EXAMPLE
 """An empty message takes two bytes, and stands for a zero in each of its fields."""
 _BODY_ERRORS = (
@@ -92,7 +97,7 @@ def protobuf_reader(schema: str, references: Mapping[str, str]) -> Callable[[byt
     file = add("the schema", schema)
 
     @lru_cache(maxsize=256)
-    def message_type(*indexes: int) -> tuple[Any, Any]:
+    def message_type(*indexes: int) -> tuple[Any, Any, Any]:
         """The indexes lead from the file to the message, through those that it is nested in."""
         names, choices = [file.package], file.message_type
         for index in indexes:
@@ -101,15 +106,16 @@ def protobuf_reader(schema: str, references: Mapping[str, str]) -> Callable[[byt
             names.append(choices[index].name)
             choices = choices[index].nested_type
         found = pool.FindMessageTypeByName(".".join(filter(None, names)))
-        return GetMessageClass(found), cache(partial(_time_type, found))
+        lacks_presence = cache(partial(_lacks_presence, found))
+        return GetMessageClass(found), cache(partial(_time_type, found)), lacks_presence
 
     def read(body: bytes) -> Parsed:
         try:
             frame, start = SchemaId("PROTOBUF"), BytesIO(bytes(FRAME_BYTES) + body[:_INDEX_BYTES])
             frame.from_bytes(start)
-            kind, time_types = message_type(*frame.message_indexes or ())
+            kind, time_types, lacks_presence = message_type(*frame.message_indexes or ())
             message = kind.FromString(body[start.tell() - FRAME_BYTES :])
-            return Parsed(_Converter().message(message), time_types)
+            return Parsed(_Converter().message(message), time_types, lacks_presence)
         except _BODY_ERRORS as error:
             detail = f"the Protobuf body does not fit its schema: {cause(error)}"
             raise Unusable(Reason.MALFORMED, detail) from None
@@ -118,6 +124,10 @@ def protobuf_reader(schema: str, references: Mapping[str, str]) -> Callable[[byt
 
 
 def _built_in(name: str) -> Any:
+    """A registry lists no reference for Google's files, and the client loads only some of them."""
+    if google := _GOOGLE_FILE.fullmatch(name):
+        with suppress(ImportError):
+            import_module(google[1].replace("/", ".") + "_pb2")
     try:
         found = descriptor_pool.Default().FindFileByName(name)
     except KeyError:
@@ -133,12 +143,42 @@ def _from_base64(text: str) -> Any:
         return None
 
 
-def _time_type(message_type: Any, path: str) -> TimeType | None:
+def _field_at(message_type: Any, path: str) -> Any:
+    field = None
     for name in path.split("."):
-        field = message_type.fields_by_name.get(name)
-        if not (message_type := field and field.message_type):
-            return None
-    return _TIME_TYPES.get(message_type.full_name)
+        field = message_type and message_type.fields_by_name.get(name)
+        message_type = field and field.message_type
+    return None if field is None or field.is_repeated else field
+
+
+def _lacks_presence(message_type: Any, path: str) -> bool:
+    """An enum's schema says what its zero means, and an empty string is read as missing."""
+    field = _field_at(message_type, path)
+    if field is None or field.has_presence:
+        return False
+    return field.cpp_type not in (field.CPPTYPE_ENUM, field.CPPTYPE_STRING)
+
+
+def _time_type(message_type: Any, path: str) -> TimeType | None:
+    if (field := _field_at(message_type, path)) is None:
+        return None
+    name = field.message_type and field.message_type.full_name
+    if field.type == field.TYPE_INT32 or name == "google.protobuf.Int32Value":
+        return _SecondsOrDays("s", "Z")
+    return _TIME_TYPES.get(name)
+
+
+class _SecondsOrDays(TimeType):
+    """Connect's converter writes Debezium's DATE as a bare int32, without the name of its type."""
+
+    def spell(self, value: Any) -> Any:
+        if value is not None and abs(value) < _MOST_DAYS:
+            detail = (
+                f"the time {value} is an int32 that may count days or seconds; on Debezium, set "
+                "time.precision.mode=connect, so that the schema says which"
+            )
+            raise Unusable(Reason.BAD_TIME, detail)
+        return value
 
 
 class _Converter:

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar
@@ -31,7 +32,11 @@ Key = tuple[bytes, str | None]
 _References = dict[tuple[str, str, int], Schema]
 """By name, subject and version."""
 
-REFUSAL_SECONDS = 30
+LAG_SECONDS = 15
+"""How long an unknown id holds up the input: a registry's node may lag behind a new schema."""
+_MOST_VAIN_WAITS, _VAIN_WAITS_SECONDS = 3, 600
+"""Junk can look like any number of ids, so only this many waits in that time may end in vain."""
+REFUSAL_SECONDS = 5
 """How long an unusable schema id is remembered: it may yet be registered."""
 _MOST_REMEMBERED = 10_000
 _DEFAULTS = {"timeout": "3", "max.retries": "0"}
@@ -40,6 +45,10 @@ _SCHEMA_ERRORS = (ValueError, LookupError, TypeError, RecursionError, SchemaPars
 _NO_ROUTE = (400, 404, 405)
 _CONTEXT = re.compile(r":\.[^:]*:")
 _URL = re.compile(r"\s*(https?://)(?:(.*)@)?([^@\s]+)\s*")
+
+
+class _Unknown(LookupError):
+    """The registry says that it does not have a schema."""
 
 
 class Registry:
@@ -56,14 +65,17 @@ class Registry:
         self._name = f"the schema registry at {config['url']}"
         self._readers: dict[Key, Reader] = {}
         self._refusals: dict[Key, tuple[float, str]] = {}
+        self._waiting_until: dict[Key, float] = {}
+        self._vain_waits: deque[float] = deque(maxlen=_MOST_VAIN_WAITS)
+        """When the last ones ended."""
 
-    def read(self, framed: bytes, subject: str | None = None) -> Parsed:
+    def read(self, framed: bytes, subject: str | None = None, wait: bool = True) -> Parsed:
         """The registry takes the id from the context that has this `subject`."""
         frame = frame_of(framed)
-        reader = self._readers.get((frame, subject)) or self._load((frame, subject))
+        reader = self._readers.get((frame, subject)) or self._load((frame, subject), wait)
         return reader(framed[len(frame) :])
 
-    def _load(self, key: Key) -> Reader:
+    def _load(self, key: Key, wait: bool) -> Reader:
         until, why = self._refusals.get(key, (0.0, ""))
         if time.monotonic() >= until:
             schema_id = _id_in(key[0])
@@ -71,12 +83,33 @@ class Registry:
                 reader = self._readers[key] = self._reader(schema_id, key[1])
             except _SCHEMA_ERRORS as error:
                 why = f"cannot use schema {schema_id}: {cause(error)}"
+                is_new = key not in self._refusals
+                if isinstance(error, _Unknown) and wait and is_new and self._may_lag(key):
+                    raise Unavailable(
+                        f"{self._name} does not have schema {schema_id}, or one that it refers "
+                        f"to; asking again for up to {LAG_SECONDS} s"
+                    ) from None
             else:
+                self._waiting_until.pop(key, None)
                 return reader
             if len(self._refusals) >= _MOST_REMEMBERED:
                 self._refusals.clear()
+                self._waiting_until.clear()
             self._refusals[key] = time.monotonic() + REFUSAL_SECONDS, why
         raise Unusable(Reason.BAD_SCHEMA, why)
+
+    def _may_lag(self, key: Key) -> bool:
+        """Whether it is too early to believe that the registry lacks the schema."""
+        now = time.monotonic()
+        if key not in self._waiting_until:
+            recent = sum(now < ended + _VAIN_WAITS_SECONDS for ended in self._vain_waits.copy())
+            if recent >= _MOST_VAIN_WAITS:
+                return False
+        if now < self._waiting_until.setdefault(key, now + LAG_SECONDS):
+            return True
+        self._waiting_until.pop(key, None)
+        self._vain_waits.append(now)
+        return False
 
     def _reader(self, schema_id: int | UUID, subject: str | None) -> Reader:
         try:
@@ -152,9 +185,9 @@ class Registry:
         except SchemaRegistryError as error:
             status = error.http_status_code
             if subject and status == 404 and error.error_code in range(40401, 40500):
-                raise LookupError(f"the registry does not have {subject}") from None
+                raise _Unknown(f"the registry does not have {subject}") from None
             if subject and status == 403 and self._ask(self._client.get_subjects, None):
-                raise LookupError(
+                raise _Unknown(
                     f"the registry does not have {subject}, or no ACL allows reading it"
                 ) from None
             if optional and status in _NO_ROUTE:

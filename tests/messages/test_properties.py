@@ -216,7 +216,8 @@ def mutated(value, rng):
     return value[:start] + insert + value[start + rng.choice([0, 1, 1, 4, len(value)]) :]
 
 
-def test_a_damaged_record_has_one_outcome(shapes):
+def test_a_damaged_record_has_one_outcome(shapes, monkeypatch):
+    monkeypatch.setattr("stream_svm.messages.registry.LAG_SECONDS", 0)
     rng = random.Random(0)
     for name, (decoder, values) in shapes.items():
         damaged = [mutated(value, rng) for value in values * 5]

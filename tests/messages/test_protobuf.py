@@ -3,6 +3,7 @@ import sys
 
 import pytest
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from msgspec.structs import replace
 
 from stream_svm.errors import Fault, Reason
 from stream_svm.messages import Decoder
@@ -104,6 +105,98 @@ def test_a_schema_given_as_text_is_compiled(schema_registry):
     assert good[1] == {"home": {"city": "a"}, "price": 7}
     assert fault.reason == Reason.BAD_SCHEMA
     assert "line 1" in fault.detail
+
+
+def test_a_map_as_javas_client_spells_it(schema_registry):
+    text = """
+        syntax = "proto3";
+        message Row {
+          repeated .Row.CountsEntry counts = 1;
+          message CountsEntry {
+            option map_entry = true;
+            string key = 1;
+            int32 value = 2;
+          }
+        }
+    """
+    value = schema_registry.register("s", text, "PROTOBUF") + b"\0" + b"\n\5\n\1a\x10\7"
+    assert read(schema_registry, value) == [(None, {"counts": {"a": 7}}, None, None)]
+
+
+def test_googles_types_that_the_client_does_not_load(schema_registry):
+    text = """
+        syntax = "proto3";
+        import "google/type/decimal.proto";
+        import "google/type/interval.proto";
+        import "google/type/phone_number.proto";
+        message Row {
+          google.type.Decimal price = 1;
+          google.type.Interval stay = 2;
+          google.type.PhoneNumber phone = 3;
+        }
+    """
+    body = b"\n\5\n\0032.5" + b"\x12\4\n\2\x08\1" + b"\x1a\4\n\2+1"
+    [row] = read(schema_registry, schema_registry.register("s", text, "PROTOBUF") + b"\0" + body)
+    assert row[1] == {"price": 2.5, "stay": {"start_time": 1000}, "phone": {"e164_number": "+1"}}
+
+
+# As Connect's converter writes a table's columns by default: none can be absent.
+Value, Weighed, Dated = classes(
+    "table",
+    message("Value", id="int64", x="double", label="int32", fraud="bool"),
+    message("Weighed", x="double", label="optional int32", w="double"),
+    message("Dated", x="double", day="int32", micros="int64"),
+)
+
+
+def read_as(fields, server, *rows):
+    values = list(map(server.protobuf(type(rows[0])), rows))
+    return outcomes(Decoder(fields, Registry(server.url, {})), values)
+
+
+@pytest.mark.parametrize("features", [".", ""])
+@pytest.mark.parametrize("label", ["label", "fraud"])
+def test_a_label_that_cannot_be_null_is_refused(schema_registry, caplog, features, label):
+    rows = Value(id=1, x=1), Value(id=2, x=1, label=1, fraud=True)
+    for fault in read_as(Fields(features=features, label=label), schema_registry, *rows):
+        assert fault.reason == Reason.BAD_SCHEMA
+        assert "optional.for.nullables" in fault.detail and repr(label) in fault.detail
+    assert caplog.text.count("wrapper.for.nullables") == 1
+
+
+def test_where_zero_is_assumed_a_label_that_is_not_sent_is_no_label(schema_registry):
+    rows = Value(id=1, x=1), Value(id=2, x=1, label=1)
+    fields = Fields(features=".", label_wait=True, on_timeout="0")
+    assert [row[2] for row in read_as(fields, schema_registry, *rows)] == [None, 1]
+    unsent, sent = read_as(replace(fields, features="", label_value="1"), schema_registry, *rows)
+    assert (unsent.reason, sent) == (Reason.BAD_SCHEMA, (2, None, 1, None))
+    refused = read_as(replace(fields, on_timeout="1"), schema_registry, *rows)
+    assert [fault.reason for fault in refused] == [Reason.BAD_SCHEMA] * 2
+
+
+def test_a_weight_that_was_not_sent_is_not_taken_for_zero(schema_registry):
+    rows = Weighed(x=1, label=0), Weighed(x=1), Weighed(x=1, label=0, w=2)
+    fault, *rest = read_as(Fields(features=".", weight="w"), schema_registry, *rows)
+    assert fault.reason == Reason.BAD_WEIGHT and "optional.for.nullables" in fault.detail
+    assert rest == [(None, {"x": 1}, None, None), (None, {"x": 1}, 0, 2)]
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "expected"),
+    [
+        ("day", 19783, "time.precision.mode=connect"),
+        ("day", 1_709_301_900, 1_709_301_900_000),
+        ("micros", 1_709_301_900_250_000, 1_709_301_900_250),
+        ("micros", 0, "no time"),
+    ],
+)
+def test_debeziums_times_as_bare_integers(schema_registry, field, value, expected):
+    decoder = Decoder(Fields(features=".", time=field), Registry(schema_registry.url, {}))
+    batch = decoder.decode([schema_registry.protobuf(Dated)(Dated(x=1, **{field: value}))])
+    if type(expected) is str:
+        assert batch.faults[0].reason == Reason.BAD_TIME and expected in batch.faults[0].detail
+    else:
+        assert batch.times.tolist() == [expected]
 
 
 def test_the_missing_extra_is_named(schema_registry, monkeypatch, caplog):

@@ -5,7 +5,9 @@ import ssl
 import subprocess
 import uuid
 from base64 import b64encode
+from contextlib import suppress
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 
@@ -143,6 +145,46 @@ def test_an_unknown_id_is_asked_for_once_and_again_later(schema_registry, monkey
     assert outcomes(decoder, [value]) == [first]
     schema_registry.register("s", SIMPLE)
     assert outcomes(decoder, [value]) == [X_IS_1]
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=1000.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(registry_module, "time", clock)
+    return clock
+
+
+@pytest.mark.parametrize("lagging", ["schema", "reference"])
+def test_a_node_that_lags_behind_a_new_schema_costs_no_record(clock, lagging):
+    with StandInRegistry() as server:
+        decoder, value = Decoder(FLAT, Registry(server.url, {})), b"\0\0\0\0\1\2"
+        if lagging == "reference":
+            server.register("s", SIMPLE, references=[{"name": "P", "subject": "p", "version": 1}])
+        for _ in range(3):
+            with pytest.raises(Unavailable, match="does not have schema 1"):
+                decoder.decode([value])
+            clock.now += 7
+        server.register("p", SIMPLE if lagging == "schema" else avro_record("P"))
+        assert outcomes(decoder, [value]) == [X_IS_1]
+
+
+def test_junk_that_looks_like_ids_holds_up_the_input_for_a_bounded_time(clock):
+    def seconds_held(number):
+        began = clock.now
+        while True:
+            with suppress(Unavailable):
+                [fault] = outcomes(decoder, [b"\0jun" + bytes([number])])
+                assert fault.reason == Reason.BAD_SCHEMA
+                return clock.now - began
+            clock.now += 1
+
+    with StandInRegistry() as server:
+        decoder = Decoder(FLAT, Registry(server.url, {}))
+        assert [seconds_held(number) for number in (1, 2, 1, 3, 4, 5)] == [15, 15, 0, 15, 0, 0]
+        clock.now += 600
+        assert [seconds_held(number) for number in (1, 6)] == [0, 15]
+        value, key = server.register("s", SIMPLE) + b"\2", (2**40).to_bytes(8, "big")
+        assert outcomes(decoder, [value], [key])[0][0] == "0x0000010000000000"
 
 
 @pytest.mark.parametrize(

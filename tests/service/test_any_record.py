@@ -93,8 +93,9 @@ class Arbitrary(Random):
 
 
 @pytest.mark.parametrize(("seed", "client"), list(enumerate(CLIENTS * 2)))
-def test_every_record_has_one_outcome(seed, client, broker, name):
+def test_every_record_has_one_outcome(seed, client, broker, name, monkeypatch):
     """The later seeds also join labels, keep fields, and write to small, compacted topics."""
+    monkeypatch.setattr("stream_svm.messages.registry.LAG_SECONDS", 0.01)
     harsh = seed >= len(CLIENTS)
     settings = {"max.request.size": "1048576"}
     with StandInRegistry() as registry, closing(connect(broker.address, client, settings)) as log:

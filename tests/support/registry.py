@@ -173,7 +173,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def schema_registry():
-    """To use it, import it into a conftest.py."""
+def schema_registry(monkeypatch):
+    """To use it, import it into a conftest.py. It never lags, so no unknown id is waited for."""
+    monkeypatch.setattr("stream_svm.messages.registry.LAG_SECONDS", 0)
     with StandInRegistry() as registry:
         yield registry
