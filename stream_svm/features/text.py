@@ -5,8 +5,8 @@ character of a script that is written without spaces, whose pairs then count as 
 A whole number also gives its length, as "#11", which often says more than its digits.
 """
 
-import unicodedata
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -25,33 +25,20 @@ from stream_svm.features.tokens import (
 
 SPACE, LETTER, ALONE = range(3)
 
-_UNSPACED = (
-    (0x0E00, 0x1100),  # Thai, Lao, Tibetan, Myanmar
-    (0x1780, 0x1800),  # Khmer
-    (0x3040, 0x3130),  # kana, bopomofo
-    (0x3400, 0xA4D0),  # Han, Yi
-    (0xAC00, 0xD7B0),  # Hangul, whose words carry their particles
-    (0xF900, 0xFB00),  # more Han
-    (0xFF66, 0xFFA0),  # half-width kana
-)
-_ROLES = {"L": LETTER, "M": LETTER, "N": LETTER, "P": ALONE, "S": ALONE}
-
 
 @cache
 def alphabet() -> Ints:
     """For each character of the basic plane: its role, plus 256 times its folded UTF-8 bytes.
 
-    The bytes are zero if folding leaves the character as it is.
+    The bytes are zero if folding leaves the character as it is. The table is read from a file, and
+    not from `unicodedata`, so that every version of Python gives a stored model the same words.
     """
-    characters = list(map(chr, range(0x10000)))
-    table = np.array([_ROLES.get(kind[0], SPACE) for kind in map(unicodedata.category, characters)])
-    for start, end in _UNSPACED:
-        table[start:end] = ALONE
-    for code, character in enumerate(characters):
-        folded = unicodedata.normalize("NFKC", character).casefold()
-        if folded != character and len(spelling := folded.encode()) < 7:
-            table[code] += int.from_bytes(spelling, "little") << 8
-    return table
+    lines = Path(__file__).with_name("alphabet.txt").read_text(encoding="utf-8").splitlines()
+    starts, entries = [], []
+    for start, role, *folded in (line.split() for line in lines if not line.startswith("#")):
+        starts.append(int(start, 16))
+        entries.append(int(role) + 256 * int.from_bytes(bytes.fromhex("".join(folded)), "little"))
+    return np.repeat(np.array(entries, np.int64), np.diff([*starts, 0x10000]))
 
 
 @compiled
