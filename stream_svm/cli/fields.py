@@ -10,7 +10,7 @@ from stream_svm.cli import options
 from stream_svm.cli.process import printable
 
 if TYPE_CHECKING:
-    from stream_svm.model.fields.health import FieldReport
+    from stream_svm.model.health import FieldReport
 
 
 @click.command()

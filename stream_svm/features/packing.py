@@ -13,6 +13,7 @@ from stream_svm.compiled.arrays import Bytes, Flags, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.compiled.wire import LIST, MAP, NULL, OPAQUE, STRING, read_item, skip_item
 from stream_svm.errors import Fault, Reason
+from stream_svm.features import derived
 from stream_svm.features import walk as outcomes
 from stream_svm.features.tokens import Tokens
 from stream_svm.features.walk import FINE, Rules, walk
@@ -158,3 +159,17 @@ def pack(data: bytes, count: int, rules: Rules, tokens: Tokens) -> Packed:
         reason, detail = _FAULTS[outcome]
         field = tokens.path[:length].tobytes().decode(errors="ignore")
         packed.faults[i] = Fault(reason, detail.format(f"feature {field!r}" if field else "it"))
+
+
+@entry_point
+def _find_spans(data: Bytes, starts: Ints, ends: Ints) -> None:
+    for i in range(len(starts)):
+        starts[i] += data[starts[i]] == derived.MARK
+        ends[i] = skip_item(data, starts[i])
+
+
+def cut_out(data: bytes, starts: Ints) -> list[bytes]:
+    """The packed examples at `starts` as plain MessagePack, without their derived features."""
+    starts, ends = np.array(starts, np.int64), np.empty(len(starts), np.int64)
+    _find_spans(np.frombuffer(data, np.uint8), starts, ends)
+    return [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]

@@ -13,17 +13,16 @@ from stream_svm.features.packing import Packed, encode_all, pack
 from stream_svm.features.tokens import hash_name
 from stream_svm.features.walk import rules_for
 from stream_svm.model import kernel, memos
-from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, Scores
+from stream_svm.model.batches import NO_CLASS, SCORE_NOW, UNLABELLED, Examples, Scores
 from stream_svm.model.changes import check_changes, unused_rows
 from stream_svm.model.classes import Classes
 from stream_svm.model.entities.entities import Entities
-from stream_svm.model.fields.health import FieldHealth
 from stream_svm.model.flags import restart_quantile
+from stream_svm.model.health import Health, HealthMonitor
 from stream_svm.model.kernel_batch import Batch, batch_of, check_batch
 from stream_svm.model.reports import insight, ranking
-from stream_svm.model.reports.advice import Adviser, Health, Subject
 from stream_svm.model.reports.drift import NO_BLOCK, DriftDetector
-from stream_svm.model.reports.report import Point, Report
+from stream_svm.model.reports.report import Point, Report, Totals
 from stream_svm.model.reports.tenants import Tenant, tenants
 from stream_svm.model.settings import settings_for
 from stream_svm.model.sharing.baseline import Baseline, grown, start_baseline
@@ -69,9 +68,8 @@ class Model:
         self._store = Store(settings_for(options, self._classes))
         self._adopt(options)
         self._drift = DriftDetector()
-        self._adviser = Adviser(self._store)
         self.entities = self._new_entities(options)
-        self.fields = FieldHealth(options)
+        self.fields = HealthMonitor(options)
 
     def _new_entities(self, options: ModelOptions) -> Entities | None:
         return Entities(options, binary=not self._classes.multiclass) if options.entity else None
@@ -90,7 +88,6 @@ class Model:
 
     def _remove_rows(self, gone: Flags, options: ModelOptions) -> None:
         self._store = without_rows(self._store, gone, settings_for(options, self._classes))
-        self._adviser.skip_to(self._store)
         self._baseline = None
 
     def pool_entities(self, models: Sequence["Model"], options: ModelOptions) -> None:
@@ -150,7 +147,7 @@ class Model:
         A new `--multiclass` name gets its number here, but takes part only once it is taught.
         """
         numbered = self._classes.number_all(labels)
-        self._adviser.refused_labels += len(numbered[1])
+        self.fields.refused_labels += len(numbered[1])
         if len(self._classes.names) > len(self._store.state.class_counts):
             self._adopt(self.options)
         return numbered
@@ -194,12 +191,16 @@ class Model:
 
     def _watch(self, examples: Examples, batch: Batch, scores: Scores) -> int:
         """Count the fields. Run up to each example that they want explained, and say how far."""
-        self._adviser.note_traffic(batch.data, batch.starts, batch.labels, self._rules)
-        done, packed = 0, Packed(examples.data, batch.starts, {})
-        for i in self.fields.watch(batch.data, batch.starts, batch.labels, batch.sources):
+        new = np.arange(len(batch.starts))
+        new = new[batch.sources == SCORE_NOW] if len(batch.sources) else new
+        done, explanations, packed = 0, [], Packed(examples.data, batch.starts, {})
+        for place in self.fields.to_explain(len(new)):
+            i = int(new[place])
             self._run_kernel(batch._replace(starts=batch.starts[:i]), scores, done)
-            self.fields.note_explanation(self.explain(packed, i)[0])
+            explanations.append(self.explain(packed, i)[0])
             done = i
+        self.fields.watch(examples.data, batch.starts[new], explanations)
+        self.fields.watch_labels(examples.data, batch.starts, batch.labels)
         return done
 
     def explain(self, packed: Packed, i: int) -> tuple[dict[str, float], float]:
@@ -250,14 +251,17 @@ class Model:
         return known
 
     def health(self, most_fields: int | None = None) -> Health:
-        return Health(self.fields.report(most_fields), self._adviser.advice(self._subject()))
+        fields = self.fields.report(most_fields)
+        return Health(fields, self.fields.advice(self._totals(), self._classes.names))
 
     def take_warnings(self, final: bool = False) -> list[str]:
         """The advice that has not been given yet. `final` says that the input has ended."""
-        return self._adviser.take_warnings(self._subject(), final)
+        if not (final or self.fields.warnings_are_due):
+            return []
+        return self.fields.take_warnings(self._totals(), self._classes.names, final)
 
-    def _subject(self) -> Subject:
-        return Subject(self._store, self.options, self._classes, self.fields)
+    def _totals(self) -> Totals:
+        return Totals(*self._store.state.totals[list(Totals.__struct_fields__)][0].item())
 
     def clear_totals(self) -> None:
         """Start the running losses at zero, as for a warm start or a new shard."""
@@ -300,7 +304,6 @@ class Model:
             self.entities.load(image.entities)
         self.fields.load(image.fields, options)
         self._drift = DriftDetector()
-        self._adviser.skip_to(self._store)
         self._baseline = None
 
     def _relearn(self, delta: Image) -> None:
@@ -325,7 +328,7 @@ class Model:
         self._store.clear_marks()
         if self.entities:
             self.entities.clear_marks()
-        self.fields.clear_marks()
+        self.fields.clear_dirty()
         self._whole_delta, self._journal = False, Journal(self._store.state.core["clock"][0])
         return delta
 
@@ -349,7 +352,7 @@ class Model:
         for name in names[self._classes.declared : max(shared, default=-1) + 1]:
             self._classes.add(name)
         if len(self._classes.names) < len(names):
-            self.fields.labels[0] = 0  # They were counted by class number.
+            self.fields.forget_labels()
         numbers = [self._classes.number(name) for name in then.names]
         self._adopt(options)
         if self._classes.open:

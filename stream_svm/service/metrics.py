@@ -10,7 +10,7 @@ from prometheus_client.metrics import disable_created_metrics
 
 from stream_svm import __version__
 from stream_svm.errors import Reason
-from stream_svm.model.reports.advice import TOPICS, Health
+from stream_svm.model.health import TOPICS, Health
 from stream_svm.model.reports.report import Report
 from stream_svm.service.shard.committer import MOST_EXPORTED_FIELDS, Receipt
 from stream_svm.state.shard_state import ShardState

@@ -172,22 +172,3 @@ def test_the_strongest_features_come_first_by_name():
     (first, down), (second, up) = model.strongest(2)
     assert (first, second) == ("down", "up")
     assert down < 0 < up
-
-
-def test_each_suspect_field_is_warned_of_once():
-    model, warnings = new_model(categorical=("zip",)), []
-    for start in range(0, 3000, 500):
-        features = [
-            {
-                "uid": f"u{i}",
-                "price": f"{i % 200}.5",
-                "note": f"I saw {i} ships",
-                "zip": str(i),
-                "town": f"t{i % 300}",
-            }
-            for i in range(start, start + 500)
-        ]
-        feed(model, features, [0, 1] * 250)
-        warnings += model.take_warnings()
-    advice = [warning.split("pass ")[1].split(",")[0] for warning in warnings]
-    assert sorted(advice) == ["--ignore uid", "--numeric price", "--text note"]

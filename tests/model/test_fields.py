@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stream_svm.model import Examples, Model
-from stream_svm.model.fields.table import MOST_FIELDS
+from stream_svm.model.health.fields import MOST_FIELDS
 from stream_svm.options import LabelWait, ModelOptions
 from tests.support.learning import feed, new_model
 from tests.support.offline import replayed
@@ -172,3 +172,22 @@ def test_a_rollback_keeps_a_break_and_ignoring_the_field_ends_it(model, snapshot
     traffic(model, AFTER[0])
     assert "age" not in health(model)
     assert model.health().advice == []
+
+
+def test_each_suspect_field_is_warned_of_once():
+    model, warnings = new_model(categorical=("zip",)), []
+    for start in range(0, 3000, 500):
+        features = [
+            {
+                "uid": f"u{i}",
+                "price": f"{i % 200}.5",
+                "note": f"I saw {i} ships",
+                "zip": str(i),
+                "town": f"t{i % 300}",
+            }
+            for i in range(start, start + 500)
+        ]
+        traffic(model, features, [0, 1] * 250)
+        warnings += model.take_warnings()
+    advice = [warning.split("pass ")[1].split(",")[0] for warning in warnings]
+    assert sorted(advice) == ["--ignore uid", "--numeric price", "--text note"]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from stream_svm.log.interface import Log, Outgoing, Partition, Writer
-from stream_svm.model.reports.advice import Health
+from stream_svm.model.health import Health
 from stream_svm.model.reports.report import Report
 from stream_svm.state.follower import Ledger
 

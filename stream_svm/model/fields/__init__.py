@@ -1,1 +1,0 @@
-"""The health of each field of the input. See docs/fields.md."""

@@ -1,0 +1,118 @@
+"""When each piece of advice holds, and its words."""
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from stream_svm.model.health.fields import FieldReport
+from stream_svm.model.reports.report import Totals
+
+TOPICS = ("one_class", "sorted_labels", "rare_class", "broken_field", "no_such_field", "field_type")
+
+_FEWEST_LABELS = 10
+_LONG_RUN, _LONG_RUN_OF_NEGATIVES = 200, 10_000
+_USUAL_RUNS = 100
+_RARE, _VERY_RARE, _FEW_FOUND = 0.05, 0.015, 0.1
+_ENOUGH_RARE, _PLENTY_RARE = 25, 2000
+_FIELD_TYPES = {
+    "numbers": "looks like numbers sent as strings, and each is being learned as a category: "
+    "pass --numeric {field}, or --categorical {field} if that is right",
+    "text": "looks like free text, and each whole value is being learned as a category: "
+    "pass --text {field}",
+    "id": "looks like an id, since nearly every value is new, and it only uses up "
+    "--max-features: pass --ignore {field}",
+    "codes": "looks like codes, since neighbouring values have unrelated labels, and it is being "
+    "learned as a quantity: pass --categorical {field}, or --numeric {field} if that is right",
+}
+
+
+class Advice(Struct, frozen=True):
+    topic: str
+    field: str | None
+    text: str
+
+
+def on_labels(
+    labels: Any, names: Sequence[str], binary: bool, refused: int, final: bool
+) -> Iterator[Advice]:
+    """`labels` is the monitor's record of them. With `final`, less evidence will do."""
+    counts, run, changes = labels["counts"], int(labels["run"]), int(labels["changes"])
+    total = int(counts.sum())
+    if total < _FEWEST_LABELS:
+        return
+    # Positives may be rare, so it takes far longer to miss them.
+    long_run = _LONG_RUN_OF_NEGATIVES if binary and labels["last"] == 0 else _LONG_RUN
+    last = names[labels["last"]]
+    if not changes and (final or refused >= _FEWEST_LABELS or run >= long_run):
+        others = f" ({refused:,} more were refused)" if refused else ""
+        text = (
+            f"all {total:,} labels{others} are of one class, {last!r}, so the loss means nothing: "
+            "name both classes with --classes, or, if only positives are ever reported, label "
+            "the rest with --label-wait and --on-timeout"
+        )
+        yield Advice("one_class", None, text)
+    elif total - np.square(counts, dtype=float).sum() / total > 10 * changes + 10:
+        text = (
+            f"the labels look sorted: {total:,} of them make only {changes + 1:,} runs. The loss "
+            "then looks low while the model says only the latest class: shuffle the examples, "
+            "as replay --shuffle SEED does"
+        )
+        yield Advice("sorted_labels", None, text)
+    elif changes and run >= max(long_run, _USUAL_RUNS * (total - run) / changes):
+        text = (
+            f"the last {run:,} labels are of one class, {last!r}, so the recent loss means "
+            "nothing: check what sends the labels, and that --classes names them all"
+        )
+        yield Advice("one_class", None, text)
+
+
+def on_a_rare_class(
+    totals: Totals, names: Sequence[str], examples: int, final: bool
+) -> Iterator[Advice]:
+    found = totals.true_negatives, totals.true_positives
+    sizes = found[0] + totals.false_positives, found[1] + totals.false_negatives
+    rare = int(sizes[1] <= sizes[0])
+    size = sizes[rare]
+    # The first late labels judge predictions that were made before anything was learned.
+    caught_up = sum(sizes) >= 0.8 * examples
+    # Any model misses the first few, so only a very rare class is worth an early word.
+    early = caught_up and _ENOUGH_RARE <= size <= _VERY_RARE * sum(sizes)
+    enough = early or size >= (_FEWEST_LABELS if final else _PLENTY_RARE)
+    if enough and size <= _RARE * sum(sizes) and found[rare] <= _FEW_FOUND * size:
+        share = f"{100 * size / sum(sizes):.2g}%"
+        flag = f"--flag-rate {share} to flag the highest scores"
+        text = (
+            f"only {share} of the labels are {names[rare]!r}, and the model found "
+            f"{found[rare]:,} of those {size:,}, which a low loss hides: pass --class-weight "
+            f"balanced, or {flag if rare else 'name that class last in --classes for --flag-rate'}"
+        )
+        yield Advice("rare_class", None, text)
+
+
+def on_a_broken_field(field: FieldReport) -> Advice:
+    if field.broken == "missing":
+        how = f"has gone missing from examples, of which {field.usual_presence:.0%} used to have it"
+        how += f", and may now be named {field.renamed_to!r}" if field.renamed_to else ""
+    elif field.scale:
+        times, way = max(field.scale, 1 / field.scale), "larger" if field.scale > 1 else "smaller"
+        how = f"may have a new unit, since its values are {float(f'{times:.2g}'):,g} times {way}"
+    elif field.broken == "zeroed":
+        how = "is now always 0, which it seldom was"
+    else:
+        how = "has changed its type, between numbers and strings"
+    return Advice("broken_field", field.field, f"field {field.field!r} {how}: check what sends it")
+
+
+def on_an_unknown_field(option: str, field: str, known: list[str]) -> Advice:
+    text = f"--{option} names {field!r}, and no example has had such a feature"
+    if close := get_close_matches(field, known, 1):
+        text += f": did you mean {close[0]!r}?"
+    return Advice("no_such_field", field, text)
+
+
+def on_a_field_type(field: str, kind: str) -> Advice:
+    text = f"feature {field!r} {_FIELD_TYPES[kind].format(field=field)}"
+    return Advice("field_type", field, text)

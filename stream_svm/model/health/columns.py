@@ -1,0 +1,148 @@
+"""Decodes a sample of packed examples into a column for each field.
+
+A field is not a feature: a whole list or text is one field, and an ignored field is one too.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from stream_svm.features.walk import BY_TYPE, CATEGORICAL, IGNORE, NUMERIC, TEXT
+from stream_svm.options import ModelOptions
+
+FIELD_OPTIONS = {
+    "numeric": NUMERIC,
+    "categorical": CATEGORICAL,
+    "text": TEXT,
+    "ignore": IGNORE,
+    "entity": CATEGORICAL,
+    "per": CATEGORICAL,
+    "datetime": TEXT,
+}
+"""How each option has its field read here. Times always move on, so only their length counts."""
+_NUMBERS = {int, float, bool}
+_ARRAY_32 = b"\xdd"
+
+
+class Column(NamedTuple):
+    field: str
+    places: Sequence[int]
+    """Which examples of the sample have the field, in order."""
+    values: Sequence[Any]
+    types: set[type]
+
+
+def columns_of(examples: list[bytes]) -> Iterator[Column]:
+    """Examples that are lists have the one field "". An object's own column is empty."""
+    decoded = msgspec.msgpack.decode(b"".join([_ARRAY_32, len(examples).to_bytes(4), *examples]))
+    return _flatten("", "", range(len(decoded)), decoded)
+
+
+def _flatten(
+    field: str, prefix: str, places: Sequence[int], values: Sequence[Any]
+) -> Iterator[Column]:
+    column = Column(field, places, values, set(map(type, values)))
+    if dict not in column.types:
+        yield column
+        return
+    yield only(column, column.types - {dict})
+    for key, members in _members(only(column, {dict})):
+        path = prefix + spelling(key)
+        yield from _flatten(path, f"{path}.", *members)
+
+
+def _members(objects: Column) -> Iterator[tuple[Any, tuple[Sequence[int], Sequence[Any]]]]:
+    """For each key of a column of objects, the places that have it and its values there."""
+    keys = list(objects.values[0])
+    if all(map(keys.__eq__, map(list, objects.values))):  # A table can simply be transposed.
+        transposed = zip(*map(dict.values, objects.values), strict=True)
+        return zip(keys, ((objects.places, values) for values in transposed), strict=True)
+    members: dict[Any, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    for place, each in zip(objects.places, objects.values, strict=True):
+        for key, value in each.items():
+            places, values = members[key]
+            places.append(place)
+            values.append(value)
+    return iter(members.items())
+
+
+def only(column: Column, types: set[type]) -> Column:
+    """The part of a column whose values have these types."""
+    if column.types <= types:
+        return column
+    kept = [i for i, value in enumerate(column.values) if type(value) in types] if types else []
+    places, values = [column.places[i] for i in kept], [column.values[i] for i in kept]
+    return Column(column.field, places, values, column.types & types)
+
+
+def spelling(value: str | float) -> str:
+    """A key or a category as the model names it, so that 7, 7.0 and "7" are one."""
+    return value if isinstance(value, str) else repr(value).lower().removesuffix(".0")
+
+
+def present(column: Column, mode: int) -> list[Column]:
+    """The values that the model can read, as a column of finite numbers and one of strings.
+
+    Empty columns are left out. "" stands for a value that is neither, such as a list of tags.
+    """
+    if column.types <= _NUMBERS and mode <= NUMERIC and math.isfinite(sum(column.values)):
+        return [column] if column.values else []
+    if column.types == {str} and mode != NUMERIC and all(column.values):
+        return [column]
+    values = [_read(value, mode) for value in column.values]
+    read = Column(column.field, column.places, values, set(map(type, values)))
+    return [part for part in (only(read, _NUMBERS), only(read, {str})) if part.values]
+
+
+def _read(value: Any, mode: int) -> float | str | None:
+    if isinstance(value, list):
+        return _read_list(value, mode)
+    if isinstance(value, str):
+        if mode != NUMERIC:
+            return value or None
+        with suppress(ValueError):
+            value = float(value)
+    if not (isinstance(value, int | float) and math.isfinite(value)):
+        return None
+    return value if mode <= NUMERIC else spelling(value) if mode == CATEGORICAL else ""
+
+
+def _read_list(items: list[Any], mode: int) -> float | str | None:
+    """A list's value is the mean size of its numbers."""
+    with suppress(TypeError):
+        if items and mode <= NUMERIC and math.isfinite(size := sum(map(abs, items))):
+            return float(size / len(items))
+    leaves = list(_leaves(items))
+    sizes = [abs(leaf) for leaf in leaves if type(leaf) in _NUMBERS and math.isfinite(leaf)]
+    if sizes and mode <= NUMERIC:
+        return float(sum(size / len(sizes) for size in sizes))
+    return "" if sizes or str in map(type, leaves) else None
+
+
+def _leaves(container: list[Any] | dict[Any, Any]) -> Iterator[Any]:
+    for item in container.values() if isinstance(container, dict) else container:
+        yield from _leaves(item) if isinstance(item, list | dict) else (item,)
+
+
+def modes_of(options: ModelOptions) -> dict[str, int]:
+    """How to read each field that an option names. What the calendar adds is left out."""
+    times = filter(None, (options.time_field, *options.datetime))
+    modes = {f: mode for option, mode in FIELD_OPTIONS.items() for f in getattr(options, option)}
+    modes |= {f"{time}.{part}": IGNORE for time in times for part in ("hour", "weekday", "age")}
+    modes |= {field: mode_of(field, modes) for field in crossed_fields(options)}
+    return dict(sorted(modes.items()))
+
+
+def crossed_fields(options: ModelOptions) -> list[str]:
+    return [field for cross in options.cross for field in cross.split(",")]
+
+
+def mode_of(field: str, modes: dict[str, int]) -> int:
+    """The longest path that an option names decides."""
+    while field and field not in modes:
+        field = field.rpartition(".")[0]
+    return modes.get(field, BY_TYPE)
