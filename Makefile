@@ -23,7 +23,7 @@ fuzz: .venv/.dev
 campaign: .venv/.dev
 	.venv/bin/python -m tests.faults.campaign --faults 200 $(ARGS)
 
-# The last release, taken from git, runs on real Kafka and this tree takes over.
+# Each release, taken from git, runs on real Kafka and this tree takes over.
 upgrade: .venv/.dev
 	.venv/bin/pytest tests/compatibility/upgrade.py $(ARGS)
 
