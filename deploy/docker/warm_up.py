@@ -1,6 +1,6 @@
 """Compiles the kernel into NUMBA_CACHE_DIR while the image is built."""
 
-from stream_svm.log.kafka_python import warm_up as batches
+from stream_svm.log.kafka_python import producer as batches
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.service.config import Config
 from stream_svm.service.warm_up import warm_up

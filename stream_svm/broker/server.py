@@ -107,7 +107,7 @@ class Broker:
         deadline = time.monotonic() + START_SECONDS
         while not self._ready():
             if self.pid is None:
-                cause = java.cause(self.output.read_bytes())
+                cause = java.failure_cause(self.output.read_bytes())
                 raise Fatal(f"Kafka stopped while starting: {cause} (see {self.output})")
             if time.monotonic() > deadline:
                 raise Fatal(f"Kafka did not start within {START_SECONDS} s (see {self.output})")
@@ -143,7 +143,7 @@ class Broker:
 
     def _configuration(self, quorum: Quorum) -> dict[str, str]:
         nodes = len(quorum.ports)
-        copies = str(min(nodes, 3))
+        replicas = str(min(nodes, 3))
         in_sync = str(min(nodes, 3) // 2 + 1)
         listeners = ",".join(f"{name}://{HOST}:{port}" for name, port in self._listeners.items())
         voters = ",".join(f"{node}@{HOST}:{port}" for node, port in enumerate(quorum.ports))
@@ -158,11 +158,11 @@ class Broker:
             ),
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": voters,
-            "default.replication.factor": copies,
+            "default.replication.factor": replicas,
             "min.insync.replicas": in_sync,
-            "offsets.topic.replication.factor": copies,
+            "offsets.topic.replication.factor": replicas,
             "offsets.topic.num.partitions": "1",
-            "transaction.state.log.replication.factor": copies,
+            "transaction.state.log.replication.factor": replicas,
             "transaction.state.log.min.isr": in_sync,
             "transaction.state.log.num.partitions": "1",
             "transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
@@ -175,9 +175,9 @@ class Broker:
         }
 
     def _ready(self) -> bool:
-        """Whether both coordinators answer: each makes its own topic on first use.
+        """Whether the group and transaction coordinators answer. Each makes its topic on first use.
 
-        librdkafka would wait out its timeout after hearing that there is no coordinator yet.
+        This uses kafka-python, as librdkafka waits out its timeout if there is no coordinator yet.
         """
         try:
             socket.create_connection((HOST, self.port), timeout=1).close()

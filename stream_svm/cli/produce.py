@@ -35,7 +35,7 @@ def produce(**given: Any) -> None:
     """
     from stream_svm.files import ExampleFile
     from stream_svm.log.interface import config_if_allowed
-    from stream_svm.offline.produce import Sender
+    from stream_svm.offline.produce import RowProducer
 
     interrupt_on_sigterm()
     start_logging()
@@ -55,11 +55,11 @@ def produce(**given: Any) -> None:
         if given["time_field"] and config_if_allowed(log, topic).get("retention.ms", "-1") != "-1":
             logger.warning("%s deletes rows whose times are older than its retention.ms.", topic)
         with closing(log.writer()) as writer:
-            sender = Sender(writer, topic, file.fields, given["rate"])
+            producer = RowProducer(writer, topic, file.fields, given["rate"])
             for rows in with_progress(file.batches()):
                 rejects.add(rows.faults)
-                sender.send(rows.values)
+                producer.send(rows.values)
     rejects.finish()
-    if not sender.sent:
+    if not producer.sent:
         raise Fatal(f"No row of {given['file']} could be sent.")
-    click.echo(f"Sent {sender.sent:,} {'row' if sender.sent == 1 else 'rows'} to {topic}.")
+    click.echo(f"Sent {producer.sent:,} {'row' if producer.sent == 1 else 'rows'} to {topic}.")

@@ -1,27 +1,29 @@
-"""What the two Kafka adapters have in common: time limits, and making topics."""
+"""What the two Kafka adapters share: time limits, creating topics, and group membership."""
 
 import logging
+import math
 import threading
 import time
-from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 
 from stream_svm.errors import Fatal, Unavailable
 from stream_svm.log.interface import MAX_RECORD_BYTES, Log, Partition
+from stream_svm.log.settings import seconds
 
 logger = logging.getLogger(__name__)
 
 REQUEST_SECONDS = 5.0
-SETTLE_SECONDS = 15.0
-"""For what may wait on an election: a new topic's leaders, or a transaction coordinator."""
+ELECTION_SECONDS = 15.0
+"""The time limit of a call that may wait for a new topic's leaders, or for a coordinator."""
 CLOSE_SECONDS = 2.0
 
-LONE_FETCH_WAIT_MS = 3000
-"""A reader of one partition, merged with no other, can let a fetch wait long: it holds up nothing.
+LONG_POLL_MS = 3000
+"""How long a fetch may wait when a reader's only partition is merged with no other.
 
-It does not where the user has set a smallest fetch, which would wait as long, or a timeout.
+It is not used if the user has set `fetch.min.bytes` or a timeout, which it could conflict with.
 """
 
 FEWEST_REPLICAS = 3
@@ -33,7 +35,7 @@ BATCH_BYTES = 900_000
 """Below Kafka's default `max.message.bytes`, which applies to a whole batch."""
 
 
-def fetch_share(partitions: int) -> int:
+def partition_fetch_bytes(partitions: int) -> int:
     """The bytes to fetch of each partition at a time. A merge holds about one fetch of each."""
     return min(max(BUFFER_BYTES // 4 // max(partitions, 1), 64 * 1024), 1024 * 1024)
 
@@ -57,8 +59,8 @@ class ClusterLog(Log):
         return min(wanted, BATCH_BYTES, min(limit, self.record_limit) * 9 // 10)
 
     @abstractmethod
-    def greet(self) -> None:
-        """Returns once a broker has answered."""
+    def bootstrap(self) -> None:
+        """Connects, and returns once a broker has answered."""
 
     @abstractmethod
     def _create(self, name: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
@@ -79,7 +81,7 @@ class ClusterLog(Log):
     def _disconnect(self) -> None: ...
 
     def trim(self, partition: Partition, offset: int) -> None:
-        # A broker answers a connection's requests in turn, and this one waits for every follower.
+        # A trim waits for every follower, and would hold up other requests on its connection.
         with self._trim_lock:
             if self._closed:
                 raise Unavailable("the connection to Kafka is closed")
@@ -118,7 +120,7 @@ class ClusterLog(Log):
             self._await_leaders(name, partitions)
 
     def _await_leaders(self, name: str, at_least: int) -> None:
-        deadline = time.monotonic() + SETTLE_SECONDS
+        deadline = time.monotonic() + ELECTION_SECONDS
         while time.monotonic() < deadline:
             with suppress(Unavailable):
                 topic = self.topic(name)
@@ -130,7 +132,7 @@ class ClusterLog(Log):
         raise Unavailable(f"the partitions of topic {name} have no leaders yet")
 
 
-def within(seconds: float, call: Callable[[], object]) -> None:
+def call_with_timeout(seconds: float, call: Callable[[], object]) -> None:
     """Raises TimeoutError if `call` takes longer, and leaves it to finish in the background."""
     outcome: Future[object] = Future()
 
@@ -145,8 +147,71 @@ def within(seconds: float, call: Callable[[], object]) -> None:
 
 
 def close_promptly(close: Callable[[], object]) -> None:
-    """A client says goodbye to brokers that may be gone, which must not hold us up."""
+    """Closes a client, without waiting long for brokers that may be gone."""
     try:
-        within(CLOSE_SECONDS, close)
+        call_with_timeout(CLOSE_SECONDS, close)
     except Exception as error:
         logger.debug("A Kafka client did not close cleanly: %r", error)
+
+
+class GroupMember(ABC):
+    """A member of a consumer group. It has its own thread, so a busy caller cannot time it out."""
+
+    def __init__(self, settings: Mapping[str, str], group: str, topic: str) -> None:
+        self._settings = settings
+        self._group = group
+        self._topic = topic
+        self._action = f"join group {group} on topic {topic}"
+        self._session_seconds = seconds(settings, "session.timeout.ms")
+        self._assignment: frozenset[int] | None = None
+        self._valid_until = math.inf
+        self._lost = False
+        self._error: Exception | None = None
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="kafka-member", daemon=True)
+        self._thread.start()
+
+    def owned(self) -> frozenset[int] | None:
+        if self._error:
+            raise self._error
+        return self._assignment if time.monotonic() < self._valid_until else None
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(CLOSE_SECONDS)
+        self._assignment = None
+
+    @abstractmethod
+    def _join_and_poll(self, client_id: str) -> None:
+        """Joins, polls while `_is_member`, and leaves. It calls the three `_on_` methods."""
+
+    def _run(self) -> None:
+        while not self._closing.is_set():
+            self._lost = False
+            try:
+                # The range assignor serves members in the order of their ids, which begin with
+                # the client id. A member that was expelled comes back as the newest.
+                self._join_and_poll(f"{time.time_ns():020d}-{self._settings['client.id']}")
+            except Unavailable as error:
+                logger.debug("%s", error)
+                self._assignment = None
+                self._closing.wait(0.5)
+            except Exception as error:
+                self._error = error
+                return
+
+    def _is_member(self) -> bool:
+        return not (self._lost or self._closing.is_set())
+
+    def _on_assigned(self, numbers: Iterable[int]) -> None:
+        if self._is_member():
+            self._assignment = frozenset(numbers)
+            self._valid_until = math.inf
+
+    def _on_revoked(self) -> None:
+        # A rebalance may wait one session for a dead member. After two, this member is cut off.
+        self._valid_until = min(self._valid_until, time.monotonic() + 2 * self._session_seconds)
+
+    def _on_expelled(self) -> None:
+        self._assignment = None
+        self._lost = True

@@ -19,7 +19,7 @@ def connect(bootstrap_servers: str, client: str, settings: Mapping[str, str]) ->
         signer.token()  # Within a client, a failure to get one would show only as a timeout.
     log = _adapter(client)(settings)
     try:
-        log.greet()
+        log.bootstrap()
     except BaseException as error:
         log.close()
         if isinstance(error, Unavailable):

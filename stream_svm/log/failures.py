@@ -1,4 +1,4 @@
-"""Which of Kafka's errors mean stop, and which mean try again. Both clients use this table."""
+"""Which of Kafka's errors are fatal, and which are retriable. Both clients use this table."""
 
 from enum import IntEnum
 
@@ -55,7 +55,7 @@ TOO_LARGE = (
     "a record or batch is too large: raise the topic's max.message.bytes, or lower batch.size"
 )
 
-HOPELESS: dict[int, str] = {
+FATAL_CAUSES: dict[int, str] = {
     Code.MESSAGE_TOO_LARGE: TOO_LARGE,
     Code.RECORD_LIST_TOO_LARGE: TOO_LARGE,
     Code.INVALID_TOPIC: "that is not a valid topic name",
@@ -90,20 +90,20 @@ TLS_ADVICE = (
 )
 
 
-def failure(code: int | None, doing: str, detail: str) -> StreamSVMError:
-    """`doing` completes "cannot ..." and names the resource. An unknown code is worth a retry."""
-    if code in HOPELESS:
-        return REFUSALS.get(code, Fatal)(f"cannot {doing}: {HOPELESS[code]} ({detail})")
+def failure(code: int | None, action: str, detail: str) -> StreamSVMError:
+    """`action` completes "cannot ..." and names the resource. An unknown code is worth a retry."""
+    if code in FATAL_CAUSES:
+        return REFUSALS.get(code, Fatal)(f"cannot {action}: {FATAL_CAUSES[code]} ({detail})")
     if code == Code.OFFSET_OUT_OF_RANGE:
-        return OffsetGone(f"cannot {doing}: the offset is not in the partition ({detail})")
+        return OffsetGone(f"cannot {action}: the offset is not in the partition ({detail})")
     if code in (Code.PRODUCER_FENCED, Code.INVALID_PRODUCER_EPOCH):
-        return Fenced(f"cannot {doing}: this writer has been fenced ({detail})")
-    return Unavailable(f"cannot {doing}: {detail}")
+        return Fenced(f"cannot {action}: this writer has been fenced ({detail})")
+    return Unavailable(f"cannot {action}: {detail}")
 
 
-def committing(topics: list[str], transactional_id: str | None, group: str | None) -> str:
+def commit_action(topics: list[str], transactional_id: str | None, group: str | None) -> str:
     """Names all that a commit touches: a client does not always say which part was refused."""
     named = [f"transactional id {transactional_id}"] if transactional_id else []
     named += [f"group {group}"] if group else []
-    doing = f"write to {', '.join(dict.fromkeys(topics))}" if topics else "commit"
-    return f"{doing} ({', '.join(named)})" if named else doing
+    action = f"write to {', '.join(dict.fromkeys(topics))}" if topics else "commit"
+    return f"{action} ({', '.join(named)})" if named else action

@@ -31,12 +31,12 @@ class Partition(NamedTuple):
 
 class Topic(NamedTuple):
     id: str
-    """Changes when the topic is deleted and created again. Every adapter spells it alike."""
+    """Changes when the topic is deleted and created again. Every adapter encodes it alike."""
     partitions: int
 
 
 def same_topic(first_id: str, second_id: str) -> bool:
-    """Only two real ids can show that a topic was made again. An upgrade may bring the first."""
+    """Only two real ids can show that a topic was recreated: an upgraded cluster gains ids."""
     return first_id == second_id or NO_TOPIC_ID in (first_id, second_id)
 
 
@@ -67,7 +67,7 @@ class RecordBatch(NamedTuple):
     values: Sequence[bytes | None]
     headers: Sequence[Iterable[Header] | None]
     leader_epoch: int = NO_EPOCH
-    """Of the leader that wrote the records. It rises with each election."""
+    """The epoch of the leader that wrote the records. It rises with each election."""
 
 
 def records_of(batches: Iterable[RecordBatch]) -> list[Record]:
@@ -141,12 +141,12 @@ class Writer(Protocol):
 
 
 class Membership(Protocol):
-    """A seat in a consumer group, which divides one topic's partition numbers among members."""
+    """A member of a consumer group, which divides one topic's partition numbers among members."""
 
     def owned(self) -> frozenset[int] | None:
-        """This member's share, without blocking. None before it has one, or once it is lost.
+        """This member's assignment, without blocking. None before it has one, or once it is lost.
 
-        During a rebalance the earlier share stands. Members that joined first are served first,
+        During a rebalance the earlier assignment stands. Older members are served first,
         so a newcomer never takes a lone partition from a live member.
         """
 
@@ -179,7 +179,7 @@ class Log(Protocol):
     def join(self, group: str, topic: str) -> Membership: ...
 
     def reader(self, positions: Mapping[Partition, int], merged: bool = False) -> Reader:
-        """If it is `merged` with others, they wait to hear that it has nothing, so it says soon."""
+        """A reader that is `merged` with others uses short fetches, as they wait for its answer."""
 
     def writer(
         self,

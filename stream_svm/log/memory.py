@@ -6,8 +6,13 @@ fences the old one. Nothing here depends on time, except the records' timestamps
 
 import threading
 import time
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from itertools import count, groupby
+from typing import NamedTuple
+
+from kafka.partitioner.default import murmur2
 
 from stream_svm.errors import Fatal, Unavailable
 from stream_svm.log.failures import Code, failure
@@ -22,8 +27,6 @@ from stream_svm.log.interface import (
     Span,
     Topic,
 )
-from stream_svm.log.memory_store import MemoryTopic, OpenTransaction, Shelf
-from stream_svm.log.partitioner import key_hash
 
 TOPIC_DEFAULTS = {
     "cleanup.policy": "delete",
@@ -35,13 +38,83 @@ RECORD_OVERHEAD = 70
 """About what Kafka adds to a record that is alone in its batch."""
 
 
+@dataclass(eq=False)
+class OpenTransaction:
+    written: dict["MemoryPartition", list[int]] = field(default_factory=dict)
+    offsets: dict[Partition, int] = field(default_factory=dict)
+
+    def end(self, commit: bool) -> None:
+        for stored, offsets in self.written.items():
+            if not commit:
+                for offset in offsets:
+                    if offset >= stored.start:
+                        stored.slots[offset - stored.start] = None
+            stored.slots.append(None)
+            del stored.open[self]
+
+
+class MemoryPartition:
+    """One partition. A slot is None where a marker or an aborted record took the offset."""
+
+    def __init__(self) -> None:
+        self.start = 0
+        self.slots: list[Record | None] = []
+        self.open: dict[OpenTransaction, int] = {}
+        """The first offset of each open transaction."""
+        self._elections: list[int] = []
+        """The offset at which each leader after the first began to write."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.slots)
+
+    @property
+    def stable_end(self) -> int:
+        return min(self.open.values(), default=self.end)
+
+    def append(self, record: Record, transaction: OpenTransaction | None) -> None:
+        if transaction:
+            self.open.setdefault(transaction, self.end)
+            transaction.written.setdefault(self, []).append(self.end)
+        self.slots.append(record)
+
+    def read(self, position: int, limit: int) -> tuple[list[Record], int]:
+        """Committed records from `position` on, and the position after them."""
+        last_stable = self.stable_end
+        records: list[Record] = []
+        while position < last_stable and len(records) < limit:
+            if record := self.slots[position - self.start]:
+                records.append(record)
+            position += 1
+        return records, position
+
+    def leader_epoch(self, record: Record) -> int:
+        return bisect_right(self._elections, record.offset)
+
+    def elect(self, end: int) -> None:
+        """A new leader takes over, with only the records before `end`."""
+        del self.slots[end - self.start :]
+        self._elections = [min(offset, end) for offset in [*self._elections, end]]
+
+    def trim(self, offset: int) -> None:
+        if offset > self.start:
+            del self.slots[: offset - self.start]
+            self.start = offset
+
+
+class MemoryTopic(NamedTuple):
+    id: str
+    config: dict[str, str]
+    partitions: list[MemoryPartition]
+
+
 class MemoryLog:
     record_limit = MAX_RECORD_BYTES
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
         self.changed = threading.Condition()
-        """Guards all below, and is notified when there may be more to read."""
+        """Guards the attributes below, and is notified when there may be more to read."""
         self.topics: dict[str, MemoryTopic] = {}
         self.writers: dict[str, MemoryWriter] = {}
         """The one writer of each transactional id that is not fenced."""
@@ -52,7 +125,7 @@ class MemoryLog:
     def topic(self, name: str) -> Topic | None:
         with self.changed:
             topic = self.topics.get(name)
-            return Topic(topic.id, len(topic.shelves)) if topic else None
+            return Topic(topic.id, len(topic.partitions)) if topic else None
 
     def create_topic(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
         with self.changed:
@@ -63,8 +136,8 @@ class MemoryLog:
 
     def grow_topic(self, name: str, partitions: int) -> None:
         with self.changed:
-            shelves = self.existing(name).shelves
-            shelves.extend(Shelf() for _ in range(partitions - len(shelves)))
+            stored = self.require_topic(name).partitions
+            stored.extend(MemoryPartition() for _ in range(partitions - len(stored)))
 
     def delete_topic(self, name: str) -> None:
         with self.changed:
@@ -72,19 +145,19 @@ class MemoryLog:
 
     def topic_config(self, name: str) -> Mapping[str, str]:
         with self.changed:
-            return dict(self.existing(name).config)
+            return dict(self.require_topic(name).config)
 
     def span(self, partition: Partition) -> Span:
         with self.changed:
-            shelf = self.shelf(partition)
-            return Span(shelf.start, shelf.end)
+            stored = self.partition(partition)
+            return Span(stored.start, stored.end)
 
     def trim(self, partition: Partition, offset: int) -> None:
         with self.changed:
-            shelf = self.shelf(partition)
-            if offset > shelf.end:
+            stored = self.partition(partition)
+            if offset > stored.end:
                 raise failure(Code.OFFSET_OUT_OF_RANGE, f"trim {partition.topic}", str(offset))
-            shelf.trim(offset)
+            stored.trim(offset)
 
     def members(self, group: str) -> int:
         with self.changed:
@@ -115,16 +188,16 @@ class MemoryLog:
                 MemoryWriter.end(writer, commit=False)
                 del self.writers[transactional_id]
 
-    def existing(self, name: str) -> MemoryTopic:
+    def require_topic(self, name: str) -> MemoryTopic:
         if name not in self.topics:
             raise Unavailable(f"there is no topic {name}")
         return self.topics[name]
 
-    def shelf(self, partition: Partition) -> Shelf:
-        shelves = self.existing(partition.topic).shelves
-        if not 0 <= partition.number < len(shelves):
+    def partition(self, partition: Partition) -> MemoryPartition:
+        partitions = self.require_topic(partition.topic).partitions
+        if not 0 <= partition.number < len(partitions):
             raise Unavailable(f"topic {partition.topic} has no partition {partition.number}")
-        return shelves[partition.number]
+        return partitions[partition.number]
 
 
 class MemoryReader:
@@ -146,7 +219,7 @@ class MemoryReader:
                 partition
                 for partition in self._positions
                 if self._lag(partition) is not None
-                and self._position(partition) >= self.log.shelf(partition).stable_end
+                and self._position(partition) >= self.log.partition(partition).stable_end
             }
 
     def lag(self) -> Mapping[Partition, int | None]:
@@ -163,9 +236,9 @@ class MemoryReader:
         starts = {p: self._position(p) for p in self._positions if p not in self._paused}
         batches = []
         for partition, start in starts.items():
-            shelf = self.log.shelf(partition)
-            found, self._positions[partition] = shelf.read(start, limit)
-            for epoch, run in groupby(found, shelf.leader_epoch):
+            stored = self.log.partition(partition)
+            found, self._positions[partition] = stored.read(start, limit)
+            for epoch, run in groupby(found, stored.leader_epoch):
                 _, _, *columns = zip(*run, strict=True)
                 batches.append(RecordBatch._make([partition, *columns, epoch]))
             if found:
@@ -175,17 +248,17 @@ class MemoryReader:
         return batches
 
     def _position(self, partition: Partition) -> int:
-        shelf, position = self.log.shelf(partition), self._positions[partition]
+        stored, position = self.log.partition(partition), self._positions[partition]
         if position == EARLIEST:
-            return shelf.start
-        if not shelf.start <= position <= shelf.end:
-            doing = f"read topic {partition.topic} partition {partition.number}"
-            raise failure(Code.OFFSET_OUT_OF_RANGE, doing, f"offset {position}")
+            return stored.start
+        if not stored.start <= position <= stored.end:
+            action = f"read topic {partition.topic} partition {partition.number}"
+            raise failure(Code.OFFSET_OUT_OF_RANGE, action, f"offset {position}")
         return position
 
     def _lag(self, partition: Partition) -> int | None:
         try:
-            return self.log.shelf(partition).end - self._position(partition)
+            return self.log.partition(partition).end - self._position(partition)
         except (Unavailable, Fatal):
             return None
 
@@ -223,19 +296,18 @@ class MemoryWriter:
     ) -> None:
         with self.log.changed:
             self._require_unfenced()
-            found = self.log.existing(topic)
+            found = self.log.require_topic(topic)
             _require_acceptable(topic, found.config, key, value, headers)
             if number is None:
-                number = (next(self._keyless) if key is None else key_hash(key)) % len(
-                    found.shelves
-                )
+                spread = next(self._keyless) if key is None else key_hash(key)
+                number = spread % len(found.partitions)
             partition = Partition(topic, number)
-            shelf = self.log.shelf(partition)
+            stored = self.log.partition(partition)
             now = int(self.log.clock() * 1000)
             record = Record(
-                *partition, shelf.end, timestamp or now, key, value, list(headers) or None
+                *partition, stored.end, timestamp or now, key, value, list(headers) or None
             )
-            shelf.append(record, self.transaction if self.transactional_id else None)
+            stored.append(record, self.transaction if self.transactional_id else None)
             self.log.changed.notify_all()
 
     def end(self, commit: bool) -> None:
@@ -243,7 +315,7 @@ class MemoryWriter:
         with self.log.changed:
             self._require_unfenced()
             transaction, self.transaction = self.transaction, OpenTransaction()
-            transaction.settle(commit)
+            transaction.end(commit)
             if commit and self.group:
                 self.log.offsets.setdefault(self.group, {}).update(transaction.offsets)
             self.log.changed.notify_all()
@@ -263,7 +335,7 @@ class MemoryWriter:
 
 
 class MemoryMember:
-    """Its share follows its place in `log.groups`, as Kafka's range assignor deals them."""
+    """Its assignment follows from its place in `log.groups`, as with Kafka's range assignor."""
 
     def __init__(self, log: MemoryLog, group: str, topic: str) -> None:
         self.log = log
@@ -278,7 +350,7 @@ class MemoryMember:
             if topic is None or self not in members:
                 return None
             place = members.index(self)
-            each, extra = divmod(len(topic.shelves), len(members))
+            each, extra = divmod(len(topic.partitions), len(members))
             first = place * each + min(place, extra)
             return frozenset(range(first, first + each + (place < extra)))
 
@@ -286,6 +358,11 @@ class MemoryMember:
         with self.log.changed:
             if self in self.log.groups[self.group]:
                 self.log.groups[self.group].remove(self)
+
+
+def key_hash(key: bytes) -> int:
+    """Kafka's Java producer sends a key to partition `key_hash(key) % partitions`."""
+    return int(murmur2(key)) & 0x7FFFFFFF
 
 
 def _require_acceptable(

@@ -158,7 +158,7 @@ def _normalise(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _translate_java(settings: dict[str, str]) -> None:
-    """Rewrites the security settings of a Java client's file, where they have an equal."""
+    """Rewrites the security settings of a Java client's file, where librdkafka has the same."""
     if any(msk.JAVA_PACKAGE in settings.get(key, "") for key in ("sasl.jaas.config", *HANDLERS)):
         _translate_iam(settings)
     if "TLSv1.2" in settings.get("ssl.enabled.protocols", ""):  # It rules out nothing we offer.

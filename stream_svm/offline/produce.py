@@ -13,12 +13,12 @@ from stream_svm.options import Fields
 _SENDS_PER_SECOND = 100
 
 
-class Sender:
-    """Rows go as they are, even unusable ones: judging them is the daemon's job."""
+class RowProducer:
+    """Sends rows unchanged, even unusable ones, which the daemon will dead-letter."""
 
     def __init__(self, writer: Writer, topic: str, fields: Fields, rate: float | None) -> None:
         self._writer, self._topic, self._rate = writer, topic, rate
-        # Read as flat records that all have a label, rows of any shape give up their id and time.
+        # Read as flat records that all have a label, rows of any shape yield their id and time.
         flat = replace(fields, features=".", label_value="any")
         self._ids = Decoder(replace(flat, time=""))
         self._times, self._timestamps = Decoder(flat) if fields.time else None, Timestamps()
@@ -30,7 +30,7 @@ class Sender:
         stamps = self._stamps(values)
         size = max(1, int(self._rate / _SENDS_PER_SECOND) if self._rate else len(values))
         for start in range(0, len(values), size):
-            self._keep_pace()
+            self._throttle()
             part = slice(start, start + size)
             times = stamps[part] if stamps else None
             self._writer.commit(
@@ -47,7 +47,7 @@ class Sender:
         )
         return stamps
 
-    def _keep_pace(self) -> None:
+    def _throttle(self) -> None:
         if self._rate:
             self._started = self._started or time.monotonic()
             time.sleep(max(0.0, self._started + self.sent / self._rate - time.monotonic()))

@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from stream_svm.broker import Broker, jars
+from stream_svm.broker import Broker, java
 from stream_svm.errors import Fatal
 from tests.support.kafka import eventually, require_kafka
 
@@ -76,7 +76,7 @@ class TestFindingJavaAndTheJars:
     @pytest.fixture(autouse=True)
     def bare_machine(self, monkeypatch, tmp_path):
         monkeypatch.setenv("PATH", str(tmp_path))
-        monkeypatch.setattr(jars, "user_cache_path", lambda _: tmp_path / "cache")
+        monkeypatch.setattr(java, "user_cache_path", lambda _: tmp_path / "cache")
         monkeypatch.delenv("JAVA_HOME", raising=False)
         monkeypatch.delenv("KAFKA_HOME", raising=False)
 
@@ -94,7 +94,7 @@ class TestFindingJavaAndTheJars:
 
     def test_no_maven(self):
         with pytest.raises(Fatal, match=r"Maven .* or set KAFKA_HOME"):
-            jars.jar_folder()
+            java.jar_folder()
 
     def test_an_old_java(self, install, tmp_path):
         install("mvn", "mkdir -p target/dependency")
@@ -105,18 +105,18 @@ class TestFindingJavaAndTheJars:
     def test_kafka_home_needs_no_maven(self, monkeypatch, tmp_path):
         monkeypatch.setenv("KAFKA_HOME", str(tmp_path))
         with pytest.raises(Fatal, match="holds no Kafka jars"):
-            jars.jar_folder()
+            java.jar_folder()
         (tmp_path / "libs").mkdir()
         (tmp_path / "libs" / "kafka_2.13-4.0.0.jar").touch()
-        assert jars.jar_folder() == tmp_path / "libs"
+        assert java.jar_folder() == tmp_path / "libs"
 
     def test_only_a_whole_download_is_kept(self, install):
         fetch = "mkdir -p target/dependency; touch target/dependency/"
         install("mvn", f"{fetch}half.jar; echo '[ERROR] No route'; echo '[ERROR] Help'; exit 1")
         with pytest.raises(Fatal, match=r"could not fetch.*No route\Z"):
-            jars.jar_folder()
+            java.jar_folder()
         install("mvn", f"{fetch}whole.jar")
-        folder = jars.jar_folder()
+        folder = java.jar_folder()
         install("mvn", "exit 1")
-        assert jars.jar_folder() == folder
+        assert java.jar_folder() == folder
         assert [jar.name for jar in folder.iterdir()] == ["whole.jar"]

@@ -50,8 +50,8 @@ def load_log(path):
         log.create_topic(name, len(partitions), config)
         for number, records in enumerate(partitions):
             for offset, key, value in records:
-                shelf = log.topics[name].shelves[number]
-                shelf.slots += [None] * (offset - shelf.end)
+                stored = log.topics[name].partitions[number]
+                stored.slots += [None] * (offset - stored.end)
                 with closing(log.writer()) as writer:
                     writer.commit([Outgoing(name, [value], [key], partition=number)], {})
     return log

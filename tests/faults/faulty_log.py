@@ -47,7 +47,7 @@ class FaultyReader(MemoryReader):
         """Most polls find nothing, and this tells so quickly."""
         topics = self.log.topics
         for (topic, number), position in self._positions.items():
-            if position != topics[topic].shelves[number].end:
+            if position != topics[topic].partitions[number].end:
                 return False
         return True
 

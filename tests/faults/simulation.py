@@ -251,7 +251,7 @@ class World:
         return [name for name, writer in self.log.writers.items() if writer.transaction.written]
 
     def _ends(self):
-        return [shelf.end for topic in self.log.topics.values() for shelf in topic.shelves]
+        return [stored.end for topic in self.log.topics.values() for stored in topic.partitions]
 
     def _slow_shard(self, shard):
         """What one unbroken pass of the slow reference makes of a shard's partitions."""

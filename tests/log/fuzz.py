@@ -41,9 +41,9 @@ def fuzz(cases):
     chance, outcomes = Random(1), Counter()
     for case in range(cases):
         if case % 50 == 0:
-            sound, aborted, start, _ = batches.partition(chance)
-        hit = chance.randrange(len(sound))
-        data = b"".join([*sound[max(hit - 1, 0) : hit], damaged(chance, sound[hit])])
+            valid, aborted, start, _ = batches.partition(chance)
+        hit = chance.randrange(len(valid))
+        data = b"".join([*valid[max(hit - 1, 0) : hit], damaged(chance, valid[hit])])
         try:
             for run in unpacking.unpack(data, start, aborted, check_crcs=False).runs:
                 for column in (run.keys, run.values, run.headers):  # Copying these checks nothing.

@@ -14,7 +14,7 @@ from stream_svm.log.interface import Outgoing
 from stream_svm.log.kafka_python import unpacking
 from stream_svm.log.kafka_python.internals import as_builder
 from stream_svm.log.kafka_python.packing import by_key, chunks, pack
-from stream_svm.log.partitioner import key_hash
+from stream_svm.log.memory import key_hash
 from tests.log import batches
 from tests.log.batches import batch, read_by_the_client, read_by_us
 
@@ -81,7 +81,7 @@ def test_a_record_whose_offset_does_not_rise_within_its_batch_is_skipped(deltas,
 
 
 def test_a_fetch_that_expands_is_read_a_part_at_a_time():
-    record = 5, None, bytes(unpacking.MOST_BYTES // 2), []
+    record = 5, None, bytes(unpacking.MAX_UNPACKED_BYTES // 2), []
     data = b"".join(batch(offset, {0: record}, codec=4) for offset in range(10))
     records, next_offset, _ = read_by_us(data, 0)
     assert ([record[0] for record in records], next_offset) == ([0, 1], 2)

@@ -31,7 +31,7 @@ def log():
 def elect(log, topic, kept, messages):
     """A new leader has the first `kept` offsets, and takes the messages before anyone can fetch."""
     with log.changed:
-        log.shelf(Partition(topic, 0)).elect(kept)
+        log.partition(Partition(topic, 0)).elect(kept)
         send(log, topic, messages)
 
 
@@ -71,18 +71,18 @@ def test_a_truncation_is_found_among_markers_and_after_a_reshard(log, name, even
 
 
 def test_clean_elections_are_no_gap(log, name, events, run):
-    shelf = log.shelf(Partition(events, 0))
+    stored = log.partition(Partition(events, 0))
     daemon = run(events)
     with closing(log.writer("upstream")) as upstream:
         for done in range(10, 50, 10):
             for value in batch(events, STREAM[done - 10 : done]).values:
                 upstream.append(events, 0, None, value, (), None)
-            shelf.elect(shelf.end)  # The commit marker is in a later epoch than its records.
+            stored.elect(stored.end)  # The commit marker is in a later epoch than its records.
             upstream.end(commit=True)
             daemon.wait_for("examples_total", done)
     assert daemon.metric("retries_total") == 0
     daemon.stop()
-    log.trim(Partition(events, 0), shelf.end - 1)
+    log.trim(Partition(events, 0), stored.end - 1)
     send(log, events, STREAM[40:50])
     run(events).wait_for("examples_total", 10)
     assert ids(published(log, name)) == ids(STREAM[:50])

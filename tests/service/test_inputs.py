@@ -41,7 +41,7 @@ def test_a_look_for_silence_keeps_what_it_finds_for_the_next_poll():
 @pytest.mark.parametrize("client", CLIENTS)
 def test_no_input_waits_out_a_long_fetch_of_a_quiet_one(broker, client, name, monkeypatch):
     for adapter in ("librdkafka", "kafka_python"):
-        monkeypatch.setattr(f"stream_svm.log.{adapter}.reader.LONE_FETCH_WAIT_MS", 55_000)
+        monkeypatch.setattr(f"stream_svm.log.{adapter}.consumer.LONG_POLL_MS", 55_000)
     log = connect(broker.address, client, {})
     with closing(log), inputs_of(log, name, f"{name}-quiet") as inputs:
         send(log, name, streams.examples(1))

@@ -33,11 +33,11 @@ class Admin:
             raise BadUsage(f"--bootstrap-servers takes HOST:PORT: {error}") from error
         self._network.start()
 
-    def greet(self, doing: str) -> None:
+    def bootstrap(self, action: str) -> None:
         """Opens a connection by hand first, because bootstrapping swallows its errors."""
         seeds = [broker.node_id for broker in self._manager.cluster.bootstrap_brokers()]
 
-        async def knock(node: str) -> None:
+        async def open_and_close(node: str) -> None:
             (await self._manager.get_connection(node)).close()
 
         deadline = time.monotonic() + REQUEST_SECONDS
@@ -45,19 +45,19 @@ class Admin:
         while time.monotonic() < deadline:
             for node in seeds:
                 try:
-                    self._call(REQUEST_SECONDS / len(seeds), knock, node)
-                    self._call(REQUEST_SECONDS, self._rediscover)
+                    self._call(REQUEST_SECONDS / len(seeds), open_and_close, node)
+                    self._call(REQUEST_SECONDS, self._refresh_brokers)
                     return
                 except errors.NodeNotReadyError:
                     pass
                 except (errors.KafkaError, OSError) as error:
-                    _raise_if_refused(error, doing)
+                    _raise_if_refused(error, action)
                     cause = error
             time.sleep(0.1)
-        raise translate(cause, doing) from cause
+        raise translate(cause, action) from cause
 
-    def ask(self, doing: str, conversation: Callable[[Send], Answer]) -> Answer:
-        """Holds the conversation, again and again while its errors may pass and time is left."""
+    def ask(self, action: str, requests: Callable[[Send], Answer]) -> Answer:
+        """Runs `requests`, and runs it again after each retriable error while time is left."""
         deadline = time.monotonic() + REQUEST_SECONDS
 
         def send(request: object, node: int | None = None) -> Any:
@@ -65,10 +65,10 @@ class Admin:
 
         while True:
             try:
-                return conversation(send)
+                return requests(send)
             except (errors.KafkaError, OSError) as error:
                 missing = isinstance(error, errors.UnknownTopicOrPartitionError)
-                failure = translate(error, doing)
+                failure = translate(error, action)
                 if missing or isinstance(failure, Fatal) or time.monotonic() + 0.2 > deadline:
                     raise failure from error
                 time.sleep(0.1)
@@ -80,14 +80,14 @@ class Admin:
 
         close_promptly(release)
 
-    def _rediscover(self) -> Any:
+    def _refresh_brokers(self) -> Any:
         return self._manager.bootstrap_async(REQUEST_SECONDS * 1000)
 
     async def _send(self, request: object, node: int | None) -> Any:
         try:
             return await self._manager.send(request, node, REQUEST_SECONDS * 1000)
         except (errors.KafkaError, OSError):
-            self._rediscover()  # The brokers that we know may all have moved.
+            self._refresh_brokers()  # The brokers that we know may all have moved.
             raise
 
     def _call(self, seconds: float, function: Callable[..., object], *arguments: object) -> Any:
@@ -102,14 +102,14 @@ class Admin:
 
 
 def checked(part: Any) -> Any:
-    """A part of a response, unless it holds an error."""
+    """Returns a part of a response, or raises the error that it holds."""
     if part.error_code:
         raise errors.for_code(part.error_code)(getattr(part, "error_message", None) or "")
     return part
 
 
-def _raise_if_refused(error: Exception, doing: str) -> None:
-    if isinstance(failure := translate(error, doing), Fatal):
+def _raise_if_refused(error: Exception, action: str) -> None:
+    if isinstance(failure := translate(error, action), Fatal):
         raise failure from error
     if "[SSL" in str(error):
-        raise Fatal(f"cannot {doing}: {TLS_ADVICE} ({error})") from error
+        raise Fatal(f"cannot {action}: {TLS_ADVICE} ({error})") from error

@@ -1,4 +1,4 @@
-"""Making kafka-python's clients, and reading their errors."""
+"""Makes kafka-python's clients, and translates their errors."""
 
 import logging
 import re
@@ -22,17 +22,17 @@ TUNING = {
 }
 
 
-class Demoter(logging.Handler):
+class DebugHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         logger.debug("%s", record.getMessage())
 
 
-def quieten() -> None:
+def demote_logs() -> None:
     """kafka-python logs each failed attempt as an error, and at DEBUG its SASL exchanges."""
     theirs = logging.getLogger("kafka")
     theirs.setLevel(logging.WARNING)
     theirs.propagate = False
-    theirs.handlers = [Demoter()]
+    theirs.handlers = [DebugHandler()]
 
 
 def make(
@@ -60,21 +60,21 @@ def make(
         raise
 
 
-def translate(error: BaseException, doing: str) -> StreamSVMError:
+def translate(error: BaseException, action: str) -> StreamSVMError:
     if isinstance(error, errors.KafkaConfigurationError):
         return BadUsage(f"bad Kafka setting: {error}")
     if isinstance(error, errors.UnsupportedCodecError):
-        return Fatal(f"cannot {doing}: {error}")
+        return Fatal(f"cannot {action}: {error}")
     if isinstance(error, errors.LogTruncationError):
-        return failure(Code.OFFSET_OUT_OF_RANGE, doing, str(error))
+        return failure(Code.OFFSET_OUT_OF_RANGE, action, str(error))
     # The client often wraps a broker's error in a plain one, where only the text keeps the code.
     code = re.search(r"\[Error (\d+)\]", str(error))
-    return failure(int(code[1]) if code else None, doing, str(error) or "no answer in time")
+    return failure(int(code[1]) if code else None, action, str(error) or "no answer in time")
 
 
 @contextmanager
-def translated(doing: str) -> Iterator[None]:
+def translated(action: str) -> Iterator[None]:
     try:
         yield
     except (errors.KafkaError, TimeoutError) as error:
-        raise translate(error, doing) from error
+        raise translate(error, action) from error

@@ -44,7 +44,7 @@ def _lookup(text: str) -> str:
 
 
 # The same name in both clients, but for dots and underscores, and how to read the value.
-ALIKE: dict[str, Callable[[str], object]] = {
+SAME_NAME: dict[str, Callable[[str], object]] = {
     "batch.size": int,
     "bootstrap.servers": lambda text: [address.strip() for address in text.split(",")],
     "check.crcs": _boolean,
@@ -70,7 +70,7 @@ ALIKE: dict[str, Callable[[str], object]] = {
     "transaction.timeout.ms": int,
 }
 
-TRANSLATIONS = {key: (key.replace(".", "_"), read) for key, read in ALIKE.items()} | {
+TRANSLATIONS = {key: (key.replace(".", "_"), read) for key, read in SAME_NAME.items()} | {
     "fetch.wait.max.ms": ("fetch_max_wait_ms", int),
     "message.max.bytes": ("max_request_size", int),
     "sasl.password": ("sasl_plain_password", str),
@@ -114,7 +114,7 @@ def arguments(settings: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _tls_context(settings: Mapping[str, str]) -> ssl.SSLContext:
-    context = _trusting(settings.get("ssl.ca.location"), settings.get("ssl.ca.pem"))
+    context = _context_with_ca(settings.get("ssl.ca.location"), settings.get("ssl.ca.pem"))
     if settings.get("ssl.endpoint.identification.algorithm", "").lower() == "none":
         context.check_hostname = False
     if settings.get("enable.ssl.certificate.verification", "").lower() == "false":
@@ -133,7 +133,7 @@ def _tls_context(settings: Mapping[str, str]) -> ssl.SSLContext:
     return context
 
 
-def _trusting(location: str | None, pem: str | None) -> ssl.SSLContext:
+def _context_with_ca(location: str | None, pem: str | None) -> ssl.SSLContext:
     try:
         if location and Path(location).is_dir():
             return ssl.create_default_context(capath=location, cadata=pem)

@@ -16,8 +16,8 @@ from kafka.producer.producer_batch import ProducerBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
 
 from stream_svm.log.interface import NO_EPOCH
-from stream_svm.log.kafka_python.packing import Packed
-from stream_svm.log.kafka_python.unpacking import Columns, unpack
+from stream_svm.log.kafka_python.packing import PackedBatch
+from stream_svm.log.kafka_python.unpacking import RecordColumns, unpack
 
 RECORD_FORMAT = 2
 _READ_BYTES, _TLS_RECORD_BYTES = 1024 * 1024, 16 * 1024
@@ -33,7 +33,7 @@ class Network(KafkaNetClient):  # type: ignore[misc]
     def await_ready(self, node_id: object, timeout_ms: int = 30_000) -> bool:
         """If this raises, the producer drops the request for its coordinator, and a commit hangs.
 
-        Told False instead, it finds the coordinator anew and sends the request there.
+        If it returns False, the producer finds the coordinator again and sends the request there.
         """
         try:
             return bool(super().await_ready(node_id, timeout_ms))
@@ -42,23 +42,23 @@ class Network(KafkaNetClient):  # type: ignore[misc]
             return False
 
     def connection_delay(self, node_id: object) -> float:
-        """The sender waits this long for a broker that has all the requests that it may have.
+        """How long the sender waits for a broker that has the most requests in flight.
 
-        The client says 0, and so spins until one is answered. An answer ends any wait.
+        The client's own method returns 0, and so spins. A response ends the wait early.
         """
         return _BUSY_BROKER_MS if self.connected(node_id) else super().connection_delay(node_id)
 
 
 def _receive(transport: Any) -> tuple[memoryview, Exception | None]:
-    """The client's own reads 4 KB at a time, and drops what comes with the end of a connection.
+    """Replaces the client's read, which takes 4 KB at a time and drops a connection's last bytes.
 
-    That is how a broker says "wrong password". The end is found again by the next read.
+    Those bytes are how a broker reports a wrong password. The next read finds the end again.
     """
     buffer, size, cause = np.empty(_READ_BYTES, np.uint8).data, 0, "socket disconnected"
     try:
         while received := transport._sock.recv_into(buffer[size:]):
             size += received
-            if size > _READ_BYTES - _TLS_RECORD_BYTES:  # Half a record would wake nobody.
+            if size > _READ_BYTES - _TLS_RECORD_BYTES:  # A TLS record must be read whole.
                 break
     except (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
         return buffer[:size], None
@@ -71,19 +71,19 @@ KafkaTCPTransport._sock_recv = KafkaSSLTransport._sock_recv = _receive
 
 
 def fetch_columns(consumer: Any, on_stable_end: Callable[[Any, int], None]) -> None:
-    """Makes `consumer.poll` give `Columns` for records. Positions and retries remain the client's.
+    """Makes `consumer.poll` return `RecordColumns`. Positions and retries remain the client's.
 
     `on_stable_end` is told where a partition's first open transaction starts, or else its end.
     """
     fetcher = consumer._fetcher
     parse = fetcher._parse_fetched_data
 
-    def parse_and_tell(fetch: Any) -> Any:
+    def parse_and_report(fetch: Any) -> Any:
         if parsed := parse(fetch):
             on_stable_end(fetch.topic_partition, fetch.partition_data.last_stable_offset)
         return parsed
 
-    fetcher.PartitionRecords, fetcher._parse_fetched_data = _PartitionFetch, parse_and_tell
+    fetcher.PartitionRecords, fetcher._parse_fetched_data = _PartitionFetch, parse_and_report
 
 
 class _PartitionFetch:
@@ -97,7 +97,7 @@ class _PartitionFetch:
     def __bool__(self) -> bool:
         return self._data is not None
 
-    def take(self, _: int) -> list[Columns]:
+    def take(self, _: int) -> list[RecordColumns]:
         aborted = self._options["aborted_transactions"] or ()
         runs, self.next_fetch_offset, self.leader_epoch = unpack(
             self._data,
@@ -114,7 +114,7 @@ class _PartitionFetch:
             self._options["on_drain"](self)
 
 
-class Sender:
+class BatchSender:
     """Hands whole batches to a producer's sending thread, without a future for each record.
 
     Compression, sequence numbers, retries and transactions remain the client's.
@@ -127,7 +127,7 @@ class Sender:
         # The outcome of a batch that was split could be had only from its records' futures.
         producer._sender._can_split = lambda *_: False
 
-    def send(self, topic: str, number: int, packed: Packed) -> None:
+    def send(self, topic: str, number: int, packed: PackedBatch) -> None:
         producer, partition = self._producer, TopicPartition(topic, number)
         producer._ensure_valid_record_size(len(packed.data))
         if producer.config["transactional_id"]:
@@ -152,12 +152,12 @@ class Sender:
                 raise error_of_record(0)
 
     def first_error(self) -> Exception | None:
-        """Once a transaction has failed, each call says only that. This says why."""
+        """Why the transaction failed, which the errors of later calls do not say."""
         error: Exception | None = self._producer._transaction_manager.last_error
         return error
 
     def abandon(self) -> None:
-        """`close` flushes first, and if that times out it leaves the sending thread running."""
+        """Stops without flushing. If `close` times out, it leaves the sending thread running."""
         self._producer._sender.force_close()
         self._producer._sender.join()
         self._producer.close(0)
@@ -166,7 +166,7 @@ class Sender:
             request.fail(errors.KafkaConnectionError("the producer was closed"))
 
 
-def as_builder(packed: Packed, codec: int) -> Any:
+def as_builder(packed: PackedBatch, codec: int) -> Any:
     """The client's own builder of a batch, as if it had been given the records one by one."""
     records = MemoryRecordsBuilder(RECORD_FORMAT, codec, len(packed.data))
     records.skip(packed.length)

@@ -28,11 +28,10 @@ from stream_svm.log.interface import (
     Writer,
 )
 from stream_svm.log.kafka_python.admin import Admin, Send, checked
-from stream_svm.log.kafka_python.client import quieten
+from stream_svm.log.kafka_python.client import demote_logs
 from stream_svm.log.kafka_python.config import arguments
-from stream_svm.log.kafka_python.membership import KafkaPythonMember
-from stream_svm.log.kafka_python.reader import KafkaPythonReader
-from stream_svm.log.kafka_python.writer import KafkaPythonWriter
+from stream_svm.log.kafka_python.consumer import KafkaPythonMember, KafkaPythonReader
+from stream_svm.log.kafka_python.producer import KafkaPythonWriter
 
 REQUEST_MS = int(REQUEST_SECONDS * 1000)
 LATEST = -1
@@ -42,12 +41,12 @@ TOPIC_RESOURCE, BROKER_RESOURCE = 2, 4
 class KafkaPythonLog(ClusterLog):
     def __init__(self, settings: Mapping[str, str]) -> None:
         super().__init__(settings)
-        quieten()
+        demote_logs()
         self._arguments = arguments(settings)
         self._admin = Admin(self._arguments)
 
-    def greet(self) -> None:
-        self._admin.greet(f"reach Kafka at {self._settings['bootstrap.servers']}")
+    def bootstrap(self) -> None:
+        self._admin.bootstrap(f"reach Kafka at {self._settings['bootstrap.servers']}")
 
     def topic(self, name: str) -> Topic | None:
         def describe(send: Send) -> Topic | None:
@@ -89,8 +88,8 @@ class KafkaPythonLog(ClusterLog):
         self._admin.ask(f"add partitions to topic {name}", grow)
 
     def topic_config(self, name: str) -> Mapping[str, str]:
-        doing = f"read the configuration of topic {name}"
-        return self._admin.ask(doing, lambda send: _config(send, TOPIC_RESOURCE, name))
+        action = f"read the configuration of topic {name}"
+        return self._admin.ask(action, lambda send: _config(send, TOPIC_RESOURCE, name))
 
     def _broker_config(self) -> Mapping[str, str]:
         def describe(send: Send) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""From columns to the records of the batches that a producer sends, in compiled code."""
+"""Encodes columns as the record batches that a producer sends, in compiled code."""
 
 import time
 from collections.abc import Iterator
@@ -13,11 +13,12 @@ from stream_svm.compiled.strings import NONE, ByteStrings
 from stream_svm.compiled.vectors import copy_bytes
 from stream_svm.log.cluster import BUFFER_BYTES
 from stream_svm.log.interface import Headers, Outgoing
-from stream_svm.log.kafka_python.varints import LONGEST, varint_size, write_varint
 
 HEADER_BYTES = 61
-"""Of a batch. The client fills them in."""
-_RECORD_OVERHEAD = 2 + 5 * LONGEST
+"""The size of a batch's header, which the client fills in."""
+LONGEST_VARINT = 10
+"""Kafka's varints are zigzag-encoded, seven bits to a byte, with the lowest bits first."""
+_RECORD_OVERHEAD = 2 + 5 * LONGEST_VARINT
 _SEED, _MIX, _WORD = 0x9747B28C, 0x5BD1E995, 0xFFFF_FFFF
 
 _Strings = tuple[Bytes, Ints, Ints]
@@ -33,7 +34,7 @@ class Chunk(NamedTuple):
     timestamps: Ints
 
 
-class Packed(NamedTuple):
+class PackedBatch(NamedTuple):
     data: bytearray
     """Room for a batch's header, and then its records."""
     length: int
@@ -42,7 +43,7 @@ class Packed(NamedTuple):
 
 
 def chunks(outgoing: Outgoing) -> Iterator[Chunk]:
-    """Whole columns pass as they are. Anything else is taken a few megabytes at a time."""
+    """`ByteStrings` columns make one chunk. Other iterables are read a few megabytes at a time."""
     _, values, keys, headers, _, timestamps = outgoing
     if isinstance(values, ByteStrings) and keys is not None and not (headers or timestamps):
         count = len(values)
@@ -60,8 +61,7 @@ def chunks(outgoing: Outgoing) -> Iterator[Chunk]:
 
 
 def by_key(keys: ByteStrings, partitions: int, keyless: int) -> Iterator[tuple[int, Ints]]:
-    """Each partition that gets any records, and their rows. Keys go where Java's producer sends
-    them."""
+    """The rows for each partition, chosen by key as Java's producer does."""
     numbers = np.full(len(keys), keyless)
     _choose_partitions(keys.data, keys.starts, keys.sizes, partitions, numbers)
     order = numbers.astype(np.min_scalar_type(partitions)).argsort(kind="stable")
@@ -71,7 +71,7 @@ def by_key(keys: ByteStrings, partitions: int, keyless: int) -> Iterator[tuple[i
         yield number, order[ends[number] - counts[number] : ends[number]]
 
 
-def pack(chunk: Chunk, rows: Ints, limit: int) -> Iterator[Packed]:
+def pack(chunk: Chunk, rows: Ints, limit: int) -> Iterator[PackedBatch]:
     """Batches of up to `limit` bytes. A record that is larger has a batch to itself."""
     keys, values, headers = ((column.data, column.starts, column.sizes) for column in chunk[:3])
     most = np.add.reduce([column[rows].lengths for column in chunk[:3]]) + _RECORD_OVERHEAD
@@ -84,7 +84,7 @@ def pack(chunk: Chunk, rows: Ints, limit: int) -> Iterator[Packed]:
         )
         del target
         del data[size:]
-        yield Packed(data, count, int(chunk.timestamps[rows[0]]), latest)
+        yield PackedBatch(data, count, int(chunk.timestamps[rows[0]]), latest)
         left -= int(most[:count].sum())
         rows, most = rows[count:], most[count:]
 
@@ -121,15 +121,15 @@ def _write_records(
     """Returns how many of the rows fit, where they end, and their latest timestamp."""
     at, latest = HEADER_BYTES, timestamps[rows[0]]
     for count, row in enumerate(rows):
-        delay = timestamps[row] - timestamps[rows[0]]
-        size = 1 + varint_size(delay) + varint_size(count) + max(headers[2][row], 1)
+        delta = timestamps[row] - timestamps[rows[0]]
+        size = 1 + varint_size(delta) + varint_size(count) + max(headers[2][row], 1)
         size += _string_size(keys, row) + _string_size(values, row)
         if count and at + varint_size(size) + size > limit:
             return count, at, latest
         latest = max(latest, timestamps[row])
         at = write_varint(target, at, size)
         at = write_varint(target, at, 0)  # Its attributes, of which Kafka defines none.
-        at = write_varint(target, at, delay)
+        at = write_varint(target, at, delta)
         at = write_varint(target, at, count)
         at = _copy(target, write_varint(target, at, keys[2][row]), keys, row)
         at = _copy(target, write_varint(target, at, values[2][row]), values, row)
@@ -174,3 +174,26 @@ def _murmur2(data: Bytes, start: int, size: int) -> int:
             digest = (digest * _MIX ^ (word ^ word >> 24) * _MIX) & _WORD
     digest = (digest ^ digest >> 13) * _MIX & _WORD
     return digest ^ digest >> 15
+
+
+@compiled
+def _zigzag(number: int) -> np.uint64:
+    return np.uint64(number << 1 ^ number >> 63)
+
+
+@compiled
+def write_varint(data: Bytes, at: int, number: int) -> int:
+    bits = _zigzag(number)
+    while bits >= np.uint64(128):
+        data[np.uint64(at)] = bits & np.uint64(127) | np.uint64(128)
+        bits, at = bits >> np.uint64(7), at + 1
+    data[np.uint64(at)] = bits
+    return at + 1
+
+
+@compiled
+def varint_size(number: int) -> int:
+    bits, size = _zigzag(number), 1
+    while bits >= np.uint64(128):
+        bits, size = bits >> np.uint64(7), size + 1
+    return size

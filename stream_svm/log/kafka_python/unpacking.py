@@ -1,4 +1,4 @@
-"""From the record batches of one partition's fetch to columns, as a `read_committed` reader.
+"""Decodes the record batches of one partition's fetch into columns, keeping what is committed.
 
 Python reads each batch's header. Compiled code finds the records in them, and copies nothing.
 The format is at https://kafka.apache.org/documentation/#recordbatch.
@@ -23,9 +23,9 @@ from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.compiled.strings import NONE, ByteStrings
 from stream_svm.log.cluster import BUFFER_BYTES
 from stream_svm.log.interface import NO_EPOCH, Partition, RecordBatch
-from stream_svm.log.kafka_python.varints import read_varint
+from stream_svm.log.kafka_python.packing import LONGEST_VARINT
 
-MOST_BYTES = BUFFER_BYTES // 4
+MAX_UNPACKED_BYTES = BUFFER_BYTES // 4
 """Once this much has been decompressed, the rest of a fetch is left to be fetched again."""
 
 _FRAME = struct.Struct(">qi")
@@ -41,7 +41,7 @@ _OFFSET, _TIMESTAMP, _KEY, _VALUE, _HEADERS, _COLUMNS = 0, 1, 2, 4, 6, 8
 
 
 class _Batch(NamedTuple):
-    """Its first five numbers, and the length of its `records`, are what `_find_records` takes."""
+    """A batch's header and its encoded records. `_find_records` takes the first five fields."""
 
     offset: int
     next_offset: int
@@ -72,7 +72,7 @@ class EncodedHeaders:
         return zip(names, parts[1::2], strict=True)
 
 
-class Columns(NamedTuple):
+class RecordColumns(NamedTuple):
     """Records of one leader epoch."""
 
     offsets: Ints
@@ -83,8 +83,8 @@ class Columns(NamedTuple):
     """Still encoded. None for a record that has none."""
     leader_epoch: int
 
-    def cut(self, rows: slice) -> "Columns":
-        return Columns._make([*(column[rows] for column in self[:-1]), self.leader_epoch])
+    def cut(self, rows: slice) -> "RecordColumns":
+        return RecordColumns._make([*(column[rows] for column in self[:-1]), self.leader_epoch])
 
     def as_batch(self, partition: Partition) -> RecordBatch:
         integers = self.offsets.data, self.timestamps.data  # A memoryview's items are plain ints.
@@ -95,10 +95,10 @@ class Columns(NamedTuple):
 
 
 class Fetched(NamedTuple):
-    runs: list[Columns]
+    runs: list[RecordColumns]
     next_offset: int
     leader_epoch: int
-    """Of the last batch, whether or not it gave any records."""
+    """The last batch's, whether or not that batch gave any records."""
 
 
 def unpack(
@@ -119,7 +119,7 @@ def unpack(
                 aborting.remove(batch.producer)
         elif not (batch.attributes & _TRANSACTIONAL and batch.producer in aborting):
             kept.append(_decompressed(batch))
-            if (size := size + len(kept[-1].records)) >= MOST_BYTES:
+            if (size := size + len(kept[-1].records)) >= MAX_UNPACKED_BYTES:
                 break
     runs = (_columns(list(run), start) for _, run in groupby(kept, attrgetter("leader_epoch")))
     return Fetched([run for run in runs if len(run.offsets)], next_offset, epoch)
@@ -159,7 +159,7 @@ def _batches(data: memoryview, check_crcs: bool) -> Iterator[_Batch]:
 
 
 def _from_old_format(offset: int, data: memoryview, check_crcs: bool) -> _Batch:
-    """A topic may still hold what was written before Kafka 0.11. The client reads that."""
+    """Converts a batch written before Kafka 0.11, which the client's own code parses."""
     builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=2**31)
     try:
         batch = LegacyRecordBatch(data, data[_MAGIC_AT])
@@ -193,26 +193,26 @@ def _is_abort(marker: _Batch) -> bool:
     return any(key is not None and key[2:4] == _ABORT_KEY for key in keys)
 
 
-def _columns(batches: list[_Batch], start: int) -> Columns:
+def _columns(batches: list[_Batch], start: int) -> RecordColumns:
     for batch in batches:
         if not 0 <= batch.length * _SMALLEST_RECORD <= len(batch.records):
             raise _corrupt(batch.offset, f"cannot hold its {batch.length} records")
     data = np.frombuffer(b"".join([batch.records for batch in batches]), np.uint8)
     heads = np.array([(*batch[:5], len(batch.records)) for batch in batches], np.int64)
     table = np.empty((_COLUMNS, sum(batch.length for batch in batches)), np.int64)
-    sound, count = _find_records(data, heads, start, table)
-    if sound < len(batches):
-        raise _corrupt(batches[sound].offset, "has a record that is malformed")
+    valid, count = _find_records(data, heads, start, table)
+    if valid < len(batches):
+        raise _corrupt(batches[valid].offset, "has a record that is malformed")
     table = table[:, :count]
     keys, values, headers = (ByteStrings(data, *table[i : i + 2]) for i in (_KEY, _VALUE, _HEADERS))
-    return Columns(
+    return RecordColumns(
         table[_OFFSET], table[_TIMESTAMP], keys, values, headers, batches[0].leader_epoch
     )
 
 
 @entry_point
 def _find_records(data: Bytes, heads: Ints, start: int, table: Ints) -> tuple[int, int]:
-    """Fills the table. Returns how many batches are sound, and how many records were kept."""
+    """Fills the table. Returns how many batches are valid, and how many records were kept."""
     count = at = 0
     for number in range(len(heads)):
         head = heads[number]
@@ -255,8 +255,20 @@ def _read_record(data: Bytes, at: int, end: int, table: Ints, i: int) -> bool:
 
 @compiled
 def _read_string(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
-    """Its start, its size, and where reading goes on."""
+    """The string's start and size, and the position after it."""
     size, at = read_varint(data, at, end)
     if size < 0:
         return at, NONE, at
     return at, size, at + size if size <= end - at else end + 1
+
+
+@compiled
+def read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The number and the position after it. That is past `end` if the number is cut short."""
+    bits = 0
+    for i in range(min(end - at, LONGEST_VARINT)):
+        byte = np.int64(data[np.uint64(at + i)]).item()
+        bits |= (byte & 127) << 7 * i
+        if byte < (128 if i < LONGEST_VARINT - 1 else 2):  # The tenth byte has only the 64th bit.
+            return (bits >> 1 & 0x7FFF_FFFF_FFFF_FFFF) ^ -(bits & 1), at + i + 1
+    return 0, end + 1

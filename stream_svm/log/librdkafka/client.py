@@ -1,4 +1,4 @@
-"""Making librdkafka's clients, and reading their errors."""
+"""Makes librdkafka's clients, and translates their errors."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
@@ -37,7 +37,7 @@ class QuietLogger:
     """librdkafka logs each failed attempt as an error. What matters reaches us as an exception."""
 
     def log(self, _level: int, template: str, facility: str, *rest: object) -> None:
-        # All clients get the same settings, and each remarks on those meant for the others.
+        # All clients get the same settings, and each warns of those meant for another kind.
         if facility != "CONFWARN":
             logger.debug(template, facility, *rest)
 
@@ -64,13 +64,13 @@ def make(
         raise BadUsage(f"bad Kafka setting: {error}") from None
 
 
-def translate(error: KafkaError, doing: str) -> StreamSVMError:
-    return failure(LOCAL_CODES.get(error.code(), error.code()), doing, error.str())
+def translate(error: KafkaError, action: str) -> StreamSVMError:
+    return failure(LOCAL_CODES.get(error.code(), error.code()), action, error.str())
 
 
 @contextmanager
-def translated(doing: str) -> Iterator[None]:
+def translated(action: str) -> Iterator[None]:
     try:
         yield
     except KafkaException as error:
-        raise translate(error.args[0], doing) from error
+        raise translate(error.args[0], action) from error

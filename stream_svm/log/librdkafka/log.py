@@ -31,52 +31,51 @@ from stream_svm.log.interface import (
     Writer,
 )
 from stream_svm.log.librdkafka.client import make, translate
-from stream_svm.log.librdkafka.membership import LibrdkafkaMember
-from stream_svm.log.librdkafka.reader import LibrdkafkaReader
-from stream_svm.log.librdkafka.writer import LibrdkafkaWriter
+from stream_svm.log.librdkafka.consumer import LibrdkafkaMember, LibrdkafkaReader
+from stream_svm.log.librdkafka.producer import LibrdkafkaWriter
 
 
 class LibrdkafkaLog(ClusterLog):
     def __init__(self, settings: Mapping[str, str]) -> None:
         super().__init__(settings)
-        # A request only ever times out. Why its connection failed is told to this callback.
-        troubles: deque[KafkaError] = deque(maxlen=1)
+        # A request whose connection fails just times out. Only this callback learns the cause.
+        connection_errors: deque[KafkaError] = deque(maxlen=1)
 
-        def note(error: KafkaError) -> None:
+        def record_error(error: KafkaError) -> None:
             if error.code() != KafkaError._ALL_BROKERS_DOWN:
-                troubles.append(error)
+                connection_errors.append(error)
 
-        self._troubles = troubles
-        self._new_admin = partial(make, AdminClient, settings, required={"error_cb": note})
+        self._connection_errors = connection_errors
+        self._new_admin = partial(make, AdminClient, settings, required={"error_cb": record_error})
         self._admin: AdminClient | None = self._new_admin()
 
-    def greet(self) -> None:
-        doing = f"reach Kafka at {self._settings['bootstrap.servers']}"
+    def bootstrap(self) -> None:
+        action = f"reach Kafka at {self._settings['bootstrap.servers']}"
         answer = self._client().describe_cluster(request_timeout=REQUEST_SECONDS)
         while not wait([answer], 0.05).done:
             self._client().poll(0)
-            for trouble in self._troubles:
-                _raise_if_refused(trouble, doing)
-        self._result(answer, doing)
+            for error in self._connection_errors:
+                _raise_if_refused(error, action)
+        self._result(answer, action)
 
     def topic(self, name: str) -> Topic | None:
         found = self._ask(
             f"describe topic {name}",
             AdminClient.describe_topics,
             TopicCollection([name]),
-            harmless=Code.UNKNOWN_TOPIC_OR_PARTITION,
+            ignored_code=Code.UNKNOWN_TOPIC_OR_PARTITION,
         )
         if found is None:
             return None
-        spelled_as_in_java = str(found.topic_id).replace("+", "-").replace("/", "_")
-        return Topic(spelled_as_in_java, len(found.partitions))
+        url_safe_id = str(found.topic_id).replace("+", "-").replace("/", "_")
+        return Topic(url_safe_id, len(found.partitions))
 
     def _create(self, name: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
         self._ask(
             f"create topic {name}",
             AdminClient.create_topics,
             [NewTopic(name, partitions, replicas, config=dict(config))],
-            harmless=Code.TOPIC_ALREADY_EXISTS,
+            ignored_code=Code.TOPIC_ALREADY_EXISTS,
         )
 
     def _grow(self, name: str, partitions: int) -> None:
@@ -84,21 +83,21 @@ class LibrdkafkaLog(ClusterLog):
             f"add partitions to topic {name}",
             AdminClient.create_partitions,
             [NewPartitions(name, partitions)],
-            harmless=Code.INVALID_PARTITIONS,
+            ignored_code=Code.INVALID_PARTITIONS,
         )
 
     def topic_config(self, name: str) -> Mapping[str, str]:
-        doing = f"read the configuration of topic {name}"
-        return self._config(doing, ConfigResource(ConfigResource.Type.TOPIC, name))
+        action = f"read the configuration of topic {name}"
+        return self._config(action, ConfigResource(ConfigResource.Type.TOPIC, name))
 
     def _broker_config(self) -> Mapping[str, str]:
-        doing = "read a broker's configuration"
+        action = "read a broker's configuration"
         answer = self._client().describe_cluster(request_timeout=REQUEST_SECONDS)
-        node = self._result(answer, doing).nodes[0]
-        return self._config(doing, ConfigResource(ConfigResource.Type.BROKER, str(node.id)))
+        node = self._result(answer, action).nodes[0]
+        return self._config(action, ConfigResource(ConfigResource.Type.BROKER, str(node.id)))
 
-    def _config(self, doing: str, resource: ConfigResource) -> dict[str, str]:
-        entries = self._ask(doing, AdminClient.describe_configs, [resource])
+    def _config(self, action: str, resource: ConfigResource) -> dict[str, str]:
+        entries = self._ask(action, AdminClient.describe_configs, [resource])
         return {key: entry.value for key, entry in entries.items() if entry.value is not None}
 
     def span(self, partition: Partition) -> Span:
@@ -130,7 +129,7 @@ class LibrdkafkaLog(ClusterLog):
                 f"describe group {group}",
                 AdminClient.describe_consumer_groups,
                 [group],
-                harmless=Code.GROUP_ID_NOT_FOUND,
+                ignored_code=Code.GROUP_ID_NOT_FOUND,
             )
         return len(found.members) if found else 0
 
@@ -161,26 +160,26 @@ class LibrdkafkaLog(ClusterLog):
 
     def _ask(
         self,
-        doing: str,
+        action: str,
         method: Callable[..., Mapping[Any, Future[Any]]],
         request: object,
-        harmless: Code | None = None,
+        ignored_code: Code | None = None,
         **options: object,
     ) -> Any:
-        """The answer to a request about one thing, or None if it fails with `harmless`."""
+        """The answer to a request about one thing, or None if it fails with `ignored_code`."""
 
         def attempt() -> Any:
-            asked = id(self._admin)  # Held in a traceback, the client would keep its threads.
+            asked = id(self._admin)  # A reference in a traceback would keep its threads alive.
             try:
                 answers = method(
                     self._client(), request, request_timeout=REQUEST_SECONDS, **options
                 )
                 (answer,) = answers.values()
-                return self._result(answer, doing, harmless)
+                return self._result(answer, action, ignored_code)
             except ValueError as error:
-                raise Fatal(f"cannot {doing}: {error}") from error
+                raise Fatal(f"cannot {action}: {error}") from error
             except Unavailable:
-                # For many minutes, this client would go by the same old leaders and partitions.
+                # This client would keep its stale metadata for many minutes, so make a new one.
                 if self._admin is not None and id(self._admin) == asked:
                     self._admin = self._new_admin()
                 raise
@@ -189,38 +188,38 @@ class LibrdkafkaLog(ClusterLog):
         try:
             return attempt()
         except Unavailable:
-            if time.monotonic() - started > REQUEST_SECONDS / 2:  # No answer, not a stale question.
+            if time.monotonic() - started > REQUEST_SECONDS / 2:  # A retry would be as slow.
                 raise
             return attempt()
 
     def _await(self, answer: Future[Any]) -> None:
-        """Most requests go to one broker, however long it has been dead. Metadata names another."""
+        """Refreshes the metadata while it waits, or the client would keep asking a dead broker."""
         deadline = time.monotonic() + REQUEST_SECONDS + 1
         while not wait([answer], 0.5).done and time.monotonic() < deadline:
             with suppress(KafkaException):
                 self._client().list_topics("__consumer_offsets", 0.5)
 
-    def _result(self, answer: Future[Any], doing: str, harmless: Code | None = None) -> Any:
+    def _result(self, answer: Future[Any], action: str, ignored_code: Code | None = None) -> Any:
         self._await(answer)
         self._client().poll(0)
-        troubles = [trouble.str() for trouble in self._troubles.copy()]
+        connection_errors = [error.str() for error in self._connection_errors.copy()]
         try:
             result = answer.result(0)
         except TimeoutError:
-            raise Unavailable(f"cannot {doing}: no answer") from None
+            raise Unavailable(f"cannot {action}: no answer") from None
         except KafkaException as exception:
             error = exception.args[0]
-            if error.code() == harmless:
+            if error.code() == ignored_code:
                 return None
-            if error.code() == KafkaError._TIMED_OUT and troubles:
-                raise Unavailable(f"cannot {doing}: {troubles[0]}") from exception
-            raise translate(error, doing) from exception
-        self._troubles.clear()
+            if error.code() == KafkaError._TIMED_OUT and connection_errors:
+                raise Unavailable(f"cannot {action}: {connection_errors[0]}") from exception
+            raise translate(error, action) from exception
+        self._connection_errors.clear()
         return result
 
 
-def _raise_if_refused(trouble: KafkaError, doing: str) -> None:
-    if trouble.code() == KafkaError._AUTHENTICATION:
-        raise failure(Code.SASL_AUTHENTICATION_FAILED, doing, trouble.str())
-    if trouble.code() == KafkaError._SSL or "SSL routines" in trouble.str():
-        raise Fatal(f"cannot {doing}: {TLS_ADVICE} ({trouble.str()})")
+def _raise_if_refused(error: KafkaError, action: str) -> None:
+    if error.code() == KafkaError._AUTHENTICATION:
+        raise failure(Code.SASL_AUTHENTICATION_FAILED, action, error.str())
+    if error.code() == KafkaError._SSL or "SSL routines" in error.str():
+        raise Fatal(f"cannot {action}: {TLS_ADVICE} ({error.str()})")

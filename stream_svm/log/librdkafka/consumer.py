@@ -1,4 +1,4 @@
-"""Reading assigned partitions. librdkafka's own threads fetch ahead between polls."""
+"""librdkafka's consumers: one that reads assigned partitions, and one that only joins a group."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
@@ -9,7 +9,13 @@ from typing import Any, cast
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from stream_svm.errors import Fatal, StreamSVMError
-from stream_svm.log.cluster import BUFFER_BYTES, LONE_FETCH_WAIT_MS, close_promptly, fetch_share
+from stream_svm.log.cluster import (
+    BUFFER_BYTES,
+    LONG_POLL_MS,
+    GroupMember,
+    close_promptly,
+    partition_fetch_bytes,
+)
 from stream_svm.log.interface import EARLIEST, NO_EPOCH, Headers, Partition, RecordBatch
 from stream_svm.log.librdkafka.client import make, translate, translated
 
@@ -30,12 +36,18 @@ REQUIRED = {
     "isolation.level": "read_committed",
 }
 
+MEMBER_TUNING = {
+    "topic.metadata.refresh.interval.ms": 5000
+}  # How soon new partitions are assigned.
+
 UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 
 
 class LibrdkafkaReader:
+    """The client's own threads fetch ahead between polls."""
+
     def __init__(
-        self, settings: Mapping[str, str], positions: Mapping[Partition, int], lone: bool
+        self, settings: Mapping[str, str], positions: Mapping[Partition, int], long_poll: bool
     ) -> None:
         self._reached = dict(positions)
         self._topics = {topic for topic, _ in positions}
@@ -45,22 +57,22 @@ class LibrdkafkaReader:
         self._paused: Set[Partition] = frozenset()
         self._positions: dict[Partition, int] | None = None
         self._error: StreamSVMError | None = None
-        self._doing = f"read topic {', '.join(sorted(self._topics))}"
-        tuning = TUNING | {"max.partition.fetch.bytes": fetch_share(len(positions))}
-        if lone and not {"fetch.min.bytes", "socket.timeout.ms"} & {*settings}:
-            tuning["fetch.wait.max.ms"] = LONE_FETCH_WAIT_MS
+        self._action = f"read topic {', '.join(sorted(self._topics))}"
+        tuning = TUNING | {"max.partition.fetch.bytes": partition_fetch_bytes(len(positions))}
+        if long_poll and not {"fetch.min.bytes", "socket.timeout.ms"} & {*settings}:
+            tuning["fetch.wait.max.ms"] = LONG_POLL_MS
         self._consumer = make(Consumer, settings, tuning=tuning, required=REQUIRED)
         for topic in {topic for (topic, _), offset in positions.items() if offset == EARLIEST}:
             # Unless the leader is known by then, looking up the first offset backs off for 0.5 s.
             with suppress(KafkaException):
                 self._consumer.list_topics(topic, 0.5)
-        with translated(self._doing):
+        with translated(self._action):
             self._consumer.assign([TopicPartition(*p, offset) for p, offset in positions.items()])
 
     def poll(self, limit: int, timeout: float = 0.0) -> Sequence[RecordBatch]:
         records = self._take(limit, 0)
         if timeout > 0 and not records:
-            # Asked for many, the client would wait out the timeout for them all.
+            # If asked for many records, the client waits until it has them all or times out.
             records = self._take(1, timeout)
             if limit > 1 and not self._error:
                 records += self._take(limit - 1, 0)
@@ -68,7 +80,7 @@ class LibrdkafkaReader:
 
     def pause(self, partitions: Set[Partition]) -> None:
         """The client drops what it has fetched of a paused partition, and fetches it again."""
-        with translated(self._doing):
+        with translated(self._action):
             if paused := partitions - self._paused:
                 self._consumer.pause([TopicPartition(*partition) for partition in paused])
             if resumed := self._paused - partitions:
@@ -87,7 +99,7 @@ class LibrdkafkaReader:
 
     def positions(self) -> Mapping[Partition, int]:
         if self._positions is None:
-            with translated(self._doing):
+            with translated(self._action):
                 found = self._consumer.position([TopicPartition(*p) for p in self._reached])
             self._positions = {
                 partition: max(reached, position.offset)
@@ -108,14 +120,14 @@ class LibrdkafkaReader:
         try:
             messages = self._consumer.consume(min(limit, 1_000_000), timeout)
         except KafkaException as exception:
-            raise translate(exception.args[0], self._doing) from exception
+            raise translate(exception.args[0], self._action) from exception
         self._drained = len(messages) < limit
         if not messages:
             return messages
         self._positions = None
         events = list(filter(Message.error, messages))
         for event in events:
-            self._note(event)
+            self._handle_event(event)
         return list(filterfalse(Message.error, messages)) if events else messages
 
     def _runs(self, messages: list[Message]) -> Iterator[list[Message]]:
@@ -125,17 +137,17 @@ class LibrdkafkaReader:
         place = Message.partition if len(self._topics) == 1 else _partition_of
         return (list(run) for _, run in groupby(messages, place))
 
-    def _note(self, event: Message) -> None:
+    def _handle_event(self, event: Message) -> None:
         error = cast(KafkaError, event.error())
         partition = _partition_of(event)
         if error.code() == KafkaError._PARTITION_EOF:
             self._reached[partition] = self._ends[partition] = cast(int, event.offset())
         elif error.code() in UNREADABLE:
-            self._error = Fatal(f"cannot {self._doing}: {error.str()}")
+            self._error = Fatal(f"cannot {self._action}: {error.str()}")
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-            doing = f"read topic {partition.topic} partition {partition.number}"
+            action = f"read topic {partition.topic} partition {partition.number}"
             if not isinstance(self._error, Fatal):
-                self._error = translate(error, doing if partition.topic else self._doing)
+                self._error = translate(error, action if partition.topic else self._action)
 
     def _lag(self, partition: Partition, position: int) -> int | None:
         start, end = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
@@ -182,3 +194,42 @@ def _headers(messages: list[Message]) -> list[Headers | None]:
         except (UnicodeDecodeError, SystemError):
             column.append(None)
     return column
+
+
+class LibrdkafkaMember(GroupMember):
+    def _join_and_poll(self, client_id: str) -> None:
+        required = {
+            "client.id": client_id,
+            "group.id": self._group,
+            "group.protocol": "classic",
+            "partition.assignment.strategy": "range",
+            "enable.auto.commit": False,
+        }
+        consumer = make(Consumer, self._settings, tuning=MEMBER_TUNING, required=required)
+        try:
+            with translated(self._action):
+                consumer.subscribe(
+                    [self._topic],
+                    on_assign=self._on_assign,
+                    on_revoke=lambda *_: self._on_revoked(),
+                    on_lost=self._on_lost,
+                )
+                while self._is_member():
+                    self._poll_once(consumer)
+        finally:
+            close_promptly(consumer.close)
+
+    def _poll_once(self, consumer: Consumer) -> None:
+        event = consumer.poll(0.1)
+        if event is not None and (error := event.error()):
+            failure = translate(error, self._action)
+            if isinstance(failure, Fatal) or error.fatal():
+                raise failure
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        consumer.assign([])  # The group still counts them as ours, and nothing is fetched.
+        self._on_assigned(partition.partition for partition in partitions)
+
+    def _on_lost(self, consumer: Consumer, _: list[TopicPartition]) -> None:
+        self._on_expelled()
+        consumer.unsubscribe()  # Otherwise it would rejoin at once, ahead of newer members.

@@ -1,12 +1,13 @@
-"""Writing a commit with kafka-python, which needs watching.
+"""Writes a commit with kafka-python.
 
-It can report a commit whose records failed, so every batch's outcome is checked before the
-transaction ends. Ending it has no time limit, so that is done under a watchdog.
+That client can report a commit whose records failed, so every batch's outcome is checked before the
+transaction ends. Its call to end a transaction has no time limit, so one is put around it.
 """
 
 import random
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,20 +17,20 @@ from stream_svm.errors import Unavailable
 from stream_svm.log.cluster import (
     BUFFER_BYTES,
     CLOSE_SECONDS,
-    SETTLE_SECONDS,
+    ELECTION_SECONDS,
+    call_with_timeout,
     close_promptly,
-    within,
 )
-from stream_svm.log.failures import committing
+from stream_svm.log.failures import commit_action
 from stream_svm.log.interface import MAX_RECORD_BYTES, Outgoing, Partition
 from stream_svm.log.kafka_python.client import make, translate, translated
-from stream_svm.log.kafka_python.internals import Sender
+from stream_svm.log.kafka_python.internals import BatchSender, as_builder
 from stream_svm.log.kafka_python.packing import by_key, chunks, pack
-from stream_svm.log.kafka_python.warm_up import warm_up
+from stream_svm.log.kafka_python.unpacking import unpack
 
 TUNING = {
     "max_request_size": MAX_RECORD_BYTES + 1024,
-    "max_block_ms": SETTLE_SECONDS * 1000,
+    "max_block_ms": ELECTION_SECONDS * 1000,
     "retry_backoff_ms": 10,
 }
 
@@ -42,11 +43,11 @@ class KafkaPythonWriter:
         group: str | None,
         batch_bytes: int,
     ) -> None:
-        warm_up()  # Or the first transaction would wait for the compiler.
+        warm_up()  # Otherwise the first transaction would wait for the compiler.
         self._id = transactional_id
         self._group = group
         self._batch_bytes = batch_bytes
-        self._patience = arguments["transaction_timeout_ms"] / 1000
+        self._timeout_seconds = arguments["transaction_timeout_ms"] / 1000
         self._in_transaction = False
         required = {
             "batch_size": batch_bytes,
@@ -56,7 +57,7 @@ class KafkaPythonWriter:
         }
         with translated(f"take the transactional id {self._id}" if self._id else "make a producer"):
             self._producer = make(KafkaProducer, arguments, tuning=TUNING, required=required)
-            self._sender = Sender(self._producer)
+            self._sender = BatchSender(self._producer)
             try:
                 if transactional_id:
                     self._producer.init_transactions()
@@ -73,12 +74,12 @@ class KafkaPythonWriter:
             for outgoing in records:
                 topics.append(outgoing.topic)
                 self._send(outgoing)
-            self._sender.confirm(self._patience)
+            self._sender.confirm(self._timeout_seconds)
             if self._id:
-                within(self._patience, lambda: self._end_transaction(offsets))
+                call_with_timeout(self._timeout_seconds, lambda: self._end_transaction(offsets))
         except (errors.KafkaError, TimeoutError) as error:
             cause = self._sender.first_error() or error
-            raise translate(cause, committing(topics, self._id, self._group)) from error
+            raise translate(cause, commit_action(topics, self._id, self._group)) from error
 
     def close(self) -> None:
         close_promptly(self._release)
@@ -96,7 +97,7 @@ class KafkaPythonWriter:
                 for packed in pack(chunk, rows, self._batch_bytes):
                     self._sender.send(topic, number, packed)
                     if self._sender.unconfirmed_bytes > BUFFER_BYTES // 2:
-                        self._sender.confirm(self._patience)
+                        self._sender.confirm(self._timeout_seconds)
 
     def _end_transaction(self, offsets: Mapping[Partition, int]) -> None:
         if offsets and self._group:
@@ -112,5 +113,16 @@ class KafkaPythonWriter:
         if self._in_transaction:
             # Left open, it would hold up the topics' readers until it timed out.
             with suppress(errors.KafkaError, TimeoutError):
-                within(CLOSE_SECONDS / 2, self._producer.abort_transaction)
+                call_with_timeout(CLOSE_SECONDS / 2, self._producer.abort_transaction)
         self._sender.abandon()
+
+
+@cache
+def warm_up() -> None:
+    """Compiles the code that packs and unpacks batches, or loads it from the cache."""
+    (chunk,) = chunks(Outgoing("warm-up", [b"value"], [b"key"]))
+    ((_, rows),) = by_key(chunk.keys, 2, 0)
+    (packed,) = pack(chunk, rows, 1000)
+    records = as_builder(packed, 0)
+    records.close()
+    unpack(bytes(records.buffer()), 0, ()).runs[0].values.tolist()

@@ -1,4 +1,4 @@
-"""Writing a commit."""
+"""Writes a commit with librdkafka's producer."""
 
 import time
 from collections import deque
@@ -14,10 +14,10 @@ from stream_svm.errors import Unavailable
 from stream_svm.log.cluster import (
     BUFFER_BYTES,
     CLOSE_SECONDS,
-    SETTLE_SECONDS,
+    ELECTION_SECONDS,
     close_promptly,
 )
-from stream_svm.log.failures import committing
+from stream_svm.log.failures import commit_action
 from stream_svm.log.interface import MAX_RECORD_BYTES, Outgoing, Partition
 from stream_svm.log.librdkafka.client import make, translate, translated
 from stream_svm.log.settings import seconds
@@ -43,14 +43,14 @@ class LibrdkafkaWriter:
     ) -> None:
         self._id = transactional_id
         self._group = group
-        self._patience = seconds(settings, "transaction.timeout.ms")
+        self._timeout_seconds = seconds(settings, "transaction.timeout.ms")
         self._undelivered: deque[Message] = deque(maxlen=1)
         self._in_transaction = False
         required = self._required() | {"batch.size": batch_bytes}
         self._producer = make(Producer, settings, tuning=TUNING, required=required)
         if transactional_id:
             with translated(f"take the transactional id {transactional_id}"):
-                self._producer.init_transactions(SETTLE_SECONDS)
+                self._producer.init_transactions(ELECTION_SECONDS)
 
     def commit(self, records: Iterable[Outgoing], offsets: Mapping[Partition, int]) -> None:
         topics: list[str] = []
@@ -66,8 +66,8 @@ class LibrdkafkaWriter:
             else:
                 self._flush()
         except KafkaException as exception:
-            doing = committing(topics, self._id, self._group)
-            raise translate(self._root_cause(exception.args[0]), doing) from exception
+            action = commit_action(topics, self._id, self._group)
+            raise translate(self._root_cause(exception.args[0]), action) from exception
 
     def close(self) -> None:
         close_promptly(self._release)
@@ -94,13 +94,13 @@ class LibrdkafkaWriter:
                     self._make_room()
 
     def _make_room(self) -> None:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout_seconds
         held = len(self._producer)
         if not held:
             raise KafkaException(KafkaError(KafkaError.MSG_SIZE_TOO_LARGE))
         while len(self._producer) >= held:
             if time.monotonic() > deadline:
-                raise Unavailable(f"Kafka took no records for {self._patience:g} s")
+                raise Unavailable(f"Kafka took no records for {self._timeout_seconds:g} s")
             self._producer.poll(0.1)
 
     def _end_transaction(self, offsets: Mapping[Partition, int]) -> None:
@@ -109,10 +109,10 @@ class LibrdkafkaWriter:
             # Giving up sooner lets a new writer find it.
             self._producer.send_offsets_to_transaction(
                 [TopicPartition(*partition, offset) for partition, offset in offsets.items()],
-                _outsider(self._group),
-                self._patience / 3,
+                _group_metadata(self._group),
+                self._timeout_seconds / 3,
             )
-        self._producer.commit_transaction(self._patience)
+        self._producer.commit_transaction(self._timeout_seconds)
         self._in_transaction = False
 
     def _flush(self) -> None:
@@ -156,7 +156,7 @@ def _arguments(outgoing: Outgoing) -> Iterator[tuple[Any, ...]]:
 
 
 @cache
-def _outsider(group: str) -> Any:
+def _group_metadata(group: str) -> Any:
     """Group metadata that names no member, which brokers accept whoever is in the group.
 
     Fencing is the transactional id's job. Only a consumer can make the metadata; this one is
