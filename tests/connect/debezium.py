@@ -6,6 +6,7 @@ of it is what the daemon must match.
 
 import json
 import random
+from base64 import b64encode
 from contextlib import closing
 from datetime import datetime, timedelta
 
@@ -14,11 +15,11 @@ import pytest
 from stream_svm.log.connect import connect
 from tests.connect import servers
 from tests.support.daemon import Process, cli
-from tests.support.kafka import eventually
-from tests.support.streams import read_jsonl
+from tests.support.kafka import eventually, read_topic
+from tests.support.streams import read_jsonl, write_jsonl
 from tests.support.topics import dead_letters, published
 
-ROWS, IN_SNAPSHOT, LABEL_DELAY = 500, 50, 20
+ROWS, IN_SNAPSHOT, LABEL_DELAY, REVIEWS = 500, 50, 20, 60
 NO_SCHEMAS = {"key.converter.schemas.enable": "false", "value.converter.schemas.enable": "false"}
 CONNECTORS = {
     "schemas": {},
@@ -30,6 +31,9 @@ create table payments (
     id numeric primary key, amount numeric(10, 2), rate numeric, network text,
     due date, paid_at timestamp, seen_at timestamptz, label numeric
 );
+create table reviews (id int primary key, body text, photo bytea, tags text[], label int);
+alter table reviews alter body set storage external, alter photo set storage external,
+    alter tags set storage external;
 create table changes (like payments, number serial);
 create function copy_change() returns trigger language plpgsql as
     $$ begin insert into changes values (new.*); return new; end $$;
@@ -62,6 +66,22 @@ def statements():
     yield from updates
 
 
+def reviews():
+    """Each row has one value that is large enough for PostgreSQL to store it apart."""
+    for id_ in range(REVIEWS):
+        word = ("good", "bad")[id_ % 2]
+        row = {"body": word, "photo": word, "tags": word}
+        yield id_, row | {list(row)[id_ % 3]: word * 1000}, id_ % 2
+
+
+def review_statements():
+    for id_, row, label in reviews():
+        values = "'{body}', '{photo}', array['{tags}']".format(**row)
+        yield f"insert into reviews values ({id_}, {values}, null);"
+        yield f"update reviews set label = null where id = {id_};"
+        yield f"update reviews set label = {label} where id = {id_};"
+
+
 def connector(name, port):
     return CONNECTORS[name] | {
         "name": name,
@@ -75,7 +95,7 @@ def connector(name, port):
         "plugin.name": "pgoutput",
         "slot.name": name,
         "publication.name": name,
-        "table.include.list": "public.payments",
+        "table.include.list": "public.payments,public.reviews",
         "topic.prefix": name,
     }
 
@@ -91,7 +111,8 @@ def database(broker, log, tmp_path_factory):
     """The first rows reach Kafka in a snapshot, and the rest as changes. The last is a DELETE."""
     script = list(statements())
     for name in CONNECTORS:
-        log.create_topic(f"{name}.public.payments", 1, {})
+        for table in ("payments", "reviews"):
+            log.create_topic(f"{name}.public.{table}", 1, {})
     with servers.postgres() as database:
         database.run(TABLES + "\n".join(script[:IN_SNAPSHOT]))
         connectors = [connector(name, database.port) for name in CONNECTORS]
@@ -99,6 +120,7 @@ def database(broker, log, tmp_path_factory):
             streaming = "select count(*) from pg_stat_replication where state = 'streaming'"
             eventually(lambda: int(database.run(streaming)) == len(CONNECTORS), 240)
             database.run("\n".join([*script[IN_SNAPSHOT:], "delete from payments where id = 1;"]))
+            database.run("\n".join(review_statements()))
             yield database
 
 
@@ -153,3 +175,29 @@ def test_decimals_without_their_schema_are_warned_of(database, broker, log, name
     assert "'amount'" in warning and "decimal.handling.mode" in warning
     assert dead_letters(log, name) == []
     assert {prediction["id"] for prediction in published(log, name)} == set(range(1, ROWS + 1))
+
+
+@pytest.mark.parametrize(("source", "row"), [("schemas", "payload.after"), ("doubles", "after")])
+def test_an_update_without_its_toasted_column_labels_the_whole_row(
+    database, broker, log, name, tmp_path, source, row
+):
+    topic = f"{source}.public.reviews"
+    paths = [f"--features-field={row}", f"--id-field={row}.id", f"--label-field={row}.label"]
+    cluster = ["--bootstrap-servers", broker.address, "--name", name]
+    with Process(*cluster, "--input", topic, *paths, "--label-wait=1h") as run:
+        run.ready(300).wait_for("examples_total", REVIEWS)
+        assert run.metric("skipped_total") == REVIEWS
+        run.stop()
+    assert run.logs.count("REPLICA IDENTITY FULL") == 3
+    assert sum(b"__debezium_unavailable_value" in r.value for r in read_topic(log, topic)) > 0
+    assert dead_letters(log, name) == []
+
+    whole = []
+    for id_, own, label in reviews():
+        own |= {"photo": b64encode(own["photo"].encode()).decode(), "tags": [own["tags"]]}
+        whole += [{"id": id_, "features": own}, {"id": id_, "label": label}]
+    file = write_jsonl(tmp_path / "whole.jsonl", whole)
+    cli("replay", file, "--label-wait=1h", "--predictions", tmp_path / "out")
+    expected = [(p["id"], p["score"]) for p in read_jsonl(tmp_path / "out")]
+    assert [(p["id"], p["score"]) for p in published(log, name)] == expected
+    assert expected[-2][1] < 0 < expected[-1][1]
