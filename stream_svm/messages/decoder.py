@@ -12,6 +12,7 @@ from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_WEIGHT, NO_T
 from stream_svm.messages.base64_watch import Base64Watch
 from stream_svm.messages.faults import Unusable, kind_of, quote
 from stream_svm.messages.headers import Headers, framed, header_faults
+from stream_svm.messages.ignored import unused_fields
 from stream_svm.messages.keys import key_id, plain_ids
 from stream_svm.messages.layout import Layout
 from stream_svm.messages.parsing import Schemas, frame_of
@@ -195,11 +196,6 @@ class Decoder:
                 detail = f"no time in {quote(fields.time)}; if it is elsewhere, set {option}"
                 dropped.setdefault(i, Fault(TIME.reason, detail))
         return np.array(_replaced(times, dict.fromkeys([*untimed, *dropped], NO_TIME)), np.int64)
-
-
-def unused_fields(options: ModelOptions) -> set[str]:
-    """The fields under `--ignore` that no other option reads."""
-    return set(options.ignore) - {*options.entity, *options.datetime}
 
 
 def _read_each(read: Callable[[int], Any], rows: Iterable[int], dropped: Dropped) -> dict[int, Any]:

@@ -14,6 +14,7 @@ from stream_svm.messages import Decoder
 from stream_svm.messages.calendar import add_calendar
 from stream_svm.messages.faults import quote
 from stream_svm.messages.headers import Headers
+from stream_svm.messages.ignored import clear_ignored
 from stream_svm.model import Model
 from stream_svm.model.classes import Classes
 from stream_svm.pipeline.keying import find_miskeyed
@@ -115,7 +116,7 @@ def decode(
     """Changes nothing and needs no lock. It passes on the errors of `Decoder.decode`."""
     count, options = len(values), model.options
     check_keys = bool(options.entity and model.shards > 1 and keys)
-    opaque = not (check_keys or options.time_field or options.datetime)
+    opaque = not (check_keys or options.time_field or options.datetime or options.ignore)
     values, keys = ByteStrings.of(values), ByteStrings.of(keys) or ByteStrings.nones(count)
     ids, labels, weights, features = [], [], [], []
     faults: dict[int, Fault] = {}
@@ -137,6 +138,8 @@ def decode(
             kept[piece] = messages.kept
         if check_keys:
             miskeyed[piece] = find_miskeyed(options.entity, messages.features, keys[piece])
+        if options.ignore:
+            clear_ignored(options, messages.features)
         dated, undated = add_calendar(options, messages.features, times[piece])
         ids += messages.ids
         labels += messages.labels
