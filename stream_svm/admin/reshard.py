@@ -79,6 +79,7 @@ def _divide(old: list[ShardState], shards: int) -> list[ShardState]:
         head = msgspec.structs.replace(
             first.head, shard=number, shards=shards, sequence=sequence, inputs=inputs
         )
+        head.labels_lost_before = max(state.head.labels_lost_before for state in old)
         if number:
             head.archives = []
         new.append(ShardState(head, _model_for(number, shards, old)))
@@ -90,6 +91,8 @@ def _divide(old: list[ShardState], shards: int) -> list[ShardState]:
                 inputs.setdefault(name, Position(position.topic_id)).offsets[partition] = offset
             for partition, epoch in position.leader_epochs.items():
                 new[partition % shards].head.inputs[name].leader_epochs[partition] = epoch
+            for partition, timeline in position.timelines.items():
+                new[partition % shards].head.inputs[name].timelines[partition] = timeline
     _deal_waiting_rows(old, new[:shards])
     _share_entities(old, new[:shards])
     return new

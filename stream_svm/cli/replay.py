@@ -196,7 +196,8 @@ def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
         model.fields.take_as_found(
             chosen.text + chosen.categorical + chosen.numeric + chosen.ignore + chosen.per
         )
-    return inputs, model, Replay(model, label_wait, publish_from)
+    names = [printable(name) for name in (given["file"], *labels.label_fields(given))]
+    return inputs, model, Replay(model, label_wait, publish_from, names)
 
 
 def _table(summary: dict[str, float | None]) -> str:

@@ -1,6 +1,5 @@
 """Joins late labels to their examples by id, whichever is read first."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable
 
@@ -16,8 +15,6 @@ from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
 from stream_svm.model.batches import SCORE_NOW, Examples, Recall, Scores
 from stream_svm.options import LabelWait
-
-logger = logging.getLogger(__name__)
 
 _BOUNDLESS = 2**60
 """A longer wait or a larger table means the same as this, which compiled code can hold."""
@@ -37,16 +34,8 @@ class Join:
         self._on_timeout = label_wait.on_timeout
         model.number_labels([self._on_timeout])  # Its number must not depend on the first batch.
 
-    def run(self, events: Arrivals, data: bytes) -> tuple[Ints, Scores]:
+    def run(self, events: Arrivals, data: bytes, readings: Ints) -> tuple[Ints, Scores]:
         """Returns the events that were scored, and their scores. `data` holds the features."""
-        clock = self._waiting.clock
-        before, readings = clock.reading, clock.follow(events.times, self._wait_ms)
-        if clock.reading < before:
-            logger.warning(
-                "Event time has gone back by %s. A back-fill that shares partitions with newer "
-                "records is merged by time only if those were read first. See docs/time.md.",
-                f"{(before - clock.reading) / 3_600_000:,.1f} hours",
-            )
         return self._run(events, data, np.append(readings, NO_TIME))
 
     def pass_silence(self, milliseconds: int) -> None:

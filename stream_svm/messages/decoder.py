@@ -70,7 +70,7 @@ class Decoder:
         self._reader = RecordReader(fields, self._layout, registry, declared, ignored)
         self._zone = time_zone(fields.timezone)
         self._watch = Base64Watch({*declared, *options.entity}) if options else None
-        self.features_field = fields.features
+        self.features_field, self.time_field = fields.features, fields.time
         self.label_value = None if fields.features else fields.label_value
 
     def decode(

@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_svm.errors import Fault
 from stream_svm.files import ExampleFile, Rows
+from stream_svm.join.clock import Clock
 from stream_svm.join.waiting import Waiting
 from stream_svm.limits import NO_TIME
 from stream_svm.messages import Decoder
@@ -19,6 +20,8 @@ from stream_svm.pipeline.events import Events, decode
 from stream_svm.pipeline.merge import Merge
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.pipeline.predictions import Predictions
+from stream_svm.pipeline.timekeeper import WRONG_TIMES, Source
+from stream_svm.pipeline.timeline import Timeline
 
 _BATCH_ROWS = 2000
 
@@ -73,9 +76,14 @@ Rejects = dict[tuple[int, int], Fault]
 
 class Replay:
     def __init__(
-        self, model: Model, label_wait: LabelWait | None, publish_from: int = NO_TIME
+        self,
+        model: Model,
+        label_wait: LabelWait | None,
+        publish_from: int = NO_TIME,
+        names: Sequence[str] = (),
     ) -> None:
-        self._pipeline = Pipeline(model, Waiting(), label_wait, publish_from)
+        sources = [Source(name, is_file=True) for name in names]
+        self._pipeline = Pipeline(model, Waiting(), label_wait, publish_from, sources)
         self._rejects: Rejects = {}
         self._rejected = 0
         self.usable_inputs: set[int] = set()
@@ -90,6 +98,7 @@ class Replay:
         )
 
     def run(self, inputs: Sequence[FileInput]) -> Iterator[Predictions]:
+        self._pipeline.waiting.clock = Clock()  # Each pass starts at the files' first time again.
         for events in self._merged(inputs):
             predictions, faults = self._pipeline.process(events)
             self._pipeline.waiting.forget_changes()
@@ -119,9 +128,10 @@ class Replay:
         return count
 
     def _merged(self, inputs: Sequence[FileInput]) -> Iterator[Events]:
-        merge = Merge(len(inputs))
+        wait, uses_time = self._pipeline.label_wait, self._pipeline.uses_time
+        merge = Merge([Timeline()] * len(inputs), wait, uses_time, of_files=True)
         unread = {number: self._decoded(number, file) for number, file in enumerate(inputs)}
-        while unread:
+        while unread or not merge.empty:
             for number in [number for number in unread if merge.queues[number].starved]:
                 if events := next(unread[number], None):
                     merge.queues[number].add(events)
@@ -165,6 +175,8 @@ class Replay:
                 "flagged_precision": flags.precision,
                 "flagged_recall": flags.recall,
             }
+        if self._pipeline.uses_time:
+            summary["wrong_times"] = sum(n for k, n in counts.items() if k.startswith(WRONG_TIMES))
         if self._pipeline.label_wait:
             waiting = self._pipeline.waiting
             summary |= {

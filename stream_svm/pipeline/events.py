@@ -42,8 +42,10 @@ class Events(NamedTuple):
     usable: Flags
     faults: Objects
     """Why a record is not usable. None for one that is just skipped."""
+    stated_times: Ints
+    """The message's own time, or else its record's timestamp. NO_TIME if it is unusable."""
     times: Ints
-    """Event time: the message's own, or else its record's timestamp. NO_TIME if it is unusable."""
+    """The believed time. It is the stated one until the merge and the clock have judged it."""
     ids: Objects
     labels: Objects
     """None for an unlabelled example, and for a withdrawal: no features, and a weight of 0."""
@@ -157,6 +159,7 @@ def decode(
         sizes=sizes,
         usable=has_features.copy(),
         faults=_nones(count),
+        stated_times=times,
         times=times,
         ids=_objects(ids),
         labels=_objects(labels),

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -20,6 +21,7 @@ from stream_svm.model.batches import UNLABELLED, Examples, Scores
 from stream_svm.options import LabelWait
 from stream_svm.pipeline.events import Events
 from stream_svm.pipeline.predictions import Predictions
+from stream_svm.pipeline.timekeeper import Source, Timekeeper
 
 logger = logging.getLogger(__name__)
 
@@ -47,18 +49,25 @@ class Pipeline:
         waiting: Waiting,
         label_wait: LabelWait | None,
         publish_from: int = NO_TIME,
+        sources: Sequence[Source] = (),
+        labels_lost_before: int = NO_TIME,
     ) -> None:
         self.model, self.waiting, self.label_wait = model, waiting, label_wait
         self.counts: Counter[str] = Counter()
         """Predictions, skips, faults by reason, and what became of late labels."""
         self._join = Join(model, waiting, label_wait, self.counts) if label_wait else None
         self._publish_from, self._warned_of_keys = publish_from, False
+        self.uses_time = bool(label_wait or model.options.entity)
+        self._timekeeper = Timekeeper(waiting, label_wait, self.uses_time, sources, self.counts)
+        self.labels_lost_before = labels_lost_before
+        """The label topics no longer hold the labels from before this time."""
 
     def process(self, events: Events) -> Outcome:
         labels, usable, faults = self.check(events)
         rows = usable.nonzero()[0]
+        events, readings = self._timekeeper.follow(events, rows)
         if self._join:
-            joined, scores = self._join.run(_arrivals(events, rows, labels), events.data)
+            joined, scores = self._join.run(_arrivals(events, rows, labels), events.data, readings)
             scored = rows[joined]
         else:
             scored, weights = rows, np.where(np.isnan(events.weights), 1.0, events.weights)
@@ -69,7 +78,8 @@ class Pipeline:
         if miskeyed := int(events.miskeyed[scored].sum()):
             self._note_miskeyed(miskeyed)
         if self._publish_from != NO_TIME:
-            wanted = events.times[scored] >= self._publish_from
+            stated = events.stated_times[scored]
+            wanted = (stated >= self._publish_from) | (stated == NO_TIME)
             scored, scores = scored[wanted], Scores._make(column[wanted] for column in scores)
 
         skipped = events.length - len(rows) - len(faults)

@@ -9,6 +9,7 @@ from stream_svm.messages import Decoder
 from stream_svm.model import Model
 from stream_svm.model.changes import check_changes
 from stream_svm.options import Fields, LabelWait, ModelOptions
+from stream_svm.pipeline.timekeeper import Source
 from stream_svm.state.names import Names
 from stream_svm.state.shard_state import ShardState
 
@@ -37,6 +38,12 @@ class Config:
 
     def decoder_for(self, topic: str) -> Decoder:
         return self.label_decoders.get(topic, self.decoder)
+
+    @property
+    def sources(self) -> list[Source]:
+        untimed = {topic for topic, own in self.label_decoders.items() if not own.time_field}
+        timed = bool(self.decoder.time_field)
+        return [Source(topic, lacks_time_field=timed and topic in untimed) for topic in self.inputs]
 
     def new_model(self) -> Model:
         model = Model.from_snapshot(self.seed) if self.seed else Model(self.options)

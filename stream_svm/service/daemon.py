@@ -55,7 +55,7 @@ class Daemon:
         self._state_partitions = config.shards
         self._ticked: float | None = None
         self._collected = clock()
-        metrics.watch(lambda: self.not_ready() is None, config.shards)
+        metrics.watch(lambda: self.not_ready() is None, config.shards, config.inputs)
 
     def run(self, stop: threading.Event) -> None:
         """Returns, with everything committed, once `stop` is set."""

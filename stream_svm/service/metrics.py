@@ -12,6 +12,7 @@ from stream_svm import __version__
 from stream_svm.errors import Reason
 from stream_svm.model.health import TOPICS, Health
 from stream_svm.model.reports.report import Report
+from stream_svm.pipeline.timekeeper import WRONG_TIMES
 from stream_svm.service.shard.committer import MOST_EXPORTED_FIELDS, Receipt
 from stream_svm.state.shard_state import ShardState
 
@@ -78,6 +79,8 @@ class Metrics:
         self._by_total = self._learning_counters()
         self._by_flags = self._flag_counters()
         self._by_count = self._record_counters()
+        about = "Records whose time was not believed."
+        self._wrong_times = self._counter("wrong_times", about, "topic")
         self._restores = self._counter("restores", "Times a shard's state was restored.")
         self.retries = self._counter("retries", "Failures after which a shard started again.")
         self.trim_failures = self._counter("trim_failures", "Failures to delete old state.")
@@ -141,8 +144,9 @@ class Metrics:
         name = f"stream_svm_{name}_seconds"
         return Histogram(name, about, buckets=_SECONDS, registry=self.registry)
 
-    def watch(self, ready: Callable[[], bool], shards: int) -> None:
+    def watch(self, ready: Callable[[], bool], shards: int, inputs: Iterable[str] = ()) -> None:
         self._ready, self._shards = ready, shards
+        self._by_count |= {WRONG_TIMES + topic: self._wrong_times.labels(topic) for topic in inputs}
 
     def expect(self, receipt: Receipt) -> None:
         """Holds a transaction's counts until it is known to have committed."""

@@ -11,6 +11,7 @@ from stream_svm.options import Fields
 from stream_svm.pipeline.events import decode
 from stream_svm.pipeline.merge import Merge
 from stream_svm.pipeline.pipeline import Pipeline, predict
+from stream_svm.pipeline.timeline import Timeline
 from stream_svm.service.config import Config
 
 
@@ -22,7 +23,7 @@ def warm_up(config: Config) -> None:
     label = config.options.classes[0] if config.options.classes else 1
     features = dict.fromkeys(["x", *config.options.entity], 1)
     example = msgspec.json.encode({"id": "a", "features": features, "label": label})
-    events, merge = decode(Decoder(Fields()), model, [example]), Merge(2)
+    events, merge = decode(Decoder(Fields()), model, [example]), Merge([Timeline()] * 2)
     SameKeys("features", list(features)).count(events.values)
     ByteStrings.gathered([events.keys, events.values]).tolist()
     for queue in merge.queues:

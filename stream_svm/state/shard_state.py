@@ -8,8 +8,10 @@ import msgspec
 
 from stream_svm.join.clock import Clock
 from stream_svm.join.waiting import Waiting
+from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
 from stream_svm.model.storage.versions import reading
+from stream_svm.pipeline.timeline import Timeline
 from stream_svm.state.frames import Kind, encode_frame
 
 _STRONGEST_FEATURES = 20
@@ -25,6 +27,8 @@ class Position(msgspec.Struct, forbid_unknown_fields=True):
     offsets: dict[int, int] = msgspec.field(default_factory=dict)
     leader_epochs: dict[int, int] = msgspec.field(default_factory=dict)
     """Of the last record before each offset, where one has been read."""
+    timelines: dict[int, Timeline] = msgspec.field(default_factory=dict)
+    """As of each offset, where a time has been judged."""
 
 
 class Forgotten(msgspec.Struct, forbid_unknown_fields=True):
@@ -61,6 +65,8 @@ class Head(msgspec.Struct, forbid_unknown_fields=True):
     archived_step: int = -1
     archived_at: float = 0.0
     archive_gap: float = 0.0
+    labels_lost_before: int = NO_TIME
+    """Labels from before this event time were deleted unread."""
 
     @property
     def next_control(self) -> int:

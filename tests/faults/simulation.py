@@ -20,6 +20,7 @@ from stream_svm.errors import Unavailable
 from stream_svm.log.memory import MemoryLog, MemoryWriter
 from stream_svm.model import Model
 from stream_svm.options import LabelWait, ModelOptions
+from stream_svm.pipeline.timeline import tolerance
 from stream_svm.service.config import Config
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
@@ -39,6 +40,7 @@ EXAMPLES = 60
 FAULT_RATE = 0.012
 WAIT_MS = 8000
 """In event time. No silence lasts that long before the input ends."""
+DAY, FUTURE = 86_400_000, 10**13
 
 
 class Crash(BaseException):
@@ -124,6 +126,7 @@ class World:
             self.log.create_topic(topic, self.partitions, {})
         prepare_topics(self.log, self.config)
         self.unsent, self.event_time = self._messages(seed, late), 10**11
+        self.clock_error, self.clock_faults = 0, Random(f"times {seed}")
         self.backlog = random.random() < 0.4
         if self.backlog:
             self._send(len(self.unsent))
@@ -190,7 +193,16 @@ class World:
         """Live records arrive in the order of time. A backlog also has ties and wild times."""
         self.event_time += self.random.choice([1, 100, 1500] + [0] * self.backlog)
         wild = self.backlog and self.random.random() < 0.05
-        return self.event_time + wild * self.random.choice([-(10**6), 10**6])
+        return self.event_time + wild * self.random.choice([-(10**6), 10**6]) + self._clock_error()
+
+    def _clock_error(self):
+        """A backlog's producer goes wrong for runs of records, some longer than are detected."""
+        if self.backlog and self.clock_faults.random() < (0.1 if self.clock_error else 0.03):
+            errors = [6 * DAY, -6 * DAY, 365 * DAY, -365 * DAY]
+            errors += [FUTURE] * (len(self.unsent) < EXAMPLES and self.partitions < 3)
+            self.clock_error = 0 if self.clock_error else self.clock_faults.choice(errors)
+        self.injected["wrong time", "a producer"] += bool(self.clock_error)
+        return self.clock_error
 
     def bury(self, process):
         if process in self.processes:
@@ -262,9 +274,10 @@ class World:
         ]
         join = SlowJoin(Model(self.config.options), self.config.label_wait or LabelWait(wait_ms=1))
         join.places = []
-        for record in slow_merge(partitions, lambda r: r.timestamp if _is_sound(r) else None):
+        limits = tolerance(self.config.label_wait), self.now * 1000
+        for record, time in slow_merge(partitions, _time_of, *limits):
             if _is_sound(record):
-                join.feed(message := json.loads(record.value), record.timestamp, record.partition)
+                join.feed(message := json.loads(record.value), time, record.partition)
                 join.places += [record[:3]] * ("features" in message)
         join.expire(math.inf)
         if not self.config.label_wait:
@@ -284,6 +297,10 @@ def _is_sound(record):
     return record.value not in (None, b"{")
 
 
+def _time_of(record):
+    return record.timestamp if _is_sound(record) else None
+
+
 def simulate(seed):
     """Raises Violation if anything was lost or doubled. Counts the faults and the expiries."""
     world = World(seed)
@@ -296,6 +313,11 @@ def simulate(seed):
             "stream_svm.state.frames.CHUNK_BYTES": 8000,
             "stream_svm.service.shard.committer.SMALLEST_SNAPSHOT_GAP": 0,
             "stream_svm.service.shard.trimmer._TRIM_SECONDS": 0.5,
+            # Short enough that some runs of wrong times outlast what is looked ahead.
+            "stream_svm.join.clock.LONGEST_RUN": 4,
+            "stream_svm.pipeline.timeline.WINDOW": 9,
+            # The slow merge starts every partition afresh. tests/service has the skewed starts.
+            "stream_svm.service.recovery.survey.SAMPLE": 10**6,
         }.items():
             stack.enter_context(patch(name, value))
         logging.disable(logging.WARNING)

@@ -17,6 +17,7 @@ def test_nothing_is_lost_or_doubled(seeds):
         "rebalance",
         "timeout",
         "rollback",
+        "wrong time",
     }
 
 

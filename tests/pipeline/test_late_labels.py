@@ -146,8 +146,8 @@ def test_a_burst_of_stragglers_waits_from_the_clock():
 
 @pytest.mark.parametrize("start", [0, 10**13], ids=["a back-fill", "a fast producer"])
 def test_the_clock_follows_times_that_run_on_for_a_whole_wait(start):
-    pipeline = waiting_at([10**12] * 5 + list(range(start, start + 10_000, 100)))
-    assert pipeline.waiting.clock.reading == start + 9700
+    pipeline = waiting_at([10**12] * 5 + list(range(start, start + 110_000, 100)))
+    assert pipeline.waiting.clock.reading == start + 109_700
     assert pipeline.counts["timeout"] >= 70
 
 

@@ -1,13 +1,12 @@
 """The late-label join, one message at a time in plain Python: what the compiled one must equal."""
 
-import math
 from collections import Counter
-from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_svm.model import SCORE_NOW, UNLABELLED, Examples, Recall
+from tests.support.slow_clock import SlowClock
 
 
 class Row(NamedTuple):
@@ -25,19 +24,19 @@ class SlowJoin:
         self.holding = label_wait.on_timeout is not None
         self.timeout_label = model.number_labels([label_wait.on_timeout])[0][0]
         self.examples, self.labels, self.answered = self.tables = {}, {}, {}
-        self.counts, self.scores, self.times = Counter(), [], [-math.inf] * 5
-        self.clock, self.leap = -math.inf, []
+        self.counts, self.scores, self.fed = Counter(), [], 0
+        self.clock = SlowClock(self.wait)
 
     def feed(self, message, time, partition):
-        self.times.append(time)
-        clock = self._tick(median(self.times[-5:]))
+        self.fed += 1
+        time, clock = self.clock.follow(time, "features" not in message), self.clock.reading
         self.expire(clock)
         withdrawal = "features" not in message and message.get("weight") == 0
         (label,), _ = self.model.number_labels([None if withdrawal else message.get("label")])
         row = Row(
             max(time, clock), partition, message.get("weight"), label, message.get("features")
         )
-        id = str(message["id"]) if "id" in message else len(self.times)
+        id = str(message["id"]) if "id" in message else self.fed
         self.expire(row.time, only=id)
         if row.features is None:
             self._on_label(id, row)
@@ -45,16 +44,6 @@ class SlowJoin:
             self._on_example(id, row)
         else:
             self._run(row)
-
-    def _tick(self, time):
-        if self.clock == -math.inf or abs(time - self.clock) <= self.wait:
-            self.clock, self.leap = max(self.clock, time), []
-            return self.clock
-        same_way = self.leap and (self.leap[0] > self.clock) == (time > self.clock)
-        self.leap = [*self.leap, time] if same_way else [time]
-        if time - self.leap[0] > self.wait or (len(self.leap) >= 16 and time > self.clock):
-            self.clock, self.leap = time, []
-        return self.clock
 
     def expire(self, clock, only=None):
         def overdue(table):

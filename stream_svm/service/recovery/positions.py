@@ -12,9 +12,15 @@ from stream_svm.state.shard_state import Head, Position
 logger = logging.getLogger(__name__)
 
 
-def update_positions(log: Log, config: Config, head: Head, topics: Mapping[str, Topic]) -> None:
-    """Gives the head an offset for each of the shard's partitions, refusing to skip records."""
+def update_positions(
+    log: Log, config: Config, head: Head, topics: Mapping[str, Topic]
+) -> set[Partition]:
+    """Gives the head an offset for each of the shard's partitions, refusing to skip records.
+
+    Returns those that the model enters at their start: for the first time, or past a gap.
+    """
     spans: dict[Partition, Span] = {}
+    entered = set()
     for name, topic in topics.items():
         from_end = name not in head.inputs and config.start_latest
         position = head.inputs.setdefault(name, Position(topic.id))
@@ -25,6 +31,8 @@ def update_positions(log: Log, config: Config, head: Head, topics: Mapping[str, 
             position.topic_id = topic.id
         for number in range(head.shard, topic.partitions, head.shards):
             span = spans[Partition(name, number)] = log.span(Partition(name, number))
+            if not from_end and position.offsets.get(number, -1) < span.start:
+                entered.add(Partition(name, number))
             position.offsets.setdefault(number, span.end if from_end else span.start)
 
     reads = {}
@@ -39,6 +47,7 @@ def update_positions(log: Log, config: Config, head: Head, topics: Mapping[str, 
         offsets[number] = _resume(
             config, partition, span, offsets[number], rewritten.get(partition)
         )
+    return entered
 
 
 def _resume(

@@ -13,6 +13,7 @@ from stream_svm.service.config import Config
 from stream_svm.service.record_limits import RecordLimits, output_limits
 from stream_svm.service.recovery.positions import update_positions
 from stream_svm.service.recovery.state_reader import StateReader
+from stream_svm.service.recovery.survey import survey
 from stream_svm.service.shard.committer import Committer
 from stream_svm.service.shard.shard import Shard
 from stream_svm.service.topics import describe_inputs, join_problem
@@ -64,7 +65,8 @@ def take_over(
         config.check_layout(state)
         state.model.configure(config.options, config.accept_changes)
         state.model.set_shards(config.shards)
-        update_positions(log, config, state.head, topics)
+        entered = update_positions(log, config, state.head, topics)
+        survey(log, config, state.model, topics, [state.head], entered)
         # 5. Read the inputs from the offsets in the state.
         last_writer, state.head.writer = state.head.writer, nonce
         committer = Committer(log, writer, state_reader.partition, state_reader.follower.ledger)
@@ -108,8 +110,8 @@ def _found(
     # Without topic ids, only this keeps out a rollback that an earlier model of the name left.
     epoch = log.span(config.names.controls).end
     heads = [Head(number, config.shards, epoch=epoch) for number in range(config.shards)]
-    for head in heads:
-        update_positions(log, config, head, topics)
+    entered = [each for head in heads for each in update_positions(log, config, head, topics)]
+    survey(log, config, model, topics, heads, entered)
     write_shards(log, config.names, writer, [ShardState(head, model) for head in heads])
 
 

@@ -10,10 +10,12 @@ import numpy as np
 from stream_svm.compiled.arrays import Ints
 from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Unavailable
+from stream_svm.limits import NO_TIME
 from stream_svm.log.interface import Log, Partition, Reader, RecordBatch
 from stream_svm.model import Model
 from stream_svm.pipeline.events import Events, decode
 from stream_svm.pipeline.merge import BATCH_BYTES, BATCH_EVENTS, Merge, Queue
+from stream_svm.pipeline.timeline import Timeline
 from stream_svm.service.config import Config
 from stream_svm.service.shard.leader_epochs import LeaderEpochs
 from stream_svm.state.shard_state import Position
@@ -69,7 +71,7 @@ class _Source:
         values = _joined([batch.values for batch in batches])
         keys = _joined([batch.keys for batch in batches])
         timestamps = np.concatenate([_ints(batch.timestamps) for batch in batches])
-        timestamps[timestamps < 0] = int(time.time() * 1000)
+        timestamps[timestamps < 0] = NO_TIME
         try:
             events = decode(
                 self._decoder,
@@ -83,6 +85,7 @@ class _Source:
         except Unavailable as error:
             raise _RegistryDown(str(error)) from error
         self._undecoded = ()
+        timestamps[timestamps < 0] = int(time.time() * 1000)  # From here on, only for the latency.
 
         lengths = [len(batch.values) for batch in batches]
         events = events.placed(
@@ -136,7 +139,9 @@ class Inputs:
             for number, epoch in positions[topic].leader_epochs.items()
         }
         self.leader_epochs = LeaderEpochs(log, stored)
-        self._merge = Merge(len(self._partitions))
+        timelines = [positions[topic].timelines.get(n, Timeline()) for topic, n in self._partitions]
+        uses_time = bool(config.label_wait or model.options.entity)
+        self._merge = Merge(timelines, config.label_wait, uses_time)
         queues, merged = iter(self._merge.queues), len(self._partitions) > 1
         self._sources = [
             _Source(number, log.reader(offsets, merged), config, {p: next(queues) for p in offsets})
@@ -157,7 +162,7 @@ class Inputs:
 
     @property
     def caught_up(self) -> bool:
-        return not (self.problem or self._merge.ready or any(s.behind for s in self._sources))
+        return self._merge.empty and not (self.problem or any(s.behind for s in self._sources))
 
     def confirm_silence(self) -> bool:
         """Asks the brokers. To a reader, a stalled process or a lost broker seems silent too."""
@@ -196,13 +201,13 @@ class Inputs:
         for source in self._sources:
             source.enqueue(self._model)
         behind = set[Partition]().union(*(source.behind for source in self._sources))
-        self._merge.advance([n for n, p in enumerate(self._partitions) if p in behind], share)
+        self._merge.advance({n for n, p in enumerate(self._partitions) if p in behind}, share)
         crowded = sum(queue.size for queue in self._merge.queues) > QUEUED_BYTES
         for source in self._sources:
             source.pause_the_full(QUEUED_BYTES // len(self._partitions), crowded)
             source.busy |= self._merge.ready and bool(source.behind)
 
-        if self._merge.ready or not any(queue.size for queue in self._merge.queues):
+        if self._merge.ready or self._merge.empty:
             self._progressed_at = time.monotonic()
         if time.monotonic() < self._progressed_at + _STALL_SECONDS:
             self.problem = None
@@ -224,6 +229,12 @@ class Inputs:
                 unhandled = source.fetched_to.get(partition, 0) > handled_to
                 found[partition] = handled_to if unhandled else polled_to
         return found
+
+    def timelines(self) -> dict[Partition, Timeline]:
+        """Each partition's as of `positions`, unless times are not judged."""
+        if not self._merge.judges:
+            return {}
+        return dict(zip(self._partitions, self._merge.timelines(), strict=True))
 
     def lag(self) -> int:
         positions = self.positions()

@@ -38,8 +38,14 @@ class Shard:
         """Held while the model changes, so that HTTP reads see it between batches."""
         self.report = state.model.report()
         """As of the last transaction sealed."""
+        state.waiting.clock.keep_to_the_present()
         self._pipeline = Pipeline(
-            state.model, state.waiting, config.label_wait, config.publish_from
+            state.model,
+            state.waiting,
+            config.label_wait,
+            config.publish_from,
+            config.sources,
+            state.head.labels_lost_before,
         )
         self._outbox = Outbox(config.inputs, limits)
         self._archive_if_due = partial(archive_if_due, log, config, lineage, state)
@@ -133,6 +139,8 @@ class Shard:
         positions = self.inputs.positions()
         for (topic, number), epoch in self.inputs.leader_epochs.before(positions).items():
             self.state.head.inputs[topic].leader_epochs[number] = epoch
+        for (topic, number), timeline in self.inputs.timelines().items():
+            self.state.head.inputs[topic].timelines[number] = timeline
         for (topic, number), offset in positions.items():
             offsets = self.state.head.inputs[topic].offsets
             if offset > offsets[number]:
