@@ -1,15 +1,20 @@
 PYTHON ?= python3
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test simulation fuzz campaign backlog replicated upgrade debezium floors lint install bench
+.PHONY: demo test checked simulation fuzz campaign backlog replicated upgrade debezium floors lint install bench
 
 demo: .venv/.product
 	.venv/bin/stream-svm demo $(ARGS)
 
-# Compiling the kernel first saves every worker from doing so.
+# Compiling first saves every worker from doing so.
 test: .venv/.dev
-	.venv/bin/python deploy/docker/warm_up.py
+	.venv/bin/stream-svm compile
 	.venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# The compiled code's property tests and a few simulation seeds, with every index checked.
+checked: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 .venv/bin/pytest --numprocesses 2 --dist loadfile tests/faults/checked.py \
+		tests/model/test_properties.py tests/model/test_storage.py tests/pipeline
 
 # Real daemons on the in-memory log, with faults injected at every call.
 simulation: .venv/.dev

@@ -26,10 +26,9 @@ from stream_svm.features.packing import Packed
 from stream_svm.limits import MAX_WEIGHT
 from stream_svm.messages.calendar import add_calendar, take_times
 from stream_svm.messages.times import time_zone
-from stream_svm.model import SCORE_NOW, UNLABELLED, Examples, Model, Recall, Scores
+from stream_svm.model import UNLABELLED, Examples, Model, Scores
+from stream_svm.model import file as model_file
 from stream_svm.model.classes import Classes
-from stream_svm.model.memos import SCORES
-from stream_svm.model.storage import file as model_file
 from stream_svm.options import DEFAULT_MAX_ENTITIES, DEFAULT_MAX_FEATURES, ModelOptions
 
 Features = Mapping[Any, Any] | Sequence[float] | np.ndarray
@@ -116,7 +115,7 @@ class StreamSVM(base.MiniBatchClassifier):
 
     @property
     def _multiclass(self) -> bool:
-        return self._model.options.multiclass or len(self._model.options.classes) > 2
+        return self._model.classes.multiclass
 
     def learn_one(self, x: Features, y: Label, w: float = 1.0) -> None:
         """Learn an example that counts `w` times."""
@@ -198,7 +197,7 @@ class StreamSVM(base.MiniBatchClassifier):
 
         before = self._model.step
         examples = Examples(packed.data, packed.bounds[:-1], numbers, np.array(w, float))
-        self._model.run(self._model.enrich(examples._replace(traffic=True), times))
+        self._model.run(self._model.enrich(examples._replace(from_stream=True), times))
         taught = zip(numbers.tolist(), labels, w, strict=True)
         self._labels |= {number: label for number, label, weight in taught if weight > 0}
         if self._model.step // _STEPS_BETWEEN_WARNINGS > before // _STEPS_BETWEEN_WARNINGS:
@@ -207,7 +206,7 @@ class StreamSVM(base.MiniBatchClassifier):
 
     def _number(self, labels: list[Label]) -> Ints:
         """Numbering adds a multiclass model's new classes, so it is tried on a copy first."""
-        outputs = self._model.outputs
+        outputs = self._model.classes.outputs
         known = {label: outputs[number] for number, label in self._labels.items()}
         names = [known.get(label, label) for label in labels]
         if self._model.options.multiclass and not known.keys() >= set(labels):
@@ -227,9 +226,9 @@ class StreamSVM(base.MiniBatchClassifier):
         _refuse(packed.faults | undated | untimed, len(rows))
         return packed, times
 
-    def _score(self, rows: list[Any], recall: Recall | None = None) -> Scores:
+    def _score(self, rows: list[Any]) -> Scores:
         (packed, times), unlabelled = self._pack(rows), np.full(len(rows), UNLABELLED)
-        examples = Examples(packed.data, packed.bounds[:-1], unlabelled, np.ones(len(rows)), recall)
+        examples = Examples(packed.data, packed.bounds[:-1], unlabelled, np.ones(len(rows)))
         return self._model.run(self._model.enrich(examples, times))
 
     def _predictions(self, rows: list[Any]) -> list[Label | None]:
@@ -237,7 +236,7 @@ class StreamSVM(base.MiniBatchClassifier):
 
     def _sayable_labels(self) -> dict[int, Label]:
         """An untaught model says none. Beside the label 1, False would be a guess at 0 or -1."""
-        counts = self._model.store.state.class_counts
+        counts = self._model.learner.svm.classes.counts
         taught = {number: label for number, label in self._labels.items() if counts[number]}
         if taught and (self.classes or all(type(label) is bool for label in taught.values())):
             return self._labels
@@ -248,13 +247,12 @@ class StreamSVM(base.MiniBatchClassifier):
         if not self._multiclass:
             positive = self._score(rows).probabilities
             return np.column_stack([1 - positive, positive])
-        memos = np.zeros((len(rows), self._model.memo_width))
-        said = self._score(rows, Recall(np.full(len(rows), SCORE_NOW), memos))
+        said = self._score(rows)
         numbers = np.array(list(self._labels), int)
         if len(numbers) < 2:
             return np.ones((len(rows), len(numbers)))
         won, chance = numbers == said.classes[:, None], said.probabilities[:, None]
-        rivals = np.where(won, -np.inf, memos[:, SCORES + numbers])
+        rivals = np.where(won, -np.inf, said.class_scores[:, numbers])
         shares = np.exp(rivals - rivals.max(axis=1, keepdims=True))
         return np.where(won, chance, (1 - chance) * shares / shares.sum(axis=1, keepdims=True))
 

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from stream_svm.cli import main
 from stream_svm.errors import Fatal
 from stream_svm.export import save_onnx
-from stream_svm.model.storage.file import save
+from stream_svm.model.file import save
 from stream_svm.options import ModelOptions
 from tests.support.learning import feed, new_model
 
@@ -101,7 +101,7 @@ def test_onnx_runtime_scores_as_the_model_does(path, classes, lam, count):
     rows = [*stream(150, seed=1)[0], {}, *({name: v} for name in numbers for v in EXTREMES)]
     ours, theirs = assert_alike(model, path, rows)
     if classes:
-        assert theirs["prediction"].tolist() == [model.outputs[i] for i in ours.classes]
+        assert theirs["prediction"].tolist() == [model.classes.outputs[i] for i in ours.classes]
     else:
         assert list(theirs) == ["score", "probability"]
 
@@ -210,7 +210,7 @@ def test_an_ignored_time_field_is_no_obstacle(path):
 
 def test_an_option_or_a_term_that_the_graph_does_not_know_is_refused(path, monkeypatch):
     model = taught([{"x": "a"}])
-    model.store.state.entries["kind"][1] = 200
+    model.learner.vocabulary.entries.rows["kind"][1] = 200
     with pytest.raises(Fatal, match="the feature 'x=a'"):
         save_onnx(model, path)
     later = msgspec.defstruct("Later", [("novel", bool, False)], bases=(ModelOptions,))

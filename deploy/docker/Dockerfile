@@ -21,8 +21,7 @@ ENV PATH=/opt/stream-svm/bin:$PATH \
 RUN useradd --uid 10001 --user-group --no-create-home stream-svm \
     && install -d -o stream-svm -g stream-svm /var/cache/stream-svm
 USER 10001:10001
-COPY deploy/docker/warm_up.py /opt/warm_up.py
-RUN python /opt/warm_up.py
+RUN stream-svm compile
 
 EXPOSE 8000
 ENTRYPOINT ["stream-svm"]

@@ -1,4 +1,4 @@
-"""Sends a control record to a model's shards, and waits for them to obey."""
+"""Sends a control record to a model's shards, and waits for them to apply it."""
 
 import time
 from contextlib import closing, suppress
@@ -11,14 +11,14 @@ from stream_svm.state.names import Names
 
 
 def request(log: Log, names: Names, control: Control) -> int:
-    """Returns an offset that a shard passes once it has obeyed."""
+    """Returns an offset that a shard passes once it has applied the request."""
     with closing(log.writer(names.transactional_id("rollback"))) as writer:  # ACLs know this id.
         start = log.span(names.controls).end
         writer.commit([control.addressed_to(names.controls)], {})
     return start
 
 
-def await_obedience(log: Log, names: Names, offset: int, seconds: float) -> bool:
+def wait_until_applied(log: Log, names: Names, offset: int, seconds: float) -> bool:
     """Whether every shard committed the request in time. Then it is trimmed, with all before it."""
     deadline, reached, shards = time.monotonic() + seconds, list[int](), 1
     while len(reached) < shards:

@@ -29,7 +29,7 @@ def reshard(log: Log, names: Names, shards: int) -> ShardState:
             for n in range(count)
         ]
         old = [_restore(log, names, writer, n) for n, writer in enumerate(writers)]
-        _require_all_obeyed(old)
+        _require_same_controls(old)
         if count > 1:
             for state in old:
                 _merge_the_rest(log, names, state)
@@ -47,9 +47,9 @@ def _require_stopped(log: Log, names: Names) -> None:
         )
 
 
-def _require_all_obeyed(states: list[ShardState]) -> None:
+def _require_same_controls(states: list[ShardState]) -> None:
     if len({state.head.next_control for state in states}) > 1:
-        raise Fatal("Only some shards have obeyed the last `model` command. Run the daemon once.")
+        raise Fatal("Only some shards have applied the last `model` command. Run the daemon once.")
 
 
 def _restore(log: Log, names: Names, writer: Writer, shard: int) -> ShardState:
@@ -103,7 +103,7 @@ def _model_for(shard: int, shards: int, old: list[ShardState]) -> Model:
         return Model(old[0].model.options)
     if shard < len(old):
         return old[shard].model
-    model = Model.from_snapshot(old[0].model.snapshot(with_entities=False))
+    model = Model.from_snapshot(old[0].model.snapshot(with_history=False))
     model.clear_totals()
     return model
 
@@ -117,7 +117,7 @@ def _share_entities(old: list[ShardState], new: list[ShardState]) -> None:
 
 
 def _deal_waiting_rows(old: list[ShardState], new: list[ShardState]) -> None:
-    if any(len(s.waiting) and s.model.outputs != old[0].model.outputs for s in old):
+    if any(len(s.waiting) and s.model.classes.outputs != old[0].model.classes.outputs for s in old):
         raise Fatal(
             "The shards met the classes in different orders, so their waiting examples cannot be "
             "moved. Reshard when no examples are waiting; --label-wait 1ms gives up on them."

@@ -6,7 +6,7 @@ import os
 import click
 
 from stream_svm import __version__
-from stream_svm.cli.local import broker, demo
+from stream_svm.cli.local import broker, compile_all, demo
 from stream_svm.cli.model import model
 from stream_svm.cli.produce import produce
 from stream_svm.cli.replay import replay
@@ -30,7 +30,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, replay, produce, demo, broker, model],
+    commands=[run, replay, produce, demo, broker, model, compile_all],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="stream-svm")

@@ -53,7 +53,7 @@ def resume(**given: Any) -> None:
 @options.stored_model
 def forget(pair: str, file: Path | None, **given: Any) -> None:
     """Remove a value's own weights, history and waiting examples, in Kafka or in FILE."""
-    from stream_svm.model.storage.file import labels_in, load, save
+    from stream_svm.model.file import labels_in, load, save
 
     field, _, value = pair.partition("=")
     if not (field and value and pair.isprintable()):
@@ -83,11 +83,11 @@ def _ask(given: options.Given, action: Any, done: str, **details: Any) -> None:
 
 
 def _see_through(log: "Log", names: "Names", offset: int, to_do: str, done: str) -> None:
-    from stream_svm.admin.controls import await_obedience
+    from stream_svm.admin.controls import wait_until_applied
 
     if not log.members(names.group):
         click.echo(f"No daemon is running. At its next start it will {to_do}.")
-    elif await_obedience(log, names, offset, _WAIT_SECONDS):
+    elif wait_until_applied(log, names, offset, _WAIT_SECONDS):
         click.echo(done)
     else:
         raise Fatal(f"Some shards have yet to {to_do}. They will once they run.")

@@ -22,7 +22,7 @@ def fields(file: Path | None, as_json: bool, **given: Any) -> None:
     """List each field's presence, shift and contribution, for the model in Kafka or in FILE."""
     import msgspec
 
-    from stream_svm.model.storage.file import load
+    from stream_svm.model.file import load
     from stream_svm.state.names import Names
     from stream_svm.state.reading import read_state
 

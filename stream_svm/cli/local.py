@@ -1,4 +1,4 @@
-"""`stream-svm broker` and `stream-svm demo`: everything on this machine."""
+"""`stream-svm broker`, `demo` and `compile`: commands that need nothing but this machine."""
 
 import time
 from pathlib import Path
@@ -48,3 +48,14 @@ def demo(scenario: str, duration: float | None, http: tuple[str, int]) -> None:
     from stream_svm.demo import scenarios, show
 
     show.run(scenarios.SCENARIOS[scenario](), http, duration, stop)
+
+
+@click.command("compile")
+def compile_all() -> None:
+    """Compile the machine code for every kind of model, so that no later start has to."""
+    start_logging()
+    from stream_svm.log.kafka_python.warm_up import warm_up
+    from stream_svm.service.warm_up import warm_up_all
+
+    warm_up()
+    warm_up_all()

@@ -27,7 +27,7 @@ def model() -> None:
 @_json_option
 def show(file: Path | None, as_json: bool, **given: Any) -> None:
     """Describe the model in Kafka, or in FILE."""
-    from stream_svm.model.storage.file import load
+    from stream_svm.model.file import load
     from stream_svm.state.names import Names
     from stream_svm.state.reading import read_state
     from stream_svm.state.shard_state import describe
@@ -74,7 +74,7 @@ def _outline(facts: dict[str, Any], indent: str = "") -> list[str]:
 )
 def export(file: Path | None, to: Path, **given: Any) -> None:
     """Save the last committed model, or the one in FILE, as a model file or as ONNX."""
-    from stream_svm.model.storage.file import labels_in, load, save
+    from stream_svm.model.file import labels_in, load, save
     from stream_svm.state.names import Names
     from stream_svm.state.reading import read_state
 

@@ -197,7 +197,7 @@ def publish_from(given: Given) -> int:
 
 def seed_model(given: Given) -> "Model | None":
     """Its time zone stands for all the command's times, unless that gives another."""
-    from stream_svm.model.storage.file import load
+    from stream_svm.model.file import load
 
     if not given["warm_start"]:
         return None

@@ -48,7 +48,7 @@ _NO_LABEL_JOINED = (
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
 def replay(**given: Any) -> None:
     """Learn from FILE as the daemon would from a topic. '-' is standard input."""
-    from stream_svm.model.storage.file import save
+    from stream_svm.model.file import save
 
     interrupt_on_sigterm()
     start_logging()

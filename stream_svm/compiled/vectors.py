@@ -2,17 +2,26 @@
 
 `+ - * /` and the functions here go element by element, and take a scalar for a vector of copies.
 They are exact IEEE operations in a fixed order, so any processor gives the same result.
-`copy_block`, `copy_bytes` and `prefetch` are more instructions that numba has no words for.
+`copy_block`, `copy_bytes` and `prefetch` are three more instructions that numba lacks.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.imputils import lower_constant
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+    typeof_impl,
+)
 
 Vector = Any
 WIDTH = 8
@@ -30,6 +39,19 @@ _VECTOR = _VectorType("Vector")
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
 
 
+class _Constant(np.ndarray):
+    """Compiled code takes this array for a vector."""
+
+
+def constant(values: Any) -> Vector:
+    """Eight numbers that are a vector to compiled code, and an array to Python."""
+    return np.array(values, np.float64).view(_Constant)
+
+
+typeof_impl.register(_Constant)(lambda value, context: _VECTOR)
+lower_constant(_VectorType)(lambda context, builder, kind, value: _DOUBLES(value.tolist()))
+
+
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, WIDTH), order))
 
@@ -45,32 +67,47 @@ def _data(context: Any, builder: Any, array: Any, kind: Any) -> Any:
     return context.make_array(kind)(context, builder, array).data
 
 
-def _pointer(context: Any, builder: Any, array: Any, kind: Any) -> Any:
-    data = _data(context, builder, array, kind)
-    vector = ir.VectorType(context.get_data_type(kind.dtype), WIDTH)
-    return builder.bitcast(data, vector.as_pointer())
+def _as_vector_pointer(context: Any, builder: Any, address: Any, kind: Any) -> Any:
+    return builder.bitcast(
+        address, ir.VectorType(context.get_data_type(kind.dtype), WIDTH).as_pointer()
+    )
+
+
+def _row_address(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
+    """The address of array[index], where those are the first two arguments."""
+    array = context.make_array(kinds[0])(context, builder, arguments[0])
+    row = context.cast(builder, arguments[1], kinds[1], types.intp)
+    return builder.gep(array.data, [builder.mul(row, row.type(WIDTH if kinds[0].ndim > 1 else 1))])
 
 
 def _load(_: Any, kind: Any) -> Any:
-    """The eight float32 or float64 values of a contiguous array."""
+    """The eight values of a contiguous array, or eight copies of a scalar."""
 
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        vector = builder.load(_pointer(context, builder, arguments[0], kind), align=4)
-        return builder.fpext(vector, _DOUBLES) if kind.dtype == types.float32 else vector
+        if not isinstance(kind, types.Array):
+            return _as_vector(context, builder, arguments[0], kind)
+        address = _data(context, builder, arguments[0], kind)
+        vector = builder.load(_as_vector_pointer(context, builder, address, kind), align=1)
+        widen = builder.sitofp if kind.dtype == types.int8 else builder.fpext
+        return widen(vector, _DOUBLES)
 
     return _VECTOR(kind), build
 
 
-def _store(_: Any, kind: Any, value_kind: Any) -> Any:
-    """Write a vector into a contiguous array of eight, rounding it if that is float32."""
+def _store(_: Any, kind: Any, index: Any, value: Any) -> Any:
+    """Set array[index], which is eight contiguous values, or else a scalar that takes the first."""
 
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        vector = _as_vector(context, builder, arguments[1], value_kind)
-        if kind.dtype == types.float32:
-            vector = builder.fptrunc(vector, ir.VectorType(ir.FloatType(), WIDTH))
-        builder.store(vector, _pointer(context, builder, arguments[0], kind), align=4)
+        vector = _as_vector(context, builder, arguments[2], value)
+        narrow = builder.fptosi if kind.dtype == types.int8 else builder.fptrunc
+        vector = narrow(vector, ir.VectorType(context.get_data_type(kind.dtype), WIDTH))
+        address = _row_address(context, builder, (kind, index), arguments)
+        if kind.ndim == 1:
+            builder.store(builder.extract_element(vector, _INDEX(0)), address)
+        else:
+            builder.store(vector, _as_vector_pointer(context, builder, address, kind), align=1)
 
-    return types.none(kind, value_kind), build
+    return types.none(kind, index, value), build
 
 
 def _copy_block(_: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
@@ -152,10 +189,13 @@ def _indicator(test: str) -> Callable[[Any, Any, Any], Any]:
 
 
 def _define(symbol: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
-    operation = _elementwise(instruction)
-    overload(symbol, jit_options={"forceinline": True})(
-        lambda a, b: (lambda a, b: operation(a, b)) if _VECTOR in (a, b) else None
-    )
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, signature.args, strict=True)
+        return instruction(builder, *(_as_vector(context, builder, *pair) for pair in pairs))
+
+    type_callable(symbol)(lambda _: lambda a, b: _VECTOR if _VECTOR in (a, b) else None)
+    for kinds in (_VECTOR, _VECTOR), (_VECTOR, types.Number), (types.Number, _VECTOR):
+        lower_builtin(symbol, *kinds)(build)
 
 
 load = intrinsic(_load)
@@ -169,12 +209,6 @@ above = _elementwise(_indicator(">"))
 """1 where a > b, else 0."""
 equal = _elementwise(_indicator("=="))
 """1 where a = b, else 0."""
-repeat = intrinsic(
-    lambda _, kind: (
-        _VECTOR(kind),
-        lambda context, b, _, args: _as_vector(context, b, args[0], kind),
-    )
-)
 total = _reduction(ir.IRBuilder.fadd)
 least = _reduction(_pick("<"))
 

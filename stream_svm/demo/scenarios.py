@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from stream_svm.demo import payments, stream
 from stream_svm.log.interface import Outgoing
 from stream_svm.messages import Decoder
-from stream_svm.model.reports.report import Flagging, Report
+from stream_svm.model.monitor.flags import Flagging
+from stream_svm.model.report import Report
 from stream_svm.options import Fields, LabelWait, ModelOptions
 from stream_svm.service.config import Config
 from stream_svm.state.names import Names

@@ -20,7 +20,7 @@ from stream_svm.errors import Fatal
 from stream_svm.log.connect import connect
 from stream_svm.log.interface import Log, Partition
 from stream_svm.log.memory import MemoryLog
-from stream_svm.model.reports.report import Report
+from stream_svm.model.report import Report
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
 from stream_svm.web.server import serving, url

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from stream_svm.errors import Fatal
 from stream_svm.features.tokens import CATEGORY, MAX_NAME_BYTES, NUMBER
 from stream_svm.model import Model
-from stream_svm.model.encoding.kinds import KNOT, MAGNITUDE, STANDARD
+from stream_svm.model.changes import as_flag
 from stream_svm.model.encoding.terms import part_of
-from stream_svm.model.settings import as_flag
+from stream_svm.model.encoding.vocabulary import KNOT, MAGNITUDE, STANDARD
 from stream_svm.options import ModelOptions
 
 logger = logging.getLogger(__name__)
@@ -44,8 +44,8 @@ class ModelInputs(NamedTuple):
 
 def fields_of(model: Model) -> ModelInputs:
     _check_options(model.options)
-    store = model.store
-    if store.shared:
+    vocabulary = model.learner.vocabulary
+    if vocabulary.shared:
         raise _refusal(
             f"hashed features: the model reached --max-features {model.options.max_features}, "
             "or its bound in bytes"
@@ -53,10 +53,10 @@ def fields_of(model: Model) -> ModelInputs:
     numbers: dict[str, Number] = {}
     categories: dict[str, dict[str, int]] = defaultdict(dict)
     derived = []
-    entries = store.state.entries[: store.named_rows]
+    entries = vocabulary.entries.rows[: vocabulary.rows]
     columns = entries[["kind", "length", "field_length"]].tolist()
     for row, (kind, length, field_length) in enumerate(columns[1:], start=1):
-        name = store.name(row)
+        name = vocabulary.name(row)
         field = name.encode()[:field_length].decode(errors="ignore")
         if length == MAX_NAME_BYTES:
             raise _refusal(f"the field {field!r}: a name and value pass {length - 1} bytes")

@@ -12,9 +12,8 @@ from stream_svm.export.fields import ModelInputs, fields_of
 from stream_svm.export.graph import Graph, Tensor
 from stream_svm.export.terms import Terms
 from stream_svm.model import Model
-from stream_svm.model.reports.insight import biases
-from stream_svm.model.storage.file import write_whole
-from stream_svm.model.storage.state import State
+from stream_svm.model.file import write_whole
+from stream_svm.model.learner.explain import biases
 
 logger = logging.getLogger(__name__)
 
@@ -23,23 +22,22 @@ _OUTPUTS = ("score", "probability")
 
 def save_onnx(model: Model, path: Path) -> None:
     """Write the file whole or not at all. A model that ONNX cannot express is Fatal."""
-    fields, state = fields_of(model), model.store.state
-    multiclass = bool(state.settings["multiclass"][0])
+    fields, multiclass = fields_of(model), model.classes.multiclass
     outputs = (*_OUTPUTS, "prediction") if multiclass else _OUTPUTS
     names = _input_names([*fields.numbers, *fields.categories], outputs)
     g = Graph(reserved=[*names.values(), *outputs])
-    known = _known_classes(state) if multiclass else [0]
+    known = _known_classes(model) if multiclass else [0]
     scores = _scores(g, model, fields, names, known)
     if multiclass:
         score, lead, winner = _winner(g, scores, len(known))
     else:
         score = lead = g("Squeeze", scores, [1])
     g.output("score", TensorProto.DOUBLE, score)
-    g.output("probability", TensorProto.DOUBLE, _probability(g, state, lead))
+    g.output("probability", TensorProto.DOUBLE, _probability(g, model, lead))
     if multiclass:
-        classes = np.array([model.outputs[number] for number in known], object)
+        classes = np.array([model.classes.outputs[number] for number in known], object)
         g.output("prediction", TensorProto.STRING, g("Gather", classes, winner))
-    classes_json = json.dumps([name for name in model.outputs if name is not None])
+    classes_json = json.dumps([name for name in model.classes.outputs if name is not None])
     write_whole(path, g.serialise({"step": str(model.step), "classes": classes_json}))
 
 
@@ -53,23 +51,22 @@ def _input_names(fields: list[str], outputs: tuple[str, ...]) -> dict[str, str]:
     return names
 
 
-def _known_classes(state: State) -> list[int]:
-    declared = state.settings["declared"][0]
-    return [i for i, count in enumerate(state.class_counts) if i < declared or count > 0]
+def _known_classes(model: Model) -> list[int]:
+    return list(filter(model.learner.svm.classes.is_known, range(len(model.classes.names))))
 
 
 def _scores(
     g: Graph, model: Model, fields: ModelInputs, names: dict[str, str], outputs: list[int]
 ) -> Tensor:
     """w·x + b, as [example, output]."""
-    terms, parts = Terms(g, model.store, outputs), []
+    terms, parts = Terms(g, model.learner, outputs), []
     if fields.numbers:
         inputs = [g.input(names[f], TensorProto.DOUBLE, len(v)) for f, v in fields.numbers.items()]
         columns = [number for vector in fields.numbers.values() for number in vector]
         parts += terms.numbers(g("Concat", *inputs, axis=1), columns)
     for field, rows in fields.categories.items():
         parts.append(terms.category(g.input(names[field], TensorProto.STRING, 1), rows))
-    return reduce(partial(g, "Add"), parts, g.constant(biases(model.store)[outputs]))
+    return reduce(partial(g, "Add"), parts, g.constant(biases(model.learner)[outputs]))
 
 
 def _winner(g: Graph, scores: Tensor, classes: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -80,9 +77,9 @@ def _winner(g: Graph, scores: Tensor, classes: int) -> tuple[Tensor, Tensor, Ten
     return score, lead, g("Gather", places, 0, axis=1)
 
 
-def _probability(g: Graph, state: State, lead: Tensor) -> Tensor:
-    """model/reports/calibration.py, as ONNX operators."""
-    intercept, *slopes = state.core["curve"][0].tolist()
+def _probability(g: Graph, model: Model, lead: Tensor) -> Tensor:
+    """model/monitor/calibration.py, as ONNX operators."""
+    intercept, *slopes = model.monitor.calibration["curve"][0].tolist()
     pieces = (
         g("Clip", g("Add", lead, 1.0), -10.0, 0.0),
         g("Clip", lead, -1.0, 1.0),

@@ -10,17 +10,16 @@ from stream_svm.compiled.arrays import Floats, Records
 from stream_svm.export.fields import Number
 from stream_svm.export.graph import Graph, Tensor
 from stream_svm.features.tokens import CATEGORY, NUMBER
-from stream_svm.model.encoding.kinds import KNOT, MAGNITUDE, STANDARD
-from stream_svm.model.encoding.scaling import LARGEST, presence
+from stream_svm.model.encoding.scaling import CLIP, LARGEST, presence
 from stream_svm.model.encoding.terms import (
     ALWAYS,
-    CLIP,
     COMMON_COUNT,
     COMMON_SHARE,
     KNOTS_EACH_SIDE,
     SIZES,
 )
-from stream_svm.model.storage.store import Store
+from stream_svm.model.encoding.vocabulary import KNOT, MAGNITUDE, STANDARD
+from stream_svm.model.learner.learner import Learner
 
 _KNOTS = 2 * KNOTS_EACH_SIDE + 1
 _MAGNITUDE_BITS = 13
@@ -30,15 +29,15 @@ _NO_ROW = 0
 
 
 class Terms:
-    def __init__(self, graph: Graph, store: Store, outputs: list[int]) -> None:
-        self._graph, self._store, self._outputs = graph, store, outputs
+    def __init__(self, graph: Graph, learner: Learner, outputs: list[int]) -> None:
+        self._graph, self._learner, self._outputs = graph, learner, outputs
 
     def _weights(self, rows: list[int], kind: int) -> Floats:
         """[row, output], times the size of that kind of term."""
-        store, at = self._store, np.array(rows, np.int64)
-        weights: Floats = store.learner.served(store.state, at)[:, self._outputs]
+        at = np.array(rows, np.int64)
+        weights: Floats = self._learner.served_matrix(at)[:, self._outputs]
         weights[at == _NO_ROW] = 0
-        return weights * (1.0 if store.learner.RAW_TERMS else float(SIZES[kind]))
+        return weights * (float(SIZES[kind]) if self._learner.scaler else 1.0)
 
     def _weighted(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
         """The sum over an example's columns of each value times the table's row at its index."""
@@ -54,15 +53,15 @@ class Terms:
 
     def numbers(self, given: Tensor, columns: list[Number | None]) -> list[Tensor]:
         """`given` is [example, column]. What is not finite is missing, and adds nothing."""
-        g, state = self._graph, self._store.state
+        g, scaler = self._graph, self._learner.scaler
         numbers = [number or Number(_NO_ROW, {}) for number in columns]
         rows = [number.row for number in numbers]
         finite = g("Less", g("Abs", given), np.inf)
         x = g("Clip", g("Where", finite, given, 0.0), -LARGEST, LARGEST)
-        if self._store.learner.RAW_TERMS:
+        if scaler is None:
             return [g("MatMul", x, self._weights(rows, NUMBER))]
-        moments, clock = state.moments[rows], state.core["clock"][0]
-        share = np.array([presence.py_func(m, clock) for m in moments.view(np.recarray)])  # type: ignore[attr-defined]
+        moments, clock = scaler.moments.rows[rows], self._learner.clock
+        share = np.array([presence(each, clock) for each in moments])
         common = (share >= COMMON_SHARE) | (moments["count"] >= COMMON_COUNT)
         present = g("Cast", finite, to=TensorProto.DOUBLE)
         counted = g("Mul", present, common.astype(float))

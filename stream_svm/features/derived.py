@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Bytes
 from stream_svm.compiled.jit import compiled
-from stream_svm.features.tokens import Name, spell_bytes
+from stream_svm.features.tokens import Name, append_bytes
 
 MARK = 0xC1
 NAMES = (
@@ -36,5 +36,5 @@ def write_member(out: Bytes, at: int, name: int, value: float) -> int:
 
 @compiled
 def read_member(data: Bytes, at: int, path: Bytes, prefix: Name) -> tuple[Name, float]:
-    name = spell_bytes(path, prefix, _LETTERS, _BOUNDS[data[at + 1]], _BOUNDS[data[at + 1] + 1])
+    name = append_bytes(path, prefix, _LETTERS, _BOUNDS[data[at + 1]], _BOUNDS[data[at + 1] + 1])
     return name, (np.int64(np.int8(data[at + 2])) * 256 + np.int64(data[at + 3])) / _UNIT

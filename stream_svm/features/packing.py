@@ -15,7 +15,7 @@ from stream_svm.compiled.wire import LIST, MAP, NULL, OPAQUE, STRING, read_item,
 from stream_svm.errors import Fault, Reason
 from stream_svm.features import derived
 from stream_svm.features import walk as outcomes
-from stream_svm.features.tokens import Tokens
+from stream_svm.features.tokens import Tokens, this_thread
 from stream_svm.features.walk import FINE, Rules, walk
 from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
 
@@ -39,7 +39,7 @@ _FAULTS = {
 
 
 class Packed(NamedTuple):
-    """Raw features as MessagePack, which the kernel walks without touching a Python object.
+    """Raw features as MessagePack, which compiled code walks without touching a Python object.
 
     Example i is `data[bounds[i]:bounds[i + 1]]`. Those bytes stand alone, so they can wait in
     the state for a late label. An example listed in `faults` must not be run.
@@ -100,7 +100,7 @@ def _encode_one(example: object) -> bytes:
 
 @compiled
 def _end_if_sound(data: Bytes, start: int, frames: Records) -> int:
-    """Where an example ends, if a glance at its types shows that it has no fault. Otherwise 0."""
+    """Where an example ends, if its types alone show that it has no fault. Otherwise 0."""
     container, left, at = read_item(data, start)
     if container != MAP and container != LIST:
         return at if container == NULL else 0
@@ -125,17 +125,30 @@ def _end_if_sound(data: Bytes, start: int, frames: Records) -> int:
 
 
 @entry_point
-def _check(data: Bytes, rules: Rules, tokens: Tokens, bounds: Ints, i: int) -> tuple[int, int, int]:
-    """Fill `bounds` from example i on. Stop at a fault: its example, outcome and name's length."""
+def _find_sound(data: Bytes, frames: Records, bounds: Ints, i: int) -> int:
+    """Fill `bounds` from example i on. Stop at one that needs a closer look, and return it."""
     while i < len(bounds) - 1:
-        bounds[i + 1] = 0 if rules.parses else _end_if_sound(data, bounds[i], tokens.frames)
+        bounds[i + 1] = _end_if_sound(data, bounds[i], frames)
         if not bounds[i + 1]:
-            outcome, length, _ = walk(data, bounds[i], rules, tokens)
-            bounds[i + 1] = skip_item(data, bounds[i])
-            if outcome != FINE:
-                return i, outcome, length
+            break
         i += 1
-    return i, FINE, 0
+    return i
+
+
+@entry_point
+def _check(
+    data: Bytes, rules: Rules, tokens: Tokens, bounds: Ints, rows: tuple[int, int]
+) -> tuple[int, int, int]:
+    """Walk a range of examples and fill their `bounds`, up to the first that has a fault.
+
+    Return the last one walked, its outcome, and the length of the name at fault.
+    """
+    for i in range(*rows):
+        outcome, length, _ = walk(data, bounds[i], rules, tokens)
+        bounds[i + 1] = skip_item(data, bounds[i])
+        if outcome != FINE:
+            return i, outcome, length
+    return rows[1] - 1, FINE, 0
 
 
 def encode_all(examples: Sequence[object]) -> bytes:
@@ -147,18 +160,21 @@ def encode_all(examples: Sequence[object]) -> bytes:
         return b"".join(map(_encode_one, examples))
 
 
-def pack(data: bytes, count: int, rules: Rules, tokens: Tokens) -> Packed:
+def pack(data: bytes, count: int, rules: Rules) -> Packed:
     """Find the bounds and the faults of `count` encoded examples."""
     packed = Packed(data, np.zeros(count + 1, np.int64), {})
-    view = np.frombuffer(data, np.uint8)
-    i = -1
-    while True:
-        i, outcome, length = _check(view, rules, tokens, packed.bounds, i + 1)
-        if outcome == FINE:
-            return packed
-        reason, detail = _FAULTS[outcome]
-        field = tokens.path[:length].tobytes().decode(errors="ignore")
-        packed.faults[i] = Fault(reason, detail.format(f"feature {field!r}" if field else "it"))
+    view, tokens = np.frombuffer(data, np.uint8), this_thread.tokens
+    i = 0
+    # Only a walk can tell whether a string that `--numeric` names is a number.
+    while (i := i if rules.parses else _find_sound(view, tokens.frames, packed.bounds, i)) < count:
+        rows = i, count if rules.parses else i + 1
+        i, outcome, length = _check(view, rules, tokens, packed.bounds, rows)
+        if outcome != FINE:
+            reason, detail = _FAULTS[outcome]
+            field = tokens.path[:length].tobytes().decode(errors="ignore")
+            packed.faults[i] = Fault(reason, detail.format(f"feature {field!r}" if field else "it"))
+        i += 1
+    return packed
 
 
 @entry_point

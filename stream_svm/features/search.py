@@ -4,20 +4,18 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Bytes, Flags, Ints
 from stream_svm.compiled.jit import entry_point
-from stream_svm.features.tokens import Tokens, hash_name
+from stream_svm.features.tokens import Tokens, hash_name, this_thread
 from stream_svm.features.walk import FINE, Rules, rules_for, walk
 from stream_svm.options import ModelOptions
 
 
-def have_value(
-    data: bytes, starts: Ints, field: str, value: str, options: ModelOptions, tokens: Tokens
-) -> Flags:
+def have_value(data: bytes, starts: Ints, field: str, value: str, options: ModelOptions) -> Flags:
     """What the model's `options` ignore may be unreadable, so it is ignored here too."""
     ignore = tuple(set(options.ignore) - {field})
     rules = rules_for(ModelOptions(categorical=(field,), ignore=ignore))
     found = np.zeros(len(starts), np.bool_)
     key = np.uint64(hash_name(f"{field}={value}"))
-    _search(np.frombuffer(data, np.uint8), starts, rules, tokens, key, found)
+    _search(np.frombuffer(data, np.uint8), starts, rules, this_thread.tokens, key, found)
     return found
 
 

@@ -18,9 +18,9 @@ from stream_svm.features.tokens import (
     WORD,
     Name,
     Tokens,
+    append_byte,
+    append_digits,
     emit,
-    spell,
-    spell_digits,
 )
 
 SPACE, LETTER, ALONE = range(3)
@@ -72,15 +72,15 @@ def _next_word(data: Bytes, at: int, end: int, letters: Ints) -> tuple[int, int]
 
 
 @compiled
-def _spell_word(path: Bytes, name: Name, data: Bytes, at: int, end: int, letters: Ints) -> Name:
+def _append_word(path: Bytes, name: Name, data: Bytes, at: int, end: int, letters: Ints) -> Name:
     while at < end:
         entry, after = _read_character(data, at, letters)
         folded = entry >> 8
         if not folded:
             for i in range(at, after):
-                name = spell(path, name, data[np.uint64(i)])
+                name = append_byte(path, name, data[np.uint64(i)])
         while folded:
-            name = spell(path, name, folded & 255)
+            name = append_byte(path, name, folded & 255)
             folded >>= 8
         at = after
     return name
@@ -98,7 +98,7 @@ def emit_text(
     tokens: Tokens, count: int, field: Name, data: Bytes, at: int, end: int, letters: Ints
 ) -> int:
     """Add the tokens "field:word" and "field:word next", and return the new count."""
-    prefix = word = spell(tokens.path, field, ord(":"))
+    prefix = word = append_byte(tokens.path, field, ord(":"))
     first, unspaced = True, False
     while True:
         start, at = _next_word(data, at, end, letters)
@@ -106,14 +106,14 @@ def emit_text(
             return count
         joined, unspaced = unspaced, at - start == 3 and data[start] >= 0xE0
         if not first:
-            pair = spell(tokens.path, word, ord(" "))
-            pair = _spell_word(tokens.path, pair, data, start, at, letters)
+            pair = append_byte(tokens.path, word, ord(" "))
+            pair = _append_word(tokens.path, pair, data, start, at, letters)
             count = emit(tokens, count, pair, field[1], WORD if unspaced and joined else PAIR, 1.0)
         if _is_digits(data, start, at):
-            shape = spell_digits(
-                tokens.path, spell(tokens.path, prefix, ord("#")), np.uint64(at - start), 0
+            shape = append_digits(
+                tokens.path, append_byte(tokens.path, prefix, ord("#")), np.uint64(at - start), 0
             )
             count = emit(tokens, count, shape, field[1], DIGITS, 1.0)
-        word = _spell_word(tokens.path, prefix, data, start, at, letters)
+        word = _append_word(tokens.path, prefix, data, start, at, letters)
         count = emit(tokens, count, word, field[1], WORD, 1.0)
         first = False

@@ -1,10 +1,11 @@
 """Tokens: an example's features, each with a name, that name's 64-bit hash, and a value.
 
-Names are spelled piece by piece into `Tokens.path` and hashed on the way (FNV-1a), so a nested
+Names are appended piece by piece to `Tokens.path` and hashed on the way (FNV-1a), so a nested
 {"a": {"b": 1}} and a flat {"a.b": 1} are the same token. The hash covers the whole name; only
-the first MAX_NAME_BYTES of its spelling are kept.
+the first MAX_NAME_BYTES of it are kept.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from stream_svm.compiled.vectors import BLOCK_BYTES, copy_block
 from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
 
 Name = tuple[np.uint64, int]
-"""The hash of the bytes spelled so far, and how many of them `Tokens.path` holds."""
+"""The hash of the bytes appended so far, and how many of them `Tokens.path` holds."""
 
 MAX_NAME_BYTES = 256
 FULL = MAX_FEATURES_PER_EXAMPLE + 1
@@ -55,18 +56,22 @@ class Tokens(NamedTuple):
     frames: Records
 
 
-def new_tokens() -> Tokens:
-    return Tokens(
-        items=np.zeros(FULL, _TOKEN),
-        letters=np.zeros(FULL * MAX_NAME_BYTES, np.uint8),
-        path=np.zeros(2 * MAX_NAME_BYTES, np.uint8),
-        seen=np.zeros(_SEEN_SLOTS, np.uint32),
-        frames=np.zeros(MAX_NESTING, _FRAME),
-    )
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.tokens = Tokens(
+            items=np.zeros(FULL, _TOKEN),
+            letters=np.zeros(FULL * MAX_NAME_BYTES, np.uint8),
+            path=np.zeros(2 * MAX_NAME_BYTES, np.uint8),
+            seen=np.zeros(_SEEN_SLOTS, np.uint32),
+            frames=np.zeros(MAX_NESTING, _FRAME),
+        )
+
+
+this_thread = _PerThread()
 
 
 def hash_name(name: str) -> int:
-    """The key that spelling `name` arrives at."""
+    """The key of a token with this name."""
     key = int(EMPTY_HASH)
     for byte in name.encode(errors="replace"):
         key = (key ^ byte) * int(_PRIME) % 2**64
@@ -88,47 +93,47 @@ def scatter(key: np.uint64) -> int:
 
 
 @compiled
-def spell(path: Bytes, name: Name, byte: int) -> Name:
+def append_byte(path: Bytes, name: Name, byte: int) -> Name:
     key, length = name
     path[np.uint64(length)] = byte
     return (key ^ np.uint64(byte)) * _PRIME, min(length + 1, MAX_NAME_BYTES)
 
 
 @compiled
-def spell_bytes(path: Bytes, name: Name, data: Bytes, start: int, end: int) -> Name:
+def append_bytes(path: Bytes, name: Name, data: Bytes, start: int, end: int) -> Name:
     for at in range(start, end):
-        name = spell(path, name, data[np.uint64(at)])
+        name = append_byte(path, name, data[np.uint64(at)])
     return name
 
 
 @compiled
-def spell_digits(path: Bytes, name: Name, number: np.uint64, decimals: int) -> Name:
-    """Spell number / 10**decimals in full, with no exponent."""
+def append_digits(path: Bytes, name: Name, number: np.uint64, decimals: int) -> Name:
+    """Append number / 10**decimals in full, with no exponent."""
     ten = np.uint64(10)
     unit, places = np.uint64(1), 0
     while places < decimals or number // ten >= unit:
         unit, places = unit * ten, places + 1
     for place in range(places, -1, -1):
-        name = spell(path, name, ord("0") + np.int64(number // unit % ten).item())
+        name = append_byte(path, name, ord("0") + np.int64(number // unit % ten).item())
         if place == decimals and decimals:
-            name = spell(path, name, ord("."))
+            name = append_byte(path, name, ord("."))
         unit //= ten
     return name
 
 
 @compiled
-def spell_position(path: Bytes, name: Name, position: int) -> Name:
-    """`spell_digits` for a place in a list. Division by constants is several times as fast."""
+def append_position(path: Bytes, name: Name, position: int) -> Name:
+    """`append_digits` for a place in a list. Division by constants is several times as fast."""
     number, ten = np.uint32(position), np.uint32(10)
     if position >= 10_000:
-        return spell_digits(path, name, np.uint64(position), 0)
+        return append_digits(path, name, np.uint64(position), 0)
     if position >= 1000:
-        name = spell(path, name, ord("0") + np.int64(number // np.uint32(1000)).item())
+        name = append_byte(path, name, ord("0") + np.int64(number // np.uint32(1000)).item())
     if position >= 100:
-        name = spell(path, name, ord("0") + np.int64(number // np.uint32(100) % ten).item())
+        name = append_byte(path, name, ord("0") + np.int64(number // np.uint32(100) % ten).item())
     if position >= 10:
-        name = spell(path, name, ord("0") + np.int64(number // ten % ten).item())
-    return spell(path, name, ord("0") + np.int64(number % ten).item())
+        name = append_byte(path, name, ord("0") + np.int64(number // ten % ten).item())
+    return append_byte(path, name, ord("0") + np.int64(number % ten).item())
 
 
 @compiled

@@ -8,7 +8,13 @@ from numba import types
 from stream_svm.compiled import wire
 from stream_svm.compiled.arrays import Bytes
 from stream_svm.compiled.jit import compiled
-from stream_svm.features.tokens import MAX_NAME_BYTES, Name, spell, spell_bytes, spell_digits
+from stream_svm.features.tokens import (
+    MAX_NAME_BYTES,
+    Name,
+    append_byte,
+    append_bytes,
+    append_digits,
+)
 
 _strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uintp))
 _FALSE_TRUE = np.frombuffer(b"falsetrue", np.uint8)
@@ -16,13 +22,13 @@ _LONGEST_NUMBER = 128
 
 
 @compiled
-def spell_scalar(path: Bytes, name: Name, kind: int, payload: int) -> Name:
-    """Spell a boolean or a finite number as JSON would, so that 7, 7.0 and "7" are one name."""
+def append_scalar(path: Bytes, name: Name, kind: int, payload: int) -> Name:
+    """Write a boolean or a finite number as JSON would, so that 7, 7.0 and "7" are one name."""
     if kind == wire.BOOLEAN:
-        return spell_bytes(path, name, _FALSE_TRUE, 5 * payload, 5 + 4 * payload)
+        return append_bytes(path, name, _FALSE_TRUE, 5 * payload, 5 + 4 * payload)
     number = wire.as_number(kind, payload)
     if number < 0:
-        name = spell(path, name, ord("-"))
+        name = append_byte(path, name, ord("-"))
     digits, decimals = np.uint64(abs(payload) if kind == wire.INTEGER else payload), 0
     if kind == wire.FLOAT:
         size, unit = abs(number), 1.0
@@ -31,8 +37,8 @@ def spell_scalar(path: Bytes, name: Name, kind: int, payload: int) -> Name:
         if size * unit < 2.0**63 and decimals < 18:
             digits = np.uint64(np.rint(size * unit))
         else:  # It has no short decimal form, so its bits name it.
-            name, decimals = spell(path, name, ord("#")), 0
-    return spell_digits(path, name, digits, decimals)
+            name, decimals = append_byte(path, name, ord("#")), 0
+    return append_digits(path, name, digits, decimals)
 
 
 @compiled

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from stream_svm.compiled import wire
 from stream_svm.compiled.arrays import Bytes, Ints
-from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.compiled.jit import compiled
 from stream_svm.errors import BadUsage
 from stream_svm.features import derived
 from stream_svm.features.text import alphabet, emit_text
@@ -30,13 +30,13 @@ from stream_svm.features.tokens import (
     NUMBER,
     Name,
     Tokens,
+    append_byte,
+    append_bytes,
+    append_position,
     emit,
     hash_name,
-    spell,
-    spell_bytes,
-    spell_position,
 )
-from stream_svm.features.values import parse_number, spell_scalar
+from stream_svm.features.values import append_scalar, parse_number
 from stream_svm.limits import MAX_NESTING
 from stream_svm.options import ModelOptions
 
@@ -102,7 +102,7 @@ def _mode_of(rules: Rules, name: Name, inherited: int) -> int:
 
 
 @compiled
-def _spell_key(
+def _append_key(
     path: Bytes, name: Name, mode: int, rules: Rules, data: Bytes, start: int, end: int
 ) -> tuple[Name, int]:
     """A dot inside a key ends a path just as nesting does, so a rule may match there."""
@@ -110,7 +110,7 @@ def _spell_key(
         byte = data[np.uint64(at)]
         if byte == ord("."):
             mode = _mode_of(rules, name, mode)
-        name = spell(path, name, byte)
+        name = append_byte(path, name, byte)
     return name, mode
 
 
@@ -139,14 +139,14 @@ def _read_member(
     if frame.kind == wire.LIST and _is_tag(kind, mode):
         return name, mode, kind, payload, at
     if nested:
-        name = spell(path, name, ord("."))
+        name = append_byte(path, name, ord("."))
     if frame.kind == wire.LIST:
-        name = spell_position(path, name, frame.done - 1)
+        name = append_position(path, name, frame.done - 1)
     else:
         if kind == wire.STRING:
-            name, mode = _spell_key(path, name, mode, rules, data, at - payload, at)
+            name, mode = _append_key(path, name, mode, rules, data, at - payload, at)
         elif wire.BOOLEAN <= kind <= wire.FLOAT:
-            name = spell_scalar(path, name, kind, payload)
+            name = append_scalar(path, name, kind, payload)
         else:
             return (frame.key, frame.length), mode, -1, 0, at
         kind, payload, at = wire.read_item(data, at)
@@ -170,15 +170,15 @@ def _emit_value(
         return FINE, count
     if mode == NUMERIC or (mode == BY_TYPE and kind != wire.STRING):
         return FINE, emit(tokens, count, name, name[1], NUMBER, number)
-    category = spell(tokens.path, name, ord(":") if mode == TEXT else ord("="))
+    category = append_byte(tokens.path, name, ord(":") if mode == TEXT else ord("="))
     if kind == wire.STRING:
-        category = spell_bytes(tokens.path, category, data, end - payload, end)
+        category = append_bytes(tokens.path, category, data, end - payload, end)
     else:
-        category = spell_scalar(tokens.path, category, kind, payload)
+        category = append_scalar(tokens.path, category, kind, payload)
     return FINE, emit(tokens, count, category, name[1], CATEGORY, 1.0)
 
 
-@entry_point
+@compiled
 def walk(data: Bytes, at: int, rules: Rules, tokens: Tokens) -> tuple[int, int, int]:
     """Fill `tokens` from the example at `at`. Return the outcome, their count, and its end.
 
@@ -225,8 +225,8 @@ def _walk_derived(data: Bytes, at: int, tokens: Tokens, count: int) -> tuple[int
     _, groups, at = wire.read_item(data, at)
     for _ in range(groups):
         _, length, at = wire.read_item(data, at)
-        prefix = spell_bytes(tokens.path, (EMPTY_HASH, 0), data, at - length, at)
-        prefix = spell(tokens.path, prefix, ord("."))
+        prefix = append_bytes(tokens.path, (EMPTY_HASH, 0), data, at - length, at)
+        prefix = append_byte(tokens.path, prefix, ord("."))
         _, members, at = wire.read_item(data, at)
         for _ in range(members):
             name, value = derived.read_member(data, at, tokens.path, prefix)

@@ -48,12 +48,12 @@ def _hash_all(data: Bytes, keys: Keys, present: Flags) -> None:
         if kind == STRING:
             start, end = at - payload, at
         else:
-            start, end = _spell(data, payload, kind == INTEGER and payload < 0), len(data)
+            start, end = _write_digits(data, payload, kind == INTEGER and payload < 0), len(data)
         keys[i, 0], keys[i, 1] = _siphash(data, start, end)
 
 
 @compiled
-def _spell(data: Bytes, bits: int, negative: bool) -> int:
+def _write_digits(data: Bytes, bits: int, negative: bool) -> int:
     """Writes an integer's digits at the end of `data`, and returns where they start."""
     rest, ten, at = np.uint64(-bits if negative else bits), np.uint64(10), len(data)
     while rest or at == len(data):

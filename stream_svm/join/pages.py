@@ -13,10 +13,9 @@ from stream_svm.compiled.arrays import Records
 from stream_svm.join.keys import Keys
 from stream_svm.join.store import ROW, Rows
 from stream_svm.join.table import NO_KEYS, Excerpt, Payloads
-from stream_svm.model.storage import format1
-from stream_svm.model.storage.forms import StoredPage
+from stream_svm.model.storage.formats import read_page
+from stream_svm.model.storage.forms import FORMAT, StoredPage, reading
 from stream_svm.model.storage.sections import from_sections, to_sections
-from stream_svm.model.storage.versions import FORMAT, decode, reading
 
 _PAGE_BYTES = 400_000
 _KEYS_PER_PAGE = _PAGE_BYTES // 16
@@ -39,9 +38,7 @@ def encode_pages(excerpts: Iterable[Excerpt]) -> Iterator[bytes]:
 
 def decode_page(data: bytes) -> tuple[int, Keys, Rows, Payloads]:
     with reading("a page of waiting rows"):
-        page = (
-            format1.page(data) if format1.is_page(data) else decode(data, StoredPage, format1.page)
-        )
+        page = read_page(data)
         arrays = _EMPTY | from_sections(page.sections, _TYPES)
     payloads = np.fromiter(page.payloads, object, len(page.payloads))
     return page.table, arrays["removed"].copy(), arrays["rows"], payloads

@@ -52,7 +52,6 @@ class Arrivals(NamedTuple):
     labels: Ints
     weights: Floats
     starts: Ints
-    ends: Ints
     """Of the packed features."""
 
 
@@ -67,7 +66,6 @@ class Tables(NamedTuple):
     max_pending: int
     on_timeout: int
     """A class number, which makes every example wait until its deadline. Otherwise UNLABELLED."""
-    memo_width: int
     steps: Records
     counts: Ints
     """One for each of OUTCOMES, and at STEPS, how many of `steps` are filled in."""
@@ -119,7 +117,7 @@ def _on_example(tables: Tables, events: Arrivals, i: int, key: Key, time: int) -
         _answer(tables, key, time, weight, partition, label)
     if holding or (label == UNLABELLED and events.has_id[i]):
         _step(tables, i, examples.marks[0].end, UNLABELLED, weight, time)
-        add(examples, key, time, weight, partition, tables.memo_width)
+        add(examples, key, time, weight, partition, 0)
         tables.counts[_OVERFLOW] += trim(examples, tables.max_pending)
     else:
         _step(tables, i, ABSENT, label, weight, time)

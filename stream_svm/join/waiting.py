@@ -9,11 +9,11 @@ from stream_svm.features.search import have_value
 from stream_svm.join.clock import Clock
 from stream_svm.join.pages import decode_page, encode_pages
 from stream_svm.join.table import NO_KEYS, Table
-from stream_svm.model.work import this_thread
+from stream_svm.model.batches import SAVED_PREDICTION
 from stream_svm.options import ModelOptions
 
-MEMO = np.dtype("<f8")
-"""A waiting example's payload is its memo in these, and then its packed features."""
+SCORE = np.dtype("<f8")
+"""A waiting example's payload is its saved prediction, these scores, and its packed features."""
 _SEARCHED_AT_ONCE = 10_000
 
 
@@ -48,10 +48,9 @@ class Waiting:
         for places in np.array_split(living, len(living) // _SEARCHED_AT_ONCE + 1):
             payloads = table.payloads[places].tolist()
             sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
-            starts = sizes.cumsum() - sizes + table.store.rows["detail"][places] * MEMO.itemsize
-            found = have_value(
-                b"".join(payloads), starts, field, value, options, this_thread.work.tokens
-            )
+            starts = sizes.cumsum() - sizes + table.store.rows["detail"][places] * SCORE.itemsize
+            starts += SAVED_PREDICTION.itemsize
+            found = have_value(b"".join(payloads), starts, field, value, options)
             table.remove(places[found])
 
     def take_changes(self) -> Iterator[bytes]:

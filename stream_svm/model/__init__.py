@@ -1,20 +1,20 @@
 """The linear SVM. It knows nothing of Kafka, JSON messages or Prometheus.
 
-Start with losses.py (the hinge loss), learners/pegasos.py (the step) and kernel.py (the loop).
-The default learner is learners/lanes.py and mixture.py, on the terms of encoding/terms.py.
+Start with svm/loss.py (the hinge loss), svm/pegasos.py (the step) and learner/loop.py (the loop).
+The default learner is svm/ensemble.py, on the terms of encoding/terms.py.
 """
 
-from stream_svm.model.batches import NO_CLASS, SCORE_NOW, UNLABELLED, Examples, Recall, Scores
+from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, LateLabels, Scores
 from stream_svm.model.model import Model
-from stream_svm.model.reports.report import Report, Totals
+from stream_svm.model.monitor.losses import Totals
+from stream_svm.model.report import Report
 
 __all__ = [
     "NO_CLASS",
-    "SCORE_NOW",
     "UNLABELLED",
     "Examples",
+    "LateLabels",
     "Model",
-    "Recall",
     "Report",
     "Scores",
     "Totals",

@@ -64,6 +64,16 @@ class Classes:
             self.add(name)
         self.declared = len(self.names)
 
+    @property
+    def outputs(self) -> Sequence[int | str | None]:
+        """What `prediction` says for each class number.
+
+        Under `--multiclass` it ends in None, which NO_CLASS (-1) indexes.
+        """
+        if not self.named:
+            return (-1, 1)
+        return (*self.names, None) if self.open else tuple(self.names)
+
     def add(self, name: str) -> int:
         number = self._exact[name] = len(self.names)
         self._loose.setdefault(_loose(name), number)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -10,14 +10,14 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Flags, Floats, Ints
 from stream_svm.errors import Fault, Reason
-from stream_svm.features.packing import Packed
-from stream_svm.join.join import Join
+from stream_svm.join.join import Join, Steps
 from stream_svm.join.keys import keys_of, place_keys
 from stream_svm.join.rules import Arrivals
 from stream_svm.join.waiting import Waiting
 from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED, Examples, Scores
+from stream_svm.model.learner.explain import explain
 from stream_svm.options import LabelWait
 from stream_svm.pipeline.events import Events
 from stream_svm.pipeline.predictions import Predictions
@@ -55,7 +55,8 @@ class Pipeline:
         self.model, self.waiting, self.label_wait = model, waiting, label_wait
         self.counts: Counter[str] = Counter()
         """Predictions, skips, faults by reason, and what became of late labels."""
-        self._join = Join(model, waiting, label_wait, self.counts) if label_wait else None
+        self._join = Join(waiting, label_wait, self.counts) if label_wait else None
+        self._on_timeout()  # Its number must not depend on the first batch.
         self._publish_from, self._warned_of_keys = publish_from, False
         self.uses_time = bool(label_wait or model.options.entity)
         self._timekeeper = Timekeeper(waiting, label_wait, self.uses_time, sources, self.counts)
@@ -67,12 +68,14 @@ class Pipeline:
         rows = usable.nonzero()[0]
         events, readings = self._timekeeper.follow(events, rows)
         if self._join:
-            joined, scores = self._join.run(_arrivals(events, rows, labels), events.data, readings)
+            arrivals = _arrivals(events, rows, labels)
+            steps = self._join.steps(arrivals, events.data, readings, self._on_timeout())
+            joined, scores = self._run(steps)
             scored = rows[joined]
         else:
             scored, weights = rows, np.where(np.isnan(events.weights), 1.0, events.weights)
             examples = _examples(
-                self.model, events, rows, labels[rows], weights[rows], traffic=True
+                self.model, events, rows, labels[rows], weights[rows], from_stream=True
             )
             scores = self.model.run(examples)
         if miskeyed := int(events.miskeyed[scored].sum()):
@@ -119,13 +122,30 @@ class Pipeline:
     def pass_silence(self, milliseconds: int) -> None:
         """Lets the clock run on, for a time in which every input was read to its end and silent."""
         if self._join:
-            self._join.pass_silence(milliseconds)
+            self._run(self._join.steps_of_silence(milliseconds, self._on_timeout()))
+
+    def _on_timeout(self) -> int:
+        """Its class number, which a rollback may move."""
+        return int(self.model.number_labels([self.label_wait and self.label_wait.on_timeout])[0][0])
+
+    def _run(self, batches: Iterable[Steps]) -> tuple[Ints, Scores]:
+        """Returns the events that were scored, and their scores."""
+        assert self._join
+        results = []
+        for steps in batches:
+            examples = self.model.enrich(steps.examples, steps.times)
+            scores = self.model.run(examples)
+            self._join.keep(steps, examples, scores)
+            scored = (steps.events >= 0).nonzero()[0]
+            results.append([column[scored] for column in (steps.events, *scores)])
+        scored, *columns = map(np.concatenate, zip(*results, strict=True))
+        return scored, Scores(*columns)
 
 
 def _examples(
-    model: Model, events: Events, rows: Ints, labels: Ints, weights: Floats, traffic: bool
+    model: Model, events: Events, rows: Ints, labels: Ints, weights: Floats, from_stream: bool
 ) -> Examples:
-    examples = Examples(events.data, events.bounds[rows], labels, weights, traffic=traffic)
+    examples = Examples(events.data, events.bounds[rows], labels, weights, from_stream=from_stream)
     return model.enrich(examples, events.times[rows])
 
 
@@ -145,22 +165,22 @@ def _arrivals(events: Events, rows: Ints, labels: Ints) -> Arrivals:
         labels=labels[rows],
         weights=events.weights[rows],
         starts=events.bounds[rows],
-        ends=events.bounds[rows + 1],
     )
 
 
-def predict(model: Model, events: Events, explain: bool) -> list[dict[str, object] | Fault]:
+def predict(model: Model, events: Events, explained: bool) -> list[dict[str, object] | Fault]:
     """An answer for each event. Labels are ignored and nothing changes."""
     rows = (events.usable & events.has_features).nonzero()[0]
     unlabelled, weights = np.full(len(rows), UNLABELLED), np.ones(len(rows))
-    examples = _examples(model, events, rows, unlabelled, weights, traffic=False)
+    examples = _examples(model, events, rows, unlabelled, weights, from_stream=False)
     scores = model.run(examples)
 
     answers = [fault or _NOTHING_TO_SCORE for fault in events.faults]
     predictions = Predictions.of(model, events, rows, scores).as_lines().splitlines()
-    packed = Packed(examples.data, examples.starts, {})
     for i, (row, prediction) in enumerate(zip(rows.tolist(), predictions, strict=True)):
         answers[row] = answer = msgspec.json.decode(prediction)
-        if explain:
-            answer["contributions"], answer["bias"] = model.explain(packed, i)
+        if explained:
+            answer["contributions"], answer["bias"] = explain(
+                model.learner, examples.data, examples.starts[i]
+            )
     return answers

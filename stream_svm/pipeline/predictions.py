@@ -25,7 +25,7 @@ class Predictions(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, events: Events, rows: Ints, scores: Scores) -> "Predictions":
-        return cls(events, rows, scores, model.outputs, model.options.flagging)
+        return cls(events, rows, scores, model.classes.outputs, model.options.flagging)
 
     def encoded(self, topics: Sequence[str] = ()) -> ByteStrings:
         """As JSON. Given the names of the inputs, each says which record it is for."""

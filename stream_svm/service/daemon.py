@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_svm.errors import Fault, Fenced, Unavailable
 from stream_svm.log.interface import Log, Membership, Partition
-from stream_svm.model.reports.report import Report
+from stream_svm.model.report import Report
 from stream_svm.pipeline.events import decode
 from stream_svm.pipeline.pipeline import predict
 from stream_svm.service.config import Config
@@ -74,8 +74,9 @@ class Daemon:
     def start(self, stop: threading.Event | None = None) -> None:
         self._watcher = TopicWatcher(self.log, self.config, prepare_topics(self.log, self.config))
         self._state_partitions = state_topic(self.log, self.config.names).partitions
+        config = self.config
         # Before joining, so that no takeover waits for the compiler. Nor does a stop.
-        compiling = self.executor.submit(warm_up, self.config)
+        compiling = self.executor.submit(warm_up, config.options, config.label_wait, config.shards)
         while stop and not wait([compiling], IDLE_NAP_SECONDS).done:
             if stop.is_set():
                 return

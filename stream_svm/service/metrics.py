@@ -1,8 +1,9 @@
 """The Prometheus metrics. They change once a commit, and only when it has committed."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -11,14 +12,29 @@ from prometheus_client.metrics import disable_created_metrics
 from stream_svm import __version__
 from stream_svm.errors import Reason
 from stream_svm.model.health import TOPICS, Health
-from stream_svm.model.reports.report import Report
+from stream_svm.model.report import Report
 from stream_svm.pipeline.timekeeper import WRONG_TIMES
-from stream_svm.service.shard.committer import MOST_EXPORTED_FIELDS, Receipt
 from stream_svm.state.shard_state import ShardState
 
+MOST_EXPORTED_FIELDS = 64
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
 _ZONES = {"wrong": "zero_one_loss", "inside": "inside_margin", "beyond": "beyond_margin"}
 _CONFUSION = ("true_positive", "false_positive", "true_negative", "false_negative")
+
+
+class Receipt(NamedTuple):
+    """What the metrics learn of a transaction, once it is known to have committed."""
+
+    shard: int
+    writer: bytes
+    sequence: int
+    counts: Mapping[str, int]
+    before: Report
+    after: Report
+    health: Health
+    pending: int
+    paused: bool
+    oldest_input: float | None
 
 
 @dataclass

@@ -1,4 +1,6 @@
-"""Compiles, or loads from the cache, every kernel that a shard will call."""
+"""Compiles, or loads from the cache, the machine code that a shard will call."""
+
+from itertools import product
 
 import msgspec
 
@@ -7,21 +9,30 @@ from stream_svm.join.waiting import Waiting
 from stream_svm.messages import Decoder
 from stream_svm.messages.same_keys import SameKeys
 from stream_svm.model import Model
-from stream_svm.options import Fields
+from stream_svm.options import Fields, LabelWait, ModelOptions
 from stream_svm.pipeline.events import decode
 from stream_svm.pipeline.merge import Merge
 from stream_svm.pipeline.pipeline import Pipeline, predict
 from stream_svm.pipeline.timeline import Timeline
-from stream_svm.service.config import Config
 
 
-def warm_up(config: Config) -> None:
+def warm_up_all() -> None:
+    """For every kind of model, whatever its options."""
+    for lam, multiclass, cross in product((None, 1.0), (False, True), ((), ("x,y",))):
+        options = ModelOptions(lam=lam, multiclass=multiclass, cross=cross, entity=("card",))
+        warm_up(options, LabelWait(wait_ms=1000), shards=2)
+    warm_up(ModelOptions(flag_rate=0.01))
+    Model(options).forget("card", "1")
+    Waiting().forget("card", "1", options)
+
+
+def warm_up(options: ModelOptions, label_wait: LabelWait | None = None, shards: int = 1) -> None:
     """Takes a throwaway model through one commit."""
-    model, follower = Model(config.options), Model(config.options)
-    model.set_shards(config.shards)
-    follower.set_shards(config.shards)
-    label = config.options.classes[0] if config.options.classes else 1
-    features = dict.fromkeys(["x", *config.options.entity], 1)
+    model, follower = Model(options), Model(options)
+    model.set_shards(shards)
+    follower.set_shards(shards)
+    label = options.classes[0] if options.classes else 1
+    features = dict.fromkeys(["x", *options.entity], 1)
     example = msgspec.json.encode({"id": "a", "features": features, "label": label})
     events, merge = decode(Decoder(Fields()), model, [example]), Merge([Timeline()] * 2)
     SameKeys("features", list(features)).count(events.values)
@@ -29,9 +40,10 @@ def warm_up(config: Config) -> None:
     for queue in merge.queues:
         queue.add(events)
     merge.advance(behind=())
-    Pipeline(model, Waiting(), config.label_wait).process(merge.take())
-    if config.shards > 1 and (changes := model.take_changes()):
+    Pipeline(model, Waiting(), label_wait).process(merge.take())
+    if shards > 1 and (changes := model.take_changes()):
         follower.merge(changes)
-    Model(config.options).apply_delta(model.take_delta())
-    predict(Model.from_snapshot(model.snapshot()), events, explain=True)
+    Model(options).apply_delta(model.take_delta())
+    predict(Model.from_snapshot(model.snapshot()), events, explained=True)
     model.report()
+    model.pack([{"unusable": b""}])

@@ -5,16 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.compiled.jit import entry_point
 from stream_svm.model.classes import Classes
-from stream_svm.model.learners import pegasos
-from stream_svm.model.losses import margin_and_rival
-from stream_svm.model.settings import settings_for
-from stream_svm.model.storage.cells import bias_cell
-from stream_svm.model.storage.state import BIAS_ROW, State, V
-from stream_svm.model.storage.store import Store
-from stream_svm.model.work import Work, this_thread
+from stream_svm.model.learner.learner import Learner
+from stream_svm.model.svm.loss import margin_and_rival
+from stream_svm.model.svm.pegasos import Pegasos
+from stream_svm.model.svm.weights import BIAS_ROW, TERM, Scratch, V, this_thread
 from stream_svm.options import ModelOptions
 from stream_svm.sklearn.problem import Problem
 
@@ -22,6 +19,7 @@ _STEPS_PER_CALL = 1 << 16
 """Ctrl-C is noticed between two calls of the kernel."""
 _LARGEST_LAMBDA = 0.003
 """Past this, η falls so fast that the bias stops short of its best value."""
+_NO_VOTES = np.zeros(0)
 
 
 class _Rows(NamedTuple):
@@ -35,58 +33,64 @@ class _Rows(NamedTuple):
 
 @entry_point
 def _learn(
-    state: State, work: Work, rows: _Rows, order: Ints, lam_t: float, lengths: Floats
+    svm: Pegasos,
+    progress: Records,
+    rows: _Rows,
+    order: Ints,
+    lam_t: float,
+    lengths: Floats,
+    work: tuple[Records, Floats, Scratch],
 ) -> None:
     """Step on the rows in `order`, and add each step's length τ to `lengths[row, rival class]`.
 
     A `lam_t` other than 0 makes λ fall with each step, so that λt stays at that value.
     """
-    core, settings = state.core[0], state.settings[0]
+    terms, scores, scratch = work
     for i in order:
-        start, label = rows.starts[i], rows.labels[i]
-        size = rows.starts[i + 1] - start
-        for j in range(size):
-            work.terms[j].row = 1 + rows.columns[start + j]
-            work.terms[j].value = rows.values[start + j]
-        pegasos.score(state, work, size)
+        start, y, t = rows.starts[i], rows.labels[i], progress[0].clock
+        x = terms[: rows.starts[i + 1] - start]
+        for j in range(len(x)):
+            x[j].row, x[j].value = 1 + rows.columns[start + j], rows.values[start + j]
+        svm.score(x, t, scores, _NO_VOTES, scratch)
         if lam_t:
-            settings.lam = lam_t / (core.clock + 1)
-        output, rival = 0, 1 - label
-        if settings.multiclass:
-            _, output, rival = margin_and_rival(state, work.latest_scores, label)
-        bias = state.sums[bias_cell(state, output), V]
-        pegasos.step(state, work, size, label, 1.0)
-        core.clock += 1
-        moved = abs(state.sums[bias_cell(state, output), V] - bias)  # That is η·τ.
-        lengths[i, rival] += moved * (settings.lam * core.clock + 1)
+            svm = Pegasos(svm.w, svm.classes, lam_t / (t + 1))
+        output, rival = 0, 1 - y
+        if svm.classes.multiclass:
+            output, rival = y, margin_and_rival(svm.classes, scratch.latest, y)[1]
+        bias = svm.w.bias(output)[V]
+        svm.step(x, y, 1.0, t, _NO_VOTES, scratch)
+        progress[0].clock += 1
+        moved = abs(svm.w.bias(output)[V] - bias)  # That is η·τ.
+        lengths[i, rival] += moved * (svm.lam * (t + 1) + 1)
 
 
 class _Learner:
-    """The kernel's state for one problem. Feature j is row 1 + j."""
+    """The daemon's learner, for one problem. Feature j is row 1 + j."""
 
     def __init__(self, problem: Problem, scale: float, lam: float) -> None:
         X = problem.X
         options = ModelOptions(lam=1.0, classes=tuple(map(str, range(problem.classes))))
-        self.store = Store(settings_for(options, Classes(options)))
-        self.store.widen(problem.classes)
-        self.store.grow("rows", 1 + X.shape[1])
-        self.store.state.settings["lam"] = lam
-        shape = 1 + X.shape[1], int(self.store.state.settings["outputs"][0])
+        self._learner = learner = Learner(options, Classes(options))
+        self._all, size = np.arange(1 + X.shape[1]), learner.budget.size.copy()
+        size["rows"], shape = len(self._all), (len(self._all), learner.svm.w.outputs)
         rows, outputs = np.indices(shape).reshape(2, -1)
-        self.cells = self.store.put_weights(rows, outputs, np.zeros(2)).reshape(shape)
+        zeros = {"weights": np.zeros((len(rows), 2)), "weights_outputs": outputs}
+        learner.load(zeros | {"weights_rows": rows, "size": size})
+        self.svm = Pegasos(learner.svm.w, learner.svm.classes, float(lam))
+        self.progress = learner.progress
+        self.cells = self.svm.w.cells_of(self._all).numbers.reshape(shape)
         """[row, output]. Each has its cell from the start, so the bound never applies."""
         starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64)
         self._rows = _Rows(starts, columns, X.data * scale, problem.labels)
-        terms = np.zeros(np.diff(starts).max(), this_thread.work.terms.dtype)
-        self._work = this_thread.work._replace(terms=terms)
-        self._all = np.arange(1 + X.shape[1])
+        self._work = np.zeros(np.diff(starts).max(), TERM), np.zeros(shape[1]), this_thread.scratch
         self.lengths = np.zeros((X.shape[0], problem.classes))
 
     def learn(self, order: Ints, lam_t: float = 0.0) -> None:
-        _learn(self.store.state, self._work, self._rows, order, lam_t, self.lengths)
+        _learn(self.svm, self.progress, self._rows, order, lam_t, self.lengths, self._work)
 
     def served(self, feature_scale: float) -> Floats:
-        weights = pegasos.served(self.store.state, self._all)
+        self._learner.svm = self.svm
+        weights = self._learner.served_matrix(self._all)
         weights[1:] *= feature_scale
         return weights
 
@@ -148,13 +152,12 @@ def one_pass(problem: Problem, start: Floats) -> tuple[Floats, Floats]:
     learner = _Learner(problem, scale, lam=1 / C)
     units = np.full((len(start), 1), scale * eta)
     units[BIAS_ROW] = 1
-    state = learner.store.state
-    state.sums[learner.cells, V] = start / units
-    state.core["clock"] = 1  # `start` is the first iterate.
+    learner.svm.w.sums[learner.cells, V] = start / units
+    learner.progress["clock"] = 1  # `start` is the first iterate.
     learner.learn(np.arange(count), lam_t=1 / C)
     # `served` divides by the Σ(1/η) of a fixed λ. Here that sum is t/η.
     t = count + 1
-    state.settings["lam"] = 1 / (C * (t + 1))
-    _, mass = pegasos.ages(state, t).ravel()
+    learner.svm = learner.svm._replace(lam=1 / (C * (t + 1)))
+    _, mass = learner.svm.ages(t).ravel()
     mean = learner.served(scale * mass * eta / t)
-    return state.sums[learner.cells, V] * units, (t * mean - start) / count
+    return learner.svm.w.sums[learner.cells, V] * units, (t * mean - start) / count

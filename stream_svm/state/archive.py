@@ -6,7 +6,7 @@ import msgspec
 
 from stream_svm.log.interface import Outgoing, Partition, Record
 from stream_svm.model import Model
-from stream_svm.model.storage.versions import reading
+from stream_svm.model.storage.forms import reading
 from stream_svm.state.frames import Assembler, Kind, decode_chunk, encode_frame
 
 
@@ -23,7 +23,7 @@ class Archive(msgspec.Struct, forbid_unknown_fields=True):
     def of(cls, model: Model, lineage: str, time: float) -> "Archive":
         report = model.report()
         losses = report.recent_hinge_loss, report.recent_zero_one_loss
-        return cls(lineage, time, report.step, *losses, model.snapshot(with_entities=False))
+        return cls(lineage, time, report.step, *losses, model.snapshot(with_history=False))
 
     def addressed_to(self, partition: Partition) -> Outgoing:
         records = encode_frame(Kind.ARCHIVE, self.step, [msgspec.msgpack.encode(self)])

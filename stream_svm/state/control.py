@@ -1,4 +1,4 @@
-"""Control records: what an operator asks of every shard. Each obeys them once, in order."""
+"""Control records: what an operator asks of every shard. Each applies them once, in order."""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from stream_svm.log.interface import Outgoing, Partition, Record, same_topic
-from stream_svm.model.storage.versions import reading
+from stream_svm.model.storage.forms import reading
 from stream_svm.state.archive import Archive
 from stream_svm.state.frames import Assembler, Kind, decode_chunk, encode_frame
 

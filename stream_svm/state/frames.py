@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Record
-from stream_svm.model.storage.versions import FORMAT
+from stream_svm.model.storage.forms import FORMAT
 
 CHUNK_BYTES = 500_000
 

@@ -10,8 +10,11 @@ from stream_svm.join.clock import Clock
 from stream_svm.join.waiting import Waiting
 from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
-from stream_svm.model.storage.versions import reading
 from stream_svm.pipeline.timeline import Timeline
+from stream_svm.model.checkpoint import image_of
+from stream_svm.model.learner.explain import strongest
+from stream_svm.model.report import busiest_tenants
+from stream_svm.model.storage.forms import reading
 from stream_svm.state.frames import Kind, encode_frame
 
 _STRONGEST_FEATURES = 20
@@ -113,11 +116,11 @@ class ShardState:
     @property
     def slow_to_restore(self) -> bool:
         """Journals are small, so their bytes alone would put off the next snapshot too long."""
-        return self.model.journal_seconds > _MOST_JOURNAL_SECONDS
+        return self.model.checkpoint.journal_seconds > _MOST_JOURNAL_SECONDS
 
     def snapshot(self) -> Iterator[bytes]:
         """The records of the whole state as of now. Another thread may draw them later."""
-        self.model.journal_seconds = 0.0
+        self.model.checkpoint.journal_seconds = 0.0
         return self._frame(Kind.SNAPSHOT, self._whole_first_part(), self.waiting.snapshot())
 
     def _whole_first_part(self) -> bytearray:
@@ -127,7 +130,7 @@ class ShardState:
         del fields["model"]
         encoder.encode_into(fields | {"model": msgspec.Raw(_BYTES_OF_UNKNOWN_LENGTH)}, first)
         start = len(first)
-        encoder.encode_into(self.model.image(), first, start)
+        encoder.encode_into(image_of(self.model), first, start)
         first[start - 4 : start] = (len(first) - start).to_bytes(4, "big")
         return first
 
@@ -148,8 +151,11 @@ def describe(model: Model, most_tenants: int | None = None) -> dict[str, object]
     options = msgspec.to_builtins(model.options)
     options = {"lambda": options.pop("lam")} | options
     report: dict[str, object] = msgspec.to_builtins(model.report())
-    report["precision_recall"] = msgspec.to_builtins(model.precision_recall())
+    report["precision_recall"] = msgspec.to_builtins(model.monitor.histogram.precision_recall())
     if model.options.per:
-        tenants = msgspec.to_builtins(model.tenants(most_tenants))
+        tenants = msgspec.to_builtins(
+            busiest_tenants(model.learner, model.options.per[0], most_tenants)
+        )
         report["tenants"] = {tenant.pop("value"): tenant for tenant in tenants}
-    return report | {"options": options, "strongest": model.strongest(_STRONGEST_FEATURES)}
+    weights = strongest(model.learner, _STRONGEST_FEATURES, model.classes.names)
+    return report | {"options": options, "strongest": weights}

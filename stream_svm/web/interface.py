@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from stream_svm.errors import Fault
-from stream_svm.model.reports.report import Report
+from stream_svm.model.report import Report
 from stream_svm.service.priority import Priority
 
 

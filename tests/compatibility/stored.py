@@ -16,7 +16,7 @@ from stream_svm.admin.rollback import history
 from stream_svm.log.interface import Outgoing
 from stream_svm.log.memory import MemoryLog
 from stream_svm.model import Model
-from stream_svm.model.storage.file import save
+from stream_svm.model.file import save
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.state.names import Names
 from tests.faults.audit import shard_states

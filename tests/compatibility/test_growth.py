@@ -8,10 +8,10 @@ from numpy.lib import recfunctions
 from stream_svm.errors import Fatal
 from stream_svm.join import pages
 from stream_svm.model import Model, Totals
-from stream_svm.model.storage.file import load
-from stream_svm.model.storage.forms import Image, ModelFile, StoredPage, StoredUpdate
+from stream_svm.model.checkpoint import image_of
+from stream_svm.model.file import load
+from stream_svm.model.storage.forms import FORMAT, Image, ModelFile, StoredPage, StoredUpdate
 from stream_svm.model.storage.sections import Section, from_sections, record, to_sections
-from stream_svm.model.storage.versions import FORMAT
 from tests.support.learning import feed, mixed_stream, new_model, scores_of
 
 FEATURES, LABELS = mixed_stream(100)
@@ -53,23 +53,23 @@ def drop(stored, name, *fields):
 
 
 def test_a_missing_field_is_as_in_a_new_model(model, opened):
-    image = model.image()
-    drop(image, "core", "curve")
+    image = image_of(model)
+    drop(image, "calibration", "curve")
     drop(image, "totals", "inside_margin")
     older = opened(image)
     assert scores_of(older, FEATURES) == scores_of(model, FEATURES)
-    assert array(older.image(), "core")["curve"].tolist() == [[0, 1, 1.5, 1]]
+    assert array(image_of(older), "calibration")["curve"].tolist() == [[0, 1, 1.5, 1]]
     assert model.report().totals.inside_margin > 0
     assert older.report().totals == msgspec.structs.replace(model.report().totals, inside_margin=0)
 
 
 def test_a_missing_section_or_option_is_as_in_a_new_model(model, opened):
-    image = model.image()
+    image = image_of(model)
     del image.sections["totals"], image.sections["squared_gradients"], image.options["ignore"]
     older = opened(image)
     assert scores_of(older, FEATURES) == scores_of(model, FEATURES)
     assert (older.report().totals, older.options) == (Totals(), model.options)
-    assert not array(older.image(), "squared_gradients").any()
+    assert not older.learner.svm.squared_gradients.rows.any()
     feed(older, FEATURES, LABELS)
     assert (older.step, older.report().totals.examples) == (200, 100)
 
@@ -81,7 +81,7 @@ def test_a_model_with_no_sections_is_a_new_one(opened):
 @pytest.mark.parametrize(
     ("name", "section", "named"),
     [
-        ("histogram", Section("f8", (1,), bytes(8)), "section 'histogram'"),
+        ("novelty", Section("f8", (1,), bytes(8)), "section 'novelty'"),
         ("totals", Section("examples:i8 novelty:i8", (1,), bytes(16)), "totals field 'novelty'"),
         ("totals", Section("examples:f8", (1,), bytes(8)), "section 'totals' as"),
         ("totals", Section("examples:i8*2", (1,), bytes(16)), "section 'totals' as"),
@@ -90,14 +90,14 @@ def test_a_model_with_no_sections_is_a_new_one(opened):
     ],
 )
 def test_an_unknown_section_or_field_is_refused_by_name(model, opened, name, section, named):
-    image = model.image()
+    image = image_of(model)
     image.sections[name] = section
     with pytest.raises(Fatal, match=f"{named}.*upgrade stream-svm"):
         opened(image)
 
 
 def test_an_unknown_option_or_key_is_refused_by_name(model, opened):
-    image = model.image()
+    image = image_of(model)
     with pytest.raises(Fatal, match=r"field `tenants`.*upgrade stream-svm"):
         Model.from_snapshot(encode(msgspec.structs.asdict(image) | {"tenants": []}))
     image.options["grids"] = 64
@@ -106,7 +106,7 @@ def test_an_unknown_option_or_key_is_refused_by_name(model, opened):
 
 
 def test_a_section_that_does_not_fill_its_shape_is_damage(model, opened):
-    image = model.image()
+    image = image_of(model)
     image.sections["weights"].data = image.sections["weights"].data[:-4]
     with pytest.raises(Fatal, match="damaged"):
         opened(image)
@@ -125,12 +125,12 @@ def test_an_update_that_lacks_a_field_is_merged(model):
     update = msgspec.msgpack.decode(model.take_changes(), type=StoredUpdate)
     whole, partial = new_model(), new_model()
     whole.merge(encode(update))
-    drop(update, "core", "curve")
+    drop(update, "calibration", "curve")
     partial.merge(encode(update))
     assert scores_of(partial, FEATURES) == scores_of(whole, FEATURES)
-    assert array(partial.image(), "core")["curve"].tolist() == [[0, 1, 1.5, 1]]
-    update.sections["histogram"] = Section("f8", (1,), bytes(8))
-    with pytest.raises(Fatal, match="section 'histogram'"):
+    assert array(image_of(partial), "calibration")["curve"].tolist() == [[0, 1, 1.5, 1]]
+    update.sections["novelty"] = Section("f8", (1,), bytes(8))
+    with pytest.raises(Fatal, match="section 'novelty'"):
         partial.merge(encode(update))
 
 

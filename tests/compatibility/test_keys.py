@@ -1,7 +1,8 @@
 """A stored model finds its weights by key, so a feature's key may never change."""
 
+from stream_svm.model.checkpoint import image_of
+from stream_svm.model.encoding.vocabulary import ENTRY
 from stream_svm.model.storage.sections import from_sections
-from stream_svm.model.storage.state import ENTRY
 from tests.support.learning import feed, new_model
 
 # The name, kind and key of each row, as version 0.1.0 made them.
@@ -26,7 +27,7 @@ def test_every_kind_of_term_keeps_its_key():
     model = new_model(text=("note",))
     examples = [{"x": x, "k": "a", "note": "hi there 12"} for x in (1, 1, 1, -2, 1, 1, -2, 1)]
     feed(model, examples, [1, 0] * 4)
-    stored = from_sections({"entries": model.image().sections["entries"]}, {"entries": ENTRY})
-    rows = stored["entries"][["kind", "key"]].tolist()[1:]
+    stored = from_sections({"entries": image_of(model).sections["entries"]}, {"entries": ENTRY})
+    rows = stored["entries"][["kind", "key"]].tolist()
     assert set(rows) == {(kind, key) for _, kind, key in PINNED}
     assert {kind for kind, _ in rows} == set(range(8))

@@ -8,8 +8,8 @@ import pytest
 
 from stream_svm.admin.rollback import history
 from stream_svm.errors import Fatal
-from stream_svm.model.storage.file import load
-from stream_svm.model.storage.versions import FORMAT
+from stream_svm.model.file import load
+from stream_svm.model.storage.forms import FORMAT
 from stream_svm.state.names import Names
 from tests.compatibility import pickled
 from tests.compatibility.stored import CONFIG, NAME, STREAM, load_log, probe

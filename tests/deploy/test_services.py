@@ -78,7 +78,7 @@ def pod(secure_broker, name, tmp_path):
 
 
 def test_two_pods_learn_and_fail_over_on_the_kernels_in_the_image(secure_broker, name, pod):
-    warmed = run("python", DEPLOY / "docker/warm_up.py", env=environment(TRACE_CACHE)).stdout
+    warmed = run("stream-svm", "compile", env=environment(TRACE_CACHE)).stdout
     token = "replace-me"
     with closing(connect(secure_broker.open_address, "librdkafka", {})) as log:
         log.create_topic(name, 1, {})

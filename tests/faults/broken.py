@@ -7,31 +7,30 @@ import time
 from unittest.mock import patch
 
 from stream_svm.cli import main
-from stream_svm.service.shard.committer import Committer
+from stream_svm.service.shard.writer import StateWriter
 
-_commit = Committer.commit
+_write = StateWriter.write
 
 
 def outputs_first(pause=0.0):
     """Commits the predictions on their own, and only then the state. A crash between doubles."""
 
-    def commit(self, transaction):
-        self._writer.commit(transaction.records, {})
+    def write(self, outputs, *state):
+        self._writer.commit(outputs, {})
         time.sleep(pause)
-        return _commit(self, transaction._replace(records=[]))
+        _write(self, [], *state)
 
-    return patch.object(Committer, "commit", commit)
+    return patch.object(StateWriter, "write", write)
 
 
 def state_first():
     """Commits the state on its own, and only then the predictions. A crash between loses."""
 
-    def commit(self, transaction):
-        seconds = _commit(self, transaction._replace(records=[]))
-        self._writer.commit(transaction.records, {})
-        return seconds
+    def write(self, outputs, *state):
+        _write(self, [], *state)
+        self._writer.commit(outputs, {})
 
-    return patch.object(Committer, "commit", commit)
+    return patch.object(StateWriter, "write", write)
 
 
 if __name__ == "__main__":

@@ -308,10 +308,10 @@ def simulate(seed):
         for name, value in {
             "time.time": lambda: world.now,
             "time.monotonic": lambda: world.now,
-            "stream_svm.service.daemon.warm_up": lambda config: None,
+            "stream_svm.service.daemon.warm_up": lambda *_: None,
             # Small enough that a short run cuts frames into chunks, and snapshots and trims.
             "stream_svm.state.frames.CHUNK_BYTES": 8000,
-            "stream_svm.service.shard.committer.SMALLEST_SNAPSHOT_GAP": 0,
+            "stream_svm.service.shard.writer.SMALLEST_SNAPSHOT_GAP": 0,
             "stream_svm.service.shard.trimmer._TRIM_SECONDS": 0.5,
             # Short enough that some runs of wrong times outlast what is looked ahead.
             "stream_svm.join.clock.LONGEST_RUN": 4,

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from stream_svm.model.reports.calibration import lowest_score
-from stream_svm.model.storage.file import load
+from stream_svm.model.file import load
+from stream_svm.model.monitor.calibration import CALIBRATION, lowest_score
 from stream_svm.model.storage.sections import with_defaults
-from stream_svm.model.storage.state import CORE
 from tests.support import streams
 from tests.support.learning import new_model, rare_stream, run_numbers
 from tests.support.offline import replayed
@@ -36,11 +35,11 @@ def test_probability_follows_a_change_in_the_share_of_positives():
 def test_a_format_1_model_keeps_its_confidence():
     path = Path(__file__).parents[1] / "compatibility/format-1/default.json"
     stored, unsure = load(path), load(path)
-    unsure.store.state.core["curve_squared_gradients"] = 0
-    before, moves = stored.store.state.core["curve"][0, 0], []
+    unsure.monitor.calibration["covariance"] = new_model().monitor.calibration["covariance"]
+    before, moves = stored.monitor.calibration["curve"][0, 0], []
     for model in (stored, unsure):
         replayed([next(streams.examples(1, seed=3))], model=model)
-        moves.append(abs(model.store.state.core["curve"][0, 0] - before))
+        moves.append(abs(model.monitor.calibration["curve"][0, 0] - before))
     assert 0 < moves[0] < moves[1] / 3
 
 
@@ -49,4 +48,5 @@ def test_a_format_1_model_keeps_its_confidence():
     [(0.0, -np.inf), (0.5, 0), (1 / (1 + np.exp(-3.5)), 3), (1 - 1e-9, np.inf), (1.0, np.inf)],
 )
 def test_the_score_that_a_threshold_stands_for(probability, score):
-    assert lowest_score(with_defaults(np.zeros(1, CORE))[0], probability) == pytest.approx(score)
+    (untaught,) = with_defaults(np.zeros(1, CALIBRATION))
+    assert lowest_score(untaught, probability) == pytest.approx(score)

@@ -7,6 +7,7 @@ from stream_svm.errors import Fatal
 from stream_svm.model import Model
 from stream_svm.options import LabelWait, ModelOptions
 from tests.support import streams
+from tests.support.learning import strongest
 from tests.support.offline import replayed
 
 STREAM = list(streams.examples(600))
@@ -44,7 +45,7 @@ def test_a_change_needs_accepting_and_spares_the_other_fields(change):
     model.take_delta()
     model.configure(options, accept_changes=True)
     assert (model.step, scores(model, others)) == (600, before)
-    assert not [name for name, _ in model.strongest(1000) if name.startswith(field)]
+    assert not [name for name, _ in strongest(model, 1000) if name.startswith(field)]
     replayed(STREAM, model=model)
     follower.apply_delta(model.take_delta())
     assert follower.snapshot() == model.snapshot() and scores(follower) == scores(model)
@@ -52,9 +53,9 @@ def test_a_change_needs_accepting_and_spares_the_other_fields(change):
 
 def test_a_change_that_reads_a_field_as_before_loses_nothing():
     model = taught(entity=("note",))
-    before = model.strongest(1000)
+    before = strongest(model, 1000)
     model.configure(replace(model.options, categorical=("country",), numeric=("x",)), True)
-    assert model.strongest(1000) == before
+    assert strongest(model, 1000) == before
 
 
 @pytest.mark.parametrize(
@@ -106,6 +107,6 @@ def test_an_ignored_field_leaves_the_tenants_and_the_grids_too():
     model = taught(per=("note",), interactions=True)
     assert b"country" in model.snapshot()
     model.configure(replace(model.options, ignore=("country",)), accept_changes=True)
-    names = [model.store.name(row) for row in range(1, model.store.named_rows)]
+    names = list(map(model.learner.vocabulary.name, model.learner.vocabulary.named()))
     assert not any("country" in name for name in names)
     assert any("×" in name for name in names)

@@ -7,8 +7,7 @@ import numpy as np
 from river.drift import ADWIN
 
 from stream_svm.model import Model
-from stream_svm.model.reports import drift
-from stream_svm.model.storage.state import DRIFT_BLOCKS
+from stream_svm.model.monitor import drift
 from tests.support.learning import feed, new_model
 
 
@@ -35,7 +34,7 @@ def test_events_are_the_rises_that_rivers_own_detector_finds():
 
 
 def test_a_restored_detector_goes_on_exactly_past_its_longest_history():
-    steady = 2 * DRIFT_BLOCKS * drift.BLOCK
+    steady = 2 * drift.MOST_BLOCKS * drift.BLOCK
     features, labels = noisy_stream((steady, 0.1), (10_000, 0.2))
     unbroken, restored = new_model(), new_model()
     feed(unbroken, features, labels.tolist())

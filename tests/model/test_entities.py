@@ -11,13 +11,14 @@ from msgspec.structs import replace
 
 from stream_svm import StreamSVM
 from stream_svm.errors import BadUsage, Reason
+from stream_svm.features.tokens import this_thread
 from stream_svm.features.walk import rules_for, walk
 from stream_svm.join.waiting import Waiting
 from stream_svm.model import UNLABELLED, Examples, Model
-from stream_svm.model.work import this_thread
 from stream_svm.options import Fields, LabelWait, ModelOptions
 from stream_svm.pipeline.pipeline import Pipeline, predict
 from tests.support import payments
+from tests.support.learning import coefficients
 from tests.support.offline import events_of, replayed
 
 HOUR = 3_600_000
@@ -31,7 +32,7 @@ def features_of(model, features, time=0, fields=None):
         model, [features if fields else {"features": features}], [time], fields=fields
     )
     examples = Examples(events.data, events.bounds[:1], np.array([UNLABELLED]), np.ones(1))
-    examples, tokens = model.enrich(examples, events.times), this_thread.work.tokens
+    examples, tokens = model.enrich(examples, events.times), this_thread.tokens
     data = np.frombuffer(examples.data, np.uint8)
     _, count, _ = walk(data, examples.starts[0], rules_for(model.options), tokens)
     return {
@@ -167,7 +168,7 @@ def test_pooled_shards_keep_the_latest_history_of_each_value():
 
 def test_a_rollback_keeps_the_history_and_an_archive_has_none():
     model = after([({"card": "a"}, 0, 0)])
-    archived = Model.from_snapshot(model.snapshot(with_entities=False))
+    archived = Model.from_snapshot(model.snapshot(with_history=False))
     replayed([{"features": {"card": "b"}, "label": 1}], model=model)
     model.rewind(archived)
     assert (known(archived, "ab"), known(model, "ab"), model.step) == ([], ["a", "b"], 1)
@@ -211,7 +212,7 @@ def test_an_example_is_learned_with_the_features_that_it_was_scored_on():
         messages = [{"id": n, "features": {"card": 1}} for n in range(2 + later)]
         options, wait = replace(CARD, lam=1.0), LabelWait(wait_ms=1)
         run = replayed([*messages, {"id": 1, "label": 1}], options, wait, batch=2)
-        return run.pipeline.model.coefficients()[0]["card.count_1h"]
+        return coefficients(run.pipeline.model)[0]["card.count_1h"]
 
     assert weight_of_count(later=0) == weight_of_count(later=50) > 0
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stream_svm.model import Model
-from tests.support.learning import feed, mixed_stream, new_model, scores_of
+from tests.support.learning import feed, mixed_stream, new_model, scores_of, strongest
 
 
 def new_shards(count, **options):
@@ -89,7 +89,7 @@ def test_merged_changes_are_not_published_again():
     feed(second, [{"k": "second"}], [0])
     third.merge(second.take_changes())
     assert third.step == 1
-    assert [name for name, _ in third.strongest(5)] == ["k=second"]
+    assert [name for name, _ in strongest(third, 5)] == ["k=second"]
 
 
 def test_a_follower_sees_merges_and_publishes_only_its_own_learning(options, stream):

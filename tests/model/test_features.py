@@ -12,7 +12,7 @@ from msgspec import msgpack
 
 from stream_svm.errors import Reason
 from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
-from tests.support.learning import feed, new_model
+from tests.support.learning import coefficients, feed, new_model, strongest
 
 quick = settings(derandomize=True, deadline=None, max_examples=100)
 
@@ -21,7 +21,7 @@ def read(example, **options):
     """An example's features by name. Plain Pegasos's first weights are x in units of its bias."""
     model = new_model(lam=1.0, **options)
     feed(model, [example], [1])
-    weights, bias = model.coefficients()
+    weights, bias = coefficients(model)
     return {name: weight / bias for name, weight in weights.items()}
 
 
@@ -160,7 +160,7 @@ def test_huge_names_stay_apart_and_take_bounded_room():
     yes, no = ({"k" * 100_000: "v" * 100_000 + end} for end in "ab")
     feed(model, [yes, no] * 20, [1, 0] * 20)
     assert feed(model, [yes, no]).classes.tolist() == [1, 0]
-    assert len(model.strongest(5)) == 2
+    assert len(strongest(model, 5)) == 2
     assert len(model.snapshot()) < 6000
 
 
@@ -169,6 +169,6 @@ def test_the_strongest_features_come_first_by_name():
     model = new_model()
     features = [dict(zip(["noise", "up", "down"], row, strict=True)) for row in x.tolist()]
     feed(model, features, (x @ [0, 1, -2] > 0).tolist())
-    (first, down), (second, up) = model.strongest(2)
+    (first, down), (second, up) = strongest(model, 2)
     assert (first, second) == ("down", "up")
     assert down < 0 < up

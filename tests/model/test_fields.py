@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stream_svm.model import Examples, Model
+from stream_svm.model.checkpoint import image_of
 from stream_svm.model.health.fields import MOST_FIELDS
 from stream_svm.options import LabelWait, ModelOptions
 from tests.support.learning import feed, new_model
@@ -30,7 +31,9 @@ def traffic(model, features, labels=None, batch=1000):
     numbers, scores = model.number_labels(labels or [None] * len(features))[0], []
     for at in range(0, len(features), batch):
         packed, part = model.pack(features[at : at + batch]), numbers[at : at + batch]
-        examples = Examples(packed.data, packed.bounds[:-1], part, np.ones(len(part)), traffic=True)
+        examples = Examples(
+            packed.data, packed.bounds[:-1], part, np.ones(len(part)), from_stream=True
+        )
         scores += model.run(examples).scores.tolist()
     return scores
 
@@ -118,13 +121,13 @@ def test_batches_and_restarts_make_no_difference(snapshot):
         traffic(model, BEFORE[0][at : at + 430], BEFORE[1][at : at + 430], batch=32)
         follower.apply_delta(model.take_delta())
         model = Model.from_snapshot(follower.snapshot())
-    assert model.image().fields == Model.from_snapshot(snapshot).image().fields
+    assert image_of(model).fields == image_of(Model.from_snapshot(snapshot)).fields
 
 
 def test_only_traffic_counts_and_no_score_changes():
     watched, plain = new_model(), new_model()
     assert traffic(watched, *BEFORE) == feed(plain, *BEFORE).scores.tolist()
-    assert plain.image().fields == {}
+    assert image_of(plain).fields == {}
 
 
 def test_a_late_label_is_not_another_example():

@@ -83,7 +83,6 @@ def test_a_late_label_is_counted_against_the_published_flag(option):
     assert flags.false_negatives == pairs.count((False, 1))
     assert flags.true_negatives == pairs.count((False, 0))
     assert flags.flagged == flags.true_positives + flags.false_positives
-    assert result.pipeline.model.memo_width == new_model().memo_width
 
 
 @pytest.mark.parametrize("option", [{"threshold": 0.8}, {"flag_rate": 0.2}])

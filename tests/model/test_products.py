@@ -8,7 +8,7 @@ from stream_svm.errors import BadUsage
 from stream_svm.limits import MAX_PRODUCTS
 from stream_svm.model import Model
 from stream_svm.options import ModelOptions
-from tests.support.learning import feed, mixed_stream, new_model, scores_of
+from tests.support.learning import explain, feed, mixed_stream, new_model, scores_of, tenants
 
 POINTS = np.random.default_rng(0).normal(size=(3000, 2))
 NUMBERS = [{"x": x, "y": y} for x, y in POINTS.tolist()]
@@ -48,7 +48,7 @@ def test_a_cross_of_three_learns_their_parity_and_reaches_nested_fields():
     features = [{"a": str(a), "b": {"inner": str(b)}, "bb": "-", "c": [str(c)]} for a, b, c in bits]
     model = new_model(cross=("c,a,b",))
     assert (feed(model, features, bits.sum(1) % 2).classes == bits.sum(1) % 2)[-1000:].all()
-    parts, _ = model.explain(model.pack([{**features[0], "a": "0", "c": ["1"]}]), 0)
+    parts, _ = explain(model, model.pack([{**features[0], "a": "0", "c": ["1"]}]), 0)
     assert [name for name in parts if "×" in name] == [f"a=0 × b.inner={bits[0, 1]} × c=1"]
 
 
@@ -56,7 +56,7 @@ def test_an_explanation_names_the_fields_of_a_grid():
     model = new_model(interactions=True)
     feed(model, HALVES, XOR)
     example = {"x": "True", "y": 1.0}
-    parts, bias = model.explain(model.pack([example]), 0)
+    parts, bias = explain(model, model.pack([example]), 0)
     assert max(parts, key=parts.get) == "x=True × y"
     assert [sum(parts.values()) + bias] == pytest.approx(scores_of(model, [example]))
 
@@ -73,7 +73,7 @@ def test_grids_leave_room_for_the_fields_themselves():
     model = new_model(interactions=True, max_features=2000)
     feed(model, NUMBERS, RING)
     assert 1000 <= model.report().features < 1200
-    assert not model.store.shared
+    assert not model.learner.vocabulary.shared
 
 
 def test_a_cross_of_long_lists_is_cut_short():
@@ -88,10 +88,10 @@ def test_a_change_of_options_drops_the_products_that_it_ends():
     model = new_model(cross=("y,x", "colour,y"), interactions=True, per=("tags",))
     feed(model, features, labels)
     model.configure(ModelOptions(cross=("x,y",), per=("colour",)), accept_changes=True)
-    names = set(map(model.store.name, range(1, model.store.rows)))
+    names = set(map(model.learner.vocabulary.name, model.learner.vocabulary.named()))
     assert {name for name in names if "colour" in name or "×" in name} == {"x × y"}
     feed(model, features, labels)
-    assert sum(tenant.examples for tenant in model.tenants()) == 200
+    assert sum(tenant.examples for tenant in tenants(model)) == 200
     assert Model.from_snapshot(model.snapshot()).snapshot() == model.snapshot()
 
 

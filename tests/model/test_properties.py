@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stream_svm.model import NO_CLASS, SCORE_NOW, Examples, Model, Recall
-from stream_svm.model.encoding.kinds import STANDARD
-from stream_svm.model.storage.state import SHORTCUTS
-from tests.support.learning import feed, new_model, scores_of
+from stream_svm.model import NO_CLASS, Examples, Model
+from stream_svm.model.encoding.terms import CACHED_NUMBERS
+from stream_svm.model.encoding.vocabulary import STANDARD
+from tests.support.learning import explain, feed, new_model, scores_of, within_batch
 
 quick = settings(
     derandomize=True,
@@ -75,7 +75,7 @@ def test_scoring_changes_nothing_and_agrees_with_learning(options, stream):
     for i in range(200):
         before = model.snapshot()
         alone = scores_of(model, features[i : i + 5])[0]
-        model.explain(model.pack([features[i]]), 0)
+        explain(model, model.pack([features[i]]), 0)
         assert model.snapshot() == before
         assert feed(model, [features[i]], [labels[i]]).scores[0] == alone
 
@@ -86,7 +86,7 @@ def test_contributions_and_bias_sum_to_the_score(options, stream):
     feed(model, features[:500], labels[:500])
     packed = model.pack(features[500:])
     for i, score in enumerate(scores_of(model, features[500:])):
-        parts, bias = model.explain(packed, i)
+        parts, bias = explain(model, packed, i)
         assert sum(parts.values()) + bias == pytest.approx(score, abs=1e-10)
         assert {"x", "y", f"colour={features[500 + i]['colour']}"} <= parts.keys()
 
@@ -97,10 +97,9 @@ def run_late(model, features, labels, delay):
     order = np.argsort(np.r_[np.arange(count), np.arange(count) + delay + 0.5])
     late, example = order >= count, order % count
     model.number_labels(labels)
-    sources = np.where(late, np.argsort(order)[example], SCORE_NOW)
-    recall = Recall(sources, np.zeros((2 * count, model.memo_width)))
+    sources = within_batch(np.argsort(order)[example])
     given = [labels[i] if is_late else None for i, is_late in zip(example, late, strict=True)]
-    return feed(model, [features[i] for i in example], given, recall=recall).scores[~late]
+    return feed(model, [features[i] for i in example], given, late=sources).scores[~late]
 
 
 def test_a_label_that_follows_at_once_is_the_same_as_one_that_came_with_it(options, stream):
@@ -140,7 +139,7 @@ def test_a_multiclass_model_predicts_no_class_until_it_is_taught_one():
     model = new_model(multiclass=True)
     scores = feed(model, [{"x": 1}] * 3, [None, "a", "b"])
     assert scores.classes[0] == NO_CLASS
-    assert [model.outputs[number] for number in scores.classes] == [None, None, "a"]
+    assert [model.classes.outputs[number] for number in scores.classes] == [None, None, "a"]
 
 
 def test_a_class_number_that_was_never_handed_out_is_refused():
@@ -151,9 +150,9 @@ def test_a_class_number_that_was_never_handed_out_is_refused():
 
 
 def test_numbers_that_share_a_shortcut_keep_their_own_rows():
-    numbers = np.random.default_rng(1).normal(size=(20, 2 * SHORTCUTS + 5))
+    numbers = np.random.default_rng(1).normal(size=(20, 2 * CACHED_NUMBERS + 5))
     model = new_model()
     feed(model, numbers.tolist(), (numbers[:, 0] > 0).tolist())
-    assert (model._store.state.entries["kind"] == STANDARD).sum() == numbers.shape[1]
+    assert (model.learner.vocabulary.entries.rows["kind"] == STANDARD).sum() == numbers.shape[1]
     restored = Model.from_snapshot(model.snapshot())  # It looks up every row.
     assert columns([feed(model, numbers.tolist())]) == columns([feed(restored, numbers.tolist())])

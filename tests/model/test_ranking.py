@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from stream_svm.model import Model
-from stream_svm.model.reports.histogram import FEWEST_RECENT
-from stream_svm.model.reports.report import Ranking
+from stream_svm.model.checkpoint import image_of
+from stream_svm.model.monitor.ranking import FEWEST_RECENT, Ranking
 from tests.support.learning import feed, new_model, rare_stream, run_numbers
 
 
@@ -24,7 +24,10 @@ def test_the_figures_are_those_of_the_published_predictions(lam, delay):
 
 def test_the_curve_is_what_flagging_from_each_score_would_give():
     (values, labels), model = rare_stream(20_000, 0.05), new_model()
-    scores, curve = run_numbers(model, values, labels).scores, model.precision_recall()["all"]
+    scores, curve = (
+        run_numbers(model, values, labels).scores,
+        model.monitor.histogram.precision_recall()["all"],
+    )
     assert (len(curve), curve[-1].recall) == (100, 1)
     for point in curve:
         assert point.precision == pytest.approx(labels[scores >= point.score].mean())
@@ -49,7 +52,11 @@ def test_there_is_nothing_to_measure_without_both_classes_or_with_many():
     assert model.report().ranking["all"] == multiclass.report().ranking["all"] == Ranking()
     feed(model, [{"x": 1}], [0])
     assert model.report().ranking["all"] == Ranking(0, 1, None, None, np.log(2))
-    assert model.precision_recall() == multiclass.precision_recall() == {"all": [], "recent": []}
+    assert (
+        model.monitor.histogram.precision_recall()
+        == multiclass.monitor.histogram.precision_recall()
+        == {"all": [], "recent": []}
+    )
 
 
 def test_a_delta_holds_only_the_bins_that_changed():
@@ -57,8 +64,8 @@ def test_a_delta_holds_only_the_bins_that_changed():
     run_numbers(model, values, labels)
     model.take_delta()
     run_numbers(model, values[:10], labels[:10])
-    assert model.image(whole=False).sections["bins"].shape[0] <= 10
-    assert model.image().sections["bins"].shape[0] > 2000
+    assert image_of(model, whole=False).sections["bins"].shape[0] <= 10
+    assert image_of(model).sections["bins"].shape[0] > 2000
 
 
 def test_a_rollback_keeps_the_figures_and_a_warm_start_clears_them():

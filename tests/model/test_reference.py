@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from stream_svm.model.storage.file import save
+from stream_svm.model.file import save
 from tests.support.learning import feed, mixed_stream, new_model
 from tests.support.reference import Pegasos, SelfTuning, margin_and_rival, predict
 

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from stream_svm.errors import Fatal
-from stream_svm.model import Model, settings
+from stream_svm.model import Model, budget
+from stream_svm.model.budget import Room
 from stream_svm.model.storage.forms import Image
-from stream_svm.model.storage.state import TABLED_ROWS
+from stream_svm.model.svm.multiclass import DIRECT_ROWS
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.state import shard_state
 from tests.support import streams
@@ -36,8 +37,12 @@ def vectors(count, length=1536):
 
 
 def allocated(model):
-    """Less the table of cells, whose greatest size is fixed."""
-    return sum(array.nbytes for array in model.store.state) - model.store.state.cell_table.nbytes
+    """Less the matrix of cells, whose greatest size is fixed."""
+
+    def size(part):
+        return sum(map(size, part)) if isinstance(part, tuple) else getattr(part, "nbytes", 0)
+
+    return size(tuple(vars(model.learner).values())) - model.learner.svm.w.direct.nbytes
 
 
 def has_journal(delta):
@@ -46,8 +51,8 @@ def has_journal(delta):
 
 @pytest.fixture
 def bounded(monkeypatch):
-    monkeypatch.setattr(settings, "MOST_BYTES", BOUND)
-    monkeypatch.setattr(settings, "_MOST_SHARED_ROWS", 1024)
+    monkeypatch.setattr(budget, "MOST_BYTES", BOUND)
+    monkeypatch.setattr(budget, "_MOST_SHARED_ROWS", 1024)
 
 
 @pytest.mark.parametrize(("lam", "most"), [(None, 8 * 72), (1e-3, 2 * 72)])
@@ -74,7 +79,7 @@ def test_memory_levels_off_at_the_bound_and_a_new_class_is_still_learned(bounded
     assert follower.snapshot() == model.snapshot()
     if not lam and "cross" not in more:  # Those are slower to take up any new class.
         said = feed(model, [{"note": "c10 c10x"}]).classes[0]
-        assert model.outputs[said] == "c10"
+        assert model.classes.outputs[said] == "c10"
 
 
 @pytest.mark.parametrize("more", [{}, {"per": ("shop",), "cross": ("a,a",), "interactions": True}])
@@ -92,10 +97,10 @@ def test_the_largest_examples_are_learned_within_the_bound(bounded, more):
 @BOTH_LEARNERS
 def test_rows_past_the_table_learn_as_those_in_it_do(lam):
     stream, runs = words(300), []
-    for idle_rows in (0, TABLED_ROWS):
+    for idle_rows in (0, DIRECT_ROWS):
         model = new_model(lam=lam, classes=CLASSES, text=("note",))
-        model.store.grow("rows", 1 + idle_rows)
-        model.store.state.core["rows"] += idle_rows
+        model.learner.reserve(Room(idle_rows, 0, 0))
+        model.learner.budget.size["rows"] += idle_rows
         feed(model, *stream)
         runs.append(feed(Model.from_snapshot(model.snapshot()), *stream).scores.tolist())
     assert runs[0] == runs[1]

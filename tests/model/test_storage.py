@@ -7,8 +7,8 @@ import pytest
 
 from stream_svm.errors import Fatal
 from stream_svm.model import Model, Totals
-from stream_svm.model.storage.file import load, save
-from tests.support.learning import feed, mixed_stream, new_model, scores_of
+from stream_svm.model.file import load, save
+from tests.support.learning import coefficients, feed, mixed_stream, new_model, scores_of
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def test_a_delta_follows_the_change_and_not_the_model():
 def test_the_sampled_norm_of_a_large_model_is_close():
     model = new_model(lam=1e-6)
     feed(model, [{"k": str(i)} for i in range(50_000)], [0, 1] * 25_000)
-    exact = sum(weight**2 for weight in model.coefficients()[0].values()) ** 0.5
+    exact = sum(weight**2 for weight in coefficients(model)[0].values()) ** 0.5
     assert model.report().weight_norm == pytest.approx(exact, rel=0.05)
 
 
@@ -109,7 +109,7 @@ def test_rewinding_keeps_every_class_number():
     feed(older, [{"k": name} for name in "ab" * 20], list("ab" * 20))
     feed(model, [{"k": name} for name in "cb" * 20], list("cb" * 20))
     model.rewind(older)
-    assert model.outputs[:3] == ("c", "b", "a")
+    assert model.classes.outputs[:3] == ("c", "b", "a")
     assert feed(model, [{"k": "a"}, {"k": "b"}]).classes.tolist() == [2, 1]
     assert scores_of(model, [{"k": "c"}]) == scores_of(older, [{"k": "c"}])
 

@@ -9,11 +9,11 @@ from click.testing import CliRunner
 from benchmarks.quality.tenants import compare
 from benchmarks.tenants import mail
 from stream_svm.cli import main
-from stream_svm.model import UNLABELLED, Examples, Model, settings
-from stream_svm.model.storage.file import save
+from stream_svm.model import UNLABELLED, Examples, Model, budget
+from stream_svm.model.file import save
 from stream_svm.options import LabelWait, ModelOptions
 from tests.support import streams
-from tests.support.learning import feed, mixed_stream, new_model, scores_of
+from tests.support.learning import explain, feed, mixed_stream, new_model, scores_of, tenants
 from tests.support.offline import replayed
 
 SHOPS = ["acme", "acme2", "bolt"]
@@ -41,7 +41,7 @@ def test_a_new_tenant_scores_by_the_shared_weights_alone():
     model = new_model(per=("shop",))
     feed(model, features, labels)
     assert scores_of(model, as_shop(features, "new")) == scores_of(model, as_shop(features, None))
-    parts, _ = model.explain(model.pack(features), 0)
+    parts, _ = explain(model, model.pack(features), 0)
     assert {"x", "shop=acme", "shop=acme × x"} <= parts.keys()
 
 
@@ -66,18 +66,18 @@ def test_each_tenants_losses_are_those_of_its_published_scores(tmp_path):
 
 
 def test_one_tenant_cannot_crowd_out_the_rest(monkeypatch):
-    monkeypatch.setattr(settings, "MOST_BYTES", 2_000_000)
+    monkeypatch.setattr(budget, "MOST_BYTES", 2_000_000)
     model = new_model(per=("shop",), max_features=1000)
     junk = [{"shop": "greedy", "tags": [f"{i}-{j}" for j in range(50)]} for i in range(1000)]
     feed(model, junk, [0, 1] * 500)
     features = [{"shop": f"s{i % 10}", "kind": str(i // 10 % 2)} for i in range(2000)]
     labels = [(i + i // 10) % 2 for i in range(2000)]
     assert feed(model, features, labels).classes[-100:].tolist() == labels[-100:]
-    assert 100 < max(tenant.weights for tenant in model.tenants()) < 2_000_000 / 16 / 200
+    assert 100 < max(tenant.weights for tenant in tenants(model)) < 2_000_000 / 16 / 200
 
 
 def test_nor_can_one_tenant_with_many_classes(monkeypatch):
-    monkeypatch.setattr(settings, "MOST_BYTES", 40_000_000)
+    monkeypatch.setattr(budget, "MOST_BYTES", 40_000_000)
     model, rng = (
         new_model(per=("shop",), multiclass=True, max_features=100_000),
         np.random.default_rng(0),
@@ -87,7 +87,7 @@ def test_nor_can_one_tenant_with_many_classes(monkeypatch):
     ]
     feed(model, junk, [f"k{i % 100}" for i in range(300)])
     feed(model, [{"shop": "late", "tags": ["w1"]}] * 10, ["k1", "k2"] * 5)
-    assert [tenant.weights > 0 for tenant in model.tenants()] == [True, True]
+    assert [tenant.weights > 0 for tenant in tenants(model)] == [True, True]
 
 
 def test_shards_share_tenants_weights_and_counts():
@@ -106,7 +106,7 @@ def test_shards_share_tenants_weights_and_counts():
             shard.take_delta()
     for shard in pair:
         assert (feed(shard, features).classes != labels).mean() < 0.15
-        assert {t.value: t.examples for t in shard.tenants()} == dict.fromkeys(SHOPS, 600)
+        assert {t.value: t.examples for t in tenants(shard)} == dict.fromkeys(SHOPS, 600)
         shard.forget("shop", "bolt")
         assert shard.take_changes() is None
         assert b"bolt" not in shard.snapshot()
@@ -164,8 +164,8 @@ def test_forgetting_removes_an_entitys_history():
 def test_only_the_field_itself_names_a_tenant():
     model = new_model(per=("shop",))
     feed(model, [{"shop.size": "big", "shop": "acme"}, {"shop": {"size": "big"}}], [1, 0])
-    assert len(model.tenants()) == 1 and model.forget("shop", "acme")
-    assert not model.tenants()
+    assert len(tenants(model)) == 1 and model.forget("shop", "acme")
+    assert not tenants(model)
 
 
 def test_a_waiting_example_is_forgotten_whatever_its_ignored_fields_hold():

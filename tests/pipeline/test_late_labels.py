@@ -335,10 +335,10 @@ def test_the_stored_pages_keep_their_form():
     pipeline = Pipeline(Model(ModelOptions()), Waiting(), WAIT)
     example = {"id": "a", "features": {"x": 1}, "weight": 2}
     feed(pipeline, [example, {"id": "b", "label": 1, "weight": 3}], [10, 11], [4, 5])
-    width = pipeline.model.memo_width
+    width = 1
     examples, labels = map(contents, pipeline.waiting.take_changes())
     assert examples[:3] == [0, b"", struct.pack("<QQqdii", *key("a"), 10, 2, 4, width)]
-    assert [payload[8 * width :] for payload in examples[3]] == [b"\x81\xa1x\x01"]
+    assert [payload[34 + 8 * width :] for payload in examples[3]] == [b"\x81\xa1x\x01"]
     assert labels == [1, b"", struct.pack("<QQqdii", *key("b"), 11, 3, 5, 1), [b""]]
 
     feed(pipeline, [{"id": "a", "label": 0}], [12], [6])

@@ -18,7 +18,7 @@ class World:
         self.sealed, self.ticks, self.works = [], 0, 0
         config = SimpleNamespace(commit_interval=interval)
         self.runner = ShardRunner(0, None, config, Mock(), Mock(), lambda: self.now)
-        self.runner.shard = Mock(work=self.work, seal=self.seal, committer=Mock(unneeded={}))
+        self.runner.shard = Mock(work=self.work, commit=self.seal, trims={})
         self.runner.shard.inputs.silent = lambda: self.now < self.arrival or not self.left
 
     def work(self, briefly):
@@ -28,12 +28,12 @@ class World:
         self.now += taken * SECONDS_PER_RECORD
         return taken == BATCH
 
-    def seal(self):
+    def seal(self, executor):
         if not self.unsealed:
             return None
         self.sealed.append((self.now - self.arrival, self.unsealed))
         self.unsealed = 0
-        return "transaction", "receipt"
+        return "receipt", Mock()
 
     def run(self, seconds):
         while self.now < seconds:

@@ -9,7 +9,7 @@ from stream_svm.errors import Fatal
 from stream_svm.log.interface import Partition
 from stream_svm.log.memory import MemoryLog
 from stream_svm.options import LabelWait, ModelOptions
-from stream_svm.service.shard import committer, trimmer
+from stream_svm.service.shard import trimmer, writer
 from stream_svm.state.names import Names
 from tests.faults.audit import audit, shard_states
 from tests.support import streams
@@ -118,7 +118,7 @@ def test_resharding_keeps_the_model_its_place_and_the_waiting_examples(
 
 
 def test_the_state_exchange_and_history_topics_are_trimmed(log, name, inputs, run, monkeypatch):
-    monkeypatch.setattr(committer, "SMALLEST_SNAPSHOT_GAP", 0)
+    monkeypatch.setattr(writer, "SMALLEST_SNAPSHOT_GAP", 0)
     monkeypatch.setattr(trimmer, "_TRIM_SECONDS", 0.1)
     daemon = run(inputs[0], shards=2, commit_interval=0.02, history_interval=0.1, history_keep=3)
 

@@ -3,7 +3,10 @@
 import msgspec
 import numpy as np
 
-from stream_svm.model import SCORE_NOW, UNLABELLED, Examples, Model, Recall, Scores
+from stream_svm.model import UNLABELLED, Examples, LateLabels, Model, Scores
+from stream_svm.model.batches import SAVED_PREDICTION
+from stream_svm.model.learner import explain as explaining
+from stream_svm.model.report import busiest_tenants
 from stream_svm.options import ModelOptions
 
 COLOURS = ["red", "green", "blue"]
@@ -14,13 +17,34 @@ def new_model(**options):
     return Model(ModelOptions(**options))
 
 
-def feed(model, features, labels=None, weights=None, recall=None):
+def feed(model, features, labels=None, weights=None, late=None):
     packed = model.pack(features)
     numbers, faults = model.number_labels([None] * len(features) if labels is None else labels)
     assert not packed.faults
     assert not faults
     weights = np.ones(len(features)) if weights is None else np.array(weights, float)
-    return model.run(Examples(packed.data, packed.bounds[:-1], numbers, weights, recall))
+    return model.run(Examples(packed.data, packed.bounds[:-1], numbers, weights, late))
+
+
+def within_batch(sources):
+    """Late labels whose examples are all in the same batch."""
+    return LateLabels(np.asarray(sources), np.zeros(0, SAVED_PREDICTION), np.zeros((0, 0)))
+
+
+def explain(model, packed, i):
+    return explaining.explain(model.learner, packed.data, packed.bounds[i])
+
+
+def strongest(model, n):
+    return explaining.strongest(model.learner, n, model.classes.names)
+
+
+def tenants(model):
+    return busiest_tenants(model.learner, model.options.per[0])
+
+
+def coefficients(model):
+    return explaining.coefficients(model.learner, model.classes.names)
 
 
 def run_numbers(model, values, labels=None, delay=0):
@@ -33,14 +57,14 @@ def run_numbers(model, values, labels=None, delay=0):
     data, rows = packed.tobytes(), np.arange(count)
     labels = np.full(count, UNLABELLED) if labels is None else labels.astype(np.int64)
     if not delay:
-        return model.run(Examples(data, rows * len(empty), labels, np.ones(count), traffic=True))
+        return model.run(
+            Examples(data, rows * len(empty), labels, np.ones(count), from_stream=True)
+        )
     late, rows = np.divmod(np.argsort(np.r_[rows, rows + delay], kind="stable"), count)
     scored = np.flatnonzero(late == 0)
-    recall = Recall(
-        np.where(late, scored[rows], SCORE_NOW), np.zeros((2 * count, model.memo_width))
-    )
+    sources = within_batch(scored[rows])
     labels = np.where(late, labels[rows], UNLABELLED)
-    said = model.run(Examples(data, rows * len(empty), labels, np.ones(2 * count), recall, True))
+    said = model.run(Examples(data, rows * len(empty), labels, np.ones(2 * count), sources, True))
     return Scores(*(column[scored] for column in said))
 
 

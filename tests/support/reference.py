@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from stream_svm.model.learners import lanes
+from stream_svm.model.svm import ensemble
 
 
 def dot(weights, x):
@@ -117,10 +117,10 @@ class Number:
 
 
 class Learner:
-    """One row of lanes.SCHEDULES."""
+    """One row of ensemble.SCHEDULES."""
 
     def __init__(self, schedule, outputs):
-        self.fixed, self.detailed, self.adaptive, self.bias, self.decay = schedule
+        self.fixed, self.detailed, _, self.adaptive, self.bias, self.decay = schedule
         self.latest, self.total, self.mass = Linear(outputs), Linear(outputs), 0.0
 
     def lanes(self, x):
@@ -150,7 +150,7 @@ class SelfTuning:
     """For numbers and categories, and fewer than a thousand examples."""
 
     def __init__(self, outputs):
-        self.learners = [Learner(schedule, outputs) for schedule in lanes.SCHEDULES]
+        self.learners = [Learner(schedule, outputs) for schedule in ensemble.SCHEDULES]
         self.numbers, self.squared_gradients = defaultdict(Number), defaultdict(float)
         self.squares, self.weights = [], []
         self.mistakes = np.zeros(2 * len(self.learners))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_svm.model import SCORE_NOW, UNLABELLED, Examples, Recall
+from stream_svm.model import UNLABELLED, Examples, LateLabels
 from tests.support.slow_clock import SlowClock
 
 
@@ -109,17 +109,15 @@ class SlowJoin:
 
     def _run(self, row):
         """Scores a row, or judges it by its memo if it has one. Returns the memo."""
-        packed, memos = self.model.pack([row.features]), np.zeros((1, self.model.memo_width))
-        if row.memo is not None:
-            memos[0, : len(row.memo)] = row.memo
-        recall = Recall(np.array([SCORE_NOW if row.memo is None else 0]), memos)
+        packed = self.model.pack([row.features])
+        late = row.memo and LateLabels(np.array([1]), *row.memo)
         labels, weights = np.array([row.label]), np.array([1 if row.weight is None else row.weight])
         scores = self.model.run(
-            Examples(packed.data, packed.bounds[:1], labels, weights, recall, traffic=True)
+            Examples(packed.data, packed.bounds[:1], labels, weights, late, from_stream=True)
         )
         if row.memo is None:
             self.scores.append(scores.scores[0])
-        return memos[0]
+        return scores.saved, scores.class_scores
 
 
 def _labelled(example, label):

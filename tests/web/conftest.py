@@ -3,7 +3,8 @@ import pytest
 from prometheus_client import CollectorRegistry, Counter
 
 from stream_svm.errors import Fault, Reason
-from stream_svm.model.reports.report import Ranking, Report, Totals
+from stream_svm.model import Report, Totals
+from stream_svm.model.monitor.ranking import Ranking
 from stream_svm.options import ModelOptions
 from stream_svm.service.priority import Priority
 

@@ -167,7 +167,11 @@ def test_the_precision_recall_curve_of_a_real_model(service, page, width):
         const svg = document.querySelector("#precision-recall"), dot = svg.querySelector("circle");
         return [[...svg.querySelector(".all").points].map(({ x, y }) => [x, y]),
                 [dot.cx.baseVal.value, dot.cy.baseVal.value], svg.clientWidth]; }""")
-    (left, top), (right, bottom), curve = line[0], line[-1], model.precision_recall()["all"]
+    (left, top), (right, bottom), curve = (
+        line[0],
+        line[-1],
+        model.monitor.histogram.precision_recall()["all"],
+    )
     assert 0 < left < room / 5 < room * 0.9 < right < room
     assert (dot[0] - left) / (right - left) == pytest.approx(report.flags.recall, abs=1e-3)
     first, last = curve[0].precision, curve[-1].precision

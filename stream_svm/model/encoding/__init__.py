@@ -1,1 +1,1 @@
-"""From tokens to the sparse vector x: each feature's row, and its scaled value."""
+"""From tokens to the sparse vector x: each feature's row, and its value. Start with encoder.py."""

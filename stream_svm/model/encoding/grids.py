@@ -11,19 +11,24 @@ that is here, so none of it may change.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_svm.compiled.arrays import Records
 from stream_svm.compiled.jit import compiled
 from stream_svm.features.tokens import CATEGORY, EMPTY_HASH, NUMBER, hash_bytes
-from stream_svm.model.encoding.kinds import GRID, GRIDDED
-from stream_svm.model.encoding.products import joint_key
-from stream_svm.model.encoding.rows import UNKNOWN
-from stream_svm.model.encoding.terms import CLIP
-from stream_svm.model.storage.state import State
-from stream_svm.model.work import GRID_FIELDS, GRIDS, MOST_FACTORS, Work
+from stream_svm.model.encoding.products import MOST_FACTORS, Products, joint_key
+from stream_svm.model.encoding.scaling import CLIP
+from stream_svm.model.encoding.terms import Example, Scaler
+from stream_svm.model.encoding.vocabulary import GRID
+from stream_svm.model.storage.index import ABSENT
+from stream_svm.model.storage.sections import record
+from stream_svm.model.svm.weights import GRIDDED
 
+GRIDS = 96
+GRID_FIELDS = 4096
+"""Grids are over an example's first so many fields."""
 SIZE = 0.5
 _FEWEST_FIELDS = 2
 _NARROWEST, _WIDEST = 0.4, 1.4
@@ -32,29 +37,45 @@ _PLACE = np.uint32(GRID_FIELDS - 1)
 """The bits of a rank that hold the field's place in the example."""
 _LAST = np.uint32(2**32 - 1)
 _MULTIPLIERS = np.array([pow(0x2C9277B5, g + 1, 2**32) for g in range(GRIDS)], np.uint32)
+_FIELD = record(name=np.uint64(0), key=np.uint64(0), z=0.0, token=0)
+_CUT = record(salt=np.uint64(0), scale=0.0, shift=0.0, place=np.uint64(0))
+
+
+class Grids(NamedTuple):
+    """Working space. The cuts are kept for as long as examples have the same fields."""
+
+    fields: Records
+    signature: Records
+    """One number: a hash of the fields that the cuts were chosen for."""
+    ranks: Records
+    cuts: Records
+    """[grid, axis]."""
+
+    @classmethod
+    def empty(cls) -> "Grids":
+        fields, ranks = np.zeros(GRID_FIELDS, _FIELD), np.zeros((MOST_FACTORS + 1, GRIDS), "u4")
+        return cls(fields, np.zeros(1, "u8"), ranks, np.zeros((GRIDS, MOST_FACTORS), _CUT))
 
 
 @compiled
-def offer_grids(state: State, work: Work, tokens: int) -> None:
-    fields, signature = _read_fields(state, work, tokens)
-    if not fields:
+def add_grids(grids: Grids, scaler: Scaler | None, example: Example, products: Products) -> None:
+    """Add a product for the example's cell in each grid. Without a scaler there are no grids."""
+    if scaler is None:
         return
-    example = work.example[0]
-    if signature != example.signature:
-        example.signature = signature
-        _rank_fields(work, fields)
-        _choose_cuts(work, fields)
-    first = example.products
-    for grid in range(GRIDS):
-        product, key = work.products[first + grid], np.uint64(grid)
+    fields, signature = _read_fields(grids, scaler, example)
+    if fields and signature != grids.signature[0]:
+        grids.signature[0] = signature
+        _rank_fields(grids, fields)
+        _choose_cuts(grids, fields)
+    for grid in range(GRIDS if fields else 0):
+        product, key = products.append(GRID, GRIDDED, SIZE), np.uint64(grid)
         product.factors = _width(grid, fields)
         for axis in range(product.factors):
-            cut = work.cuts[grid, axis]
-            field = work.fields[cut.place]
+            cut = grids.cuts[grid, axis]
+            field = grids.fields[cut.place]
             key += (field.key + np.uint64(np.int64(field.z * cut.scale + cut.shift))) * cut.salt
             product.tokens[axis] = field.token
-        product.key, product.value, product.kind, product.group = key, SIZE, GRID, GRIDDED
-    example.products = first + GRIDS
+        product.key = key
 
 
 @compiled
@@ -63,24 +84,24 @@ def _width(grid: int, fields: int) -> int:
 
 
 @compiled
-def _read_fields(state: State, work: Work, tokens: int) -> tuple[int, np.uint64]:
+def _read_fields(grids: Grids, scaler: Scaler, example: Example) -> tuple[int, np.uint64]:
     """List the numbers and categories, and return their count and a hash of their names.
 
     Of a list of tags, the first counts.
     """
     count, signature, last = 0, np.uint64(1), np.uint64(0)
-    for i in range(tokens):
-        token = work.tokens.items[i]
+    for i in range(example.length):
+        token = example.tokens.items[i]
         if token.kind > CATEGORY or count == GRID_FIELDS:
             continue
         name, z = token.key, 0.0
         if token.kind != NUMBER:
             end = token.start + token.field_length
-            name = hash_bytes(EMPTY_HASH, work.tokens.letters, token.start, end)
-        elif token.row != UNKNOWN:
-            z = _z_score(state.moments[token.row], token.value)
+            name = hash_bytes(EMPTY_HASH, example.tokens.letters, token.start, end)
+        elif token.row != ABSENT:
+            z = _z_score(scaler.moments.rows[token.row], token.value)
         if name != last:
-            field = work.fields[count]
+            field = grids.fields[count]
             field.name, field.key, field.z, field.token = name, token.key, z, i
             count, signature, last = count + 1, joint_key(signature, name), name
     return count, signature
@@ -94,14 +115,14 @@ def _z_score(moments: Any, value: float) -> float:
 
 
 @compiled
-def _rank_fields(work: Work, fields: int) -> None:
+def _rank_fields(grids: Grids, fields: int) -> None:
     """Leave in `ranks[:, grid]` that grid's lowest ranks, in order. The last row is spare."""
-    ranks, rising = work.ranks, work.ranks[MOST_FACTORS]
+    ranks, rising = grids.ranks, grids.ranks[MOST_FACTORS]
     for axis in range(MOST_FACTORS):
         for grid in range(GRIDS):
             ranks[axis, grid] = _LAST
     for place in range(fields):
-        name = np.uint32(joint_key(work.fields[place].name, np.uint64(0)) | np.uint64(1))
+        name = np.uint32(joint_key(grids.fields[place].name, np.uint64(0)) | np.uint64(1))
         for grid in range(GRIDS):
             rising[grid] = np.uint32(name * _MULTIPLIERS[grid]) & ~_PLACE | np.uint32(place)
         for axis in range(min(MOST_FACTORS, place + 1)):
@@ -111,13 +132,13 @@ def _rank_fields(work: Work, fields: int) -> None:
 
 
 @compiled
-def _choose_cuts(work: Work, fields: int) -> None:
+def _choose_cuts(grids: Grids, fields: int) -> None:
     for grid in range(GRIDS):
         width = _width(grid, fields)
         for axis in range(width):
-            cut = work.cuts[grid, axis]
-            cut.place = work.ranks[axis, grid] & _PLACE
-            bits = joint_key(work.fields[cut.place].name, np.uint64(grid))
+            cut = grids.cuts[grid, axis]
+            cut.place = grids.ranks[axis, grid] & _PLACE
+            bits = joint_key(grids.fields[cut.place].name, np.uint64(grid))
             bits = joint_key(joint_key(bits, np.uint64(0)), np.uint64(0))
             step = _NARROWEST + (_WIDEST - _NARROWEST) * _fraction(bits >> np.uint64(16))
             cut.scale = 4 / (step * width)

@@ -9,12 +9,24 @@ import math
 from typing import Any
 
 from stream_svm.compiled.jit import compiled
+from stream_svm.model.storage.sections import record
 
 LARGEST = 1e100
 """Numbers are clipped to this size, so that their squares and products stay finite."""
 REACH = 8.0
 HORIZON = 20_000.0
 """The statistics follow about this many of the latest values."""
+CLIP = 3.0
+"""A z-score is clipped to this size."""
+
+MOMENTS = record(
+    count=0.0,
+    born=0.0,  # the step at which the feature first came
+    mean=0.0,
+    variance=0.0,
+    lowest=0.0,
+    highest=0.0,
+)
 
 
 @compiled

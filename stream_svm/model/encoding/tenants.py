@@ -5,82 +5,107 @@ to the shared weights, and start at zero. They are never hashed into shared rows
 them can be found again and removed.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_svm.compiled.arrays import Records
 from stream_svm.compiled.jit import compiled
+from stream_svm.errors import BadUsage
 from stream_svm.features.tokens import CATEGORY, DIGITS, PAIR, WORD
 from stream_svm.limits import MAX_PRODUCTS
-from stream_svm.model.encoding.kinds import MAGNITUDE, OWN, PLAIN, TENANT
-from stream_svm.model.encoding.products import is_of, joint_key
-from stream_svm.model.encoding.rows import UNKNOWN, add_row, admits, row_for
-from stream_svm.model.encoding.terms import key_of
-from stream_svm.model.losses import hinge_loss, zero_one_loss
-from stream_svm.model.storage.state import State
-from stream_svm.model.work import Work
+from stream_svm.model.budget import CELL_BYTES, Budget
+from stream_svm.model.encoding.products import FIELD, Products, belongs_to, field_named, joint_key
+from stream_svm.model.encoding.terms import Example, key_of
+from stream_svm.model.encoding.vocabulary import MAGNITUDE, OWN, TENANT, Vocabulary
+from stream_svm.model.storage.index import ABSENT
+from stream_svm.model.storage.sections import record
+from stream_svm.model.storage.table import Table
+from stream_svm.model.svm.weights import PLAIN
+from stream_svm.options import ModelOptions
 
 SIZE = 1.5
 """Of a tenant's category or word. It comes far less often than the shared one, so it is larger."""
+NO_TENANT = 0
+TENANT_TOTALS = record(rows=0, examples=0, zero_one_loss=0, hinge_loss=0.0)
+_SHARE_OF_FREE_ROOM = 1 / 16
+"""A tenant may grow while it takes less than this share of the room that is still free."""
+
+
+class Tenants(NamedTuple):
+    """Without `--per`, all three are empty."""
+
+    field: Records
+    owners: Table
+    """[row]: the row of the tenant that it belongs to, or NO_TENANT."""
+    totals: Table
+    """[a tenant's row]: how many rows it owns, and its examples and their losses."""
+
+    @classmethod
+    def of(cls, options: ModelOptions) -> "Tenants":
+        if len(options.per) > 1:
+            raise BadUsage(f"--per takes one field, not {len(options.per)}")
+        field = np.array([field_named("--per", name) for name in options.per], FIELD)
+        return cls(field, Table.of(np.uint32, 0), Table.of(TENANT_TOTALS, 0))
+
+    def grown(self, rows: int) -> "Tenants":
+        if not len(self.field) or rows == len(self.owners.rows):
+            return self
+        return Tenants(self.field, self.owners.grown(rows), self.totals.grown(rows))
+
+    @compiled
+    def may_grow(self, tenant: int, budget: Budget) -> bool:
+        """Whether a tenant may have another row. For NO_TENANT, whether there may be a new one."""
+        size = (self.totals.rows[tenant].rows + 1) * (budget.row_bytes + CELL_BYTES)
+        return bool(size < _SHARE_OF_FREE_ROOM * budget.free_bytes())
+
+    @compiled
+    def give(self, row: int, tenant: int) -> None:
+        self.owners.put(row, tenant)
+        self.totals.edit(tenant).rows += 1
+
+    @compiled
+    def find(self, vocabulary: Vocabulary, example: Example) -> tuple[int, int]:
+        """Set the field's tokens apart. Return the row of the first, and that token."""
+        tokens, first = example.tokens, ABSENT
+        for i in range(example.length - 1 if len(self.field) else -1, -1, -1):
+            token = tokens.items[i]
+            is_value = token.kind == CATEGORY and token.field_length == self.field[0].length
+            if is_value and belongs_to(tokens, token, self.field[0]):
+                token.kind, first = TENANT, i
+        if first == ABSENT:
+            return NO_TENANT, first
+        token = tokens.items[first]
+        row = vocabulary.find(token.key, TENANT)
+        if row == ABSENT and example.learning and self.may_grow(NO_TENANT, vocabulary.budget):
+            name = tokens.letters[token.start : token.start + token.length]
+            row = vocabulary.add(token.key, TENANT, name, token.field_length)
+            self.give(row, row)
+        return max(row, NO_TENANT), first
 
 
 @compiled
-def find_tenant(state: State, work: Work, tokens: int, learning: bool) -> None:
-    """Set the field's tokens apart, and note the row of the first. Learning adds that row."""
-    settings, example, first = state.settings[0], work.example[0], -1
-    for i in range(tokens - 1, -1, -1):
-        token = work.tokens.items[i]
-        its_own = token.kind == CATEGORY and token.field_length == settings.per_length
-        if its_own and is_of(work.tokens, i, settings.per_key, settings.per_length):
-            token.kind, first = TENANT, i
-    if first < 0:
-        return
-    token = work.tokens.items[first]
-    row = row_for(state, token.key, TENANT)
-    if row == UNKNOWN and learning and admits(state, TENANT, 0):
-        name = work.tokens.letters[token.start : token.start + token.length]
-        row = add_row(state, token.key, TENANT, name, token.field_length, state.core[0].rows)
-    example.tenant, example.tenant_token = max(row, 0), first
-
-
-@compiled
-def offer_own(work: Work, size: int) -> int:
-    """Offer the tenant's products, add its bias to the `size` terms, and return their count."""
-    example = work.example[0]
-    crosses = example.products
-    for i in range(size):
-        term = work.terms[i]
-        if term.kind != MAGNITUDE and term.kind != PAIR and example.products < 2 * MAX_PRODUCTS:
+def add_tenant(row: int, token: int, example: Example, size: int, products: Products) -> int:
+    """List the tenant's products, add its bias to the `size` terms, and return their count."""
+    crosses, key = products.used[0], example.tokens.items[token].key
+    for term in example.terms[:size]:
+        if term.kind != MAGNITUDE and term.kind != PAIR and products.used[0] < 2 * MAX_PRODUCTS:
             value = SIZE if term.kind in (CATEGORY, WORD, DIGITS) else term.value
-            product = _offer(work, key_of(work.tokens, term), value, term.group)
+            product = _own(products, token, term.group, value)
+            product.key = joint_key(key, key_of(example.tokens, term))
             product.factors, product.tokens[1] = 2, term.token
-    for i in range(min(crosses, 2 * MAX_PRODUCTS - example.products)):
-        cross = work.products[i]
-        product = _offer(work, cross.key, cross.value, cross.group)
-        product.factors = 1 + cross.factors
+    for cross in products.items[: min(crosses, 2 * MAX_PRODUCTS - products.used[0])]:
+        product = _own(products, token, cross.group, cross.value)
+        product.key, product.factors = joint_key(key, cross.key), 1 + cross.factors
         for factor in range(cross.factors):
             product.tokens[1 + factor] = cross.tokens[factor]
-    bias = work.terms[size]
-    bias.row, bias.token, bias.value = example.tenant, example.tenant_token, 1.0
-    bias.kind, bias.group = TENANT, PLAIN
+    bias = example.terms[size]
+    bias.row, bias.token, bias.value, bias.kind, bias.group = row, token, 1.0, TENANT, PLAIN
     return size + 1
 
 
 @compiled
-def _offer(work: Work, key: np.uint64, value: float, group: int) -> Any:
-    example = work.example[0]
-    product = work.products[example.products]
-    product.key = joint_key(work.tokens.items[example.tenant_token].key, key)
-    product.value, product.kind, product.group = value, OWN, group
-    product.tokens[0] = example.tenant_token
-    example.products += 1
+def _own(products: Products, token: int, group: Any, value: float) -> Any:
+    product = products.append(OWN, group, value)
+    product.tokens[0] = token
     return product
-
-
-@compiled
-def count_tenant_losses(state: State, row: int, margin: float) -> None:
-    tenant = state.tenants[row, 0]
-    tenant.examples += 1
-    tenant.zero_one_loss += zero_one_loss(margin)
-    tenant.hinge_loss += hinge_loss(margin)
-    state.tallied[row, 0] = True

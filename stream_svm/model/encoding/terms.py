@@ -15,28 +15,33 @@ zeros, small whole numbers and heavy tails, and they never move as the statistic
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_svm.compiled.arrays import Records
 from stream_svm.compiled.jit import compiled
 from stream_svm.features.tokens import NUMBER, PAIR, Tokens
-from stream_svm.model.encoding.kinds import DETAIL, KNOT, MAGNITUDE, PLAIN, STANDARD, TENANT
-from stream_svm.model.encoding.rows import UNKNOWN, add_row, fetch_row, fetch_slot, row_for
-from stream_svm.model.encoding.scaling import LARGEST, observe, presence
-from stream_svm.model.storage.state import SHORTCUTS, State
+from stream_svm.model.encoding.scaling import CLIP, LARGEST, MOMENTS, observe, presence
+from stream_svm.model.encoding.vocabulary import KNOT, MAGNITUDE, STANDARD, TENANT, Vocabulary
+from stream_svm.model.storage.index import ABSENT
+from stream_svm.model.storage.sections import record
+from stream_svm.model.storage.table import Table, allocated
+from stream_svm.model.svm.weights import DETAIL, PLAIN
 
 SIZES = np.array([1.0, 1.0, 0.7, 0.35, 1.5, 1.0, 0.8, 0.6])
 """Of a NUMBER, CATEGORY, WORD, PAIR, DIGITS, STANDARD, KNOT and MAGNITUDE."""
 TERMS_PER_TOKEN = 5
 KNOTS_EACH_SIDE = 5
-CLIP = 3.0
 ALWAYS = 0.99
 COMMON_SHARE = 0.5
 COMMON_COUNT = 300
 """A number is common once it is in that share of the examples, or has come this many times."""
-_ROWS_IN_CACHE = 1 << 13
+CACHED_NUMBERS = 8192
+
+_CACHED_ROWS = record(key=np.uint64(0), rows=np.zeros(14, np.int32))
+"""One cache line. A number's z-score and its eleven knots need twelve of the rows."""
+_PREFETCH_PAST_ROWS = 1 << 13
 _KEY_STRIDE = 0xD6E8FEB86659FD93
 _KEYS_PER_PART = 8
 """Stored keys are made from these and the three derived kinds' numbers, so none may ever change.
@@ -44,110 +49,103 @@ _KEYS_PER_PART = 8
 Kinds that are derived from one key must differ modulo 8, or their keys would collide.
 """
 
-TERM = np.dtype(
-    [
-        ("row", "u4"),
-        ("token", "u4"),  # or its product, if it is one
-        ("rate", "f4"),
-        ("kind", "u1"),
-        ("group", "u1"),
-        ("part", "i2"),  # which knot
-        ("value", "f8"),
-    ],
-    align=True,
-)
+
+class Scaler(NamedTuple):
+    """What the default learner knows of each number. Plain Pegasos has none."""
+
+    moments: Table
+    cache: Records
+    """[a number's row, modulo CACHED_NUMBERS]: its key, and its z-score's and knots' rows, or 0."""
+
+    @classmethod
+    def empty(cls) -> "Scaler":
+        return cls(Table.of(MOMENTS, 0), allocated(_CACHED_ROWS, CACHED_NUMBERS))
+
+
+class Example(NamedTuple):
+    """The example at hand."""
+
+    tokens: Tokens
+    length: int
+    """How many tokens it has."""
+    terms: Records
+    learning: bool
+    """Only then do its new features get rows."""
+    t: float
 
 
 @compiled
-def encode(state: State, tokens: Tokens, size: int, terms: Records, learning: bool) -> int:
-    """Fill `terms` from `size` tokens, and return their count. Learning also adds rows."""
-    raw = state.settings[0].raw_terms
-    if len(state.entries) > _ROWS_IN_CACHE:
-        _fetch_ahead(state, tokens.items, size, raw)
-    count = 0
-    for i in range(size):
-        token = tokens.items[i]
+def encode_tokens(vocabulary: Vocabulary, scaler: Scaler | None, example: Example) -> int:
+    """Fill in the example's terms, and return their count."""
+    tokens, size = example.tokens.items[: example.length], 0
+    if len(vocabulary.entries.rows) > _PREFETCH_PAST_ROWS:
+        _prefetch(vocabulary, tokens, scaler is not None)
+    for i in range(len(tokens)):
+        token = tokens[i]
         if token.kind == TENANT:
             continue
         token.value = min(max(token.value, -LARGEST), LARGEST)
-        if not _keeps_its_row(state, token):
-            token.row = _row(state, tokens, i, token.key, token.kind, learning)
-        if token.row == UNKNOWN:
+        if not _has_same_row(vocabulary, token):
+            token.row = _find_or_add(vocabulary, example, token, token.key, np.int64(token.kind))
+        if token.row == ABSENT:
             continue
-        if raw or token.kind != NUMBER:
-            count = _put(terms, count, token.row, i, NUMBER if raw else token.kind, token.value)
+        if scaler is None:
+            size = _append(example.terms, size, np.int64(token.row), i, NUMBER, token.value)
+        elif token.kind != NUMBER:
+            size = _append(example.terms, size, np.int64(token.row), i, np.int64(token.kind), 1.0)
         else:
-            count = _encode_number(state, tokens, i, terms, count, learning)
-    return count
+            size = _encode_number(vocabulary, scaler, example, i, size)
+    return size
 
 
 @compiled
-def _keeps_its_row(state: State, token: Any) -> bool:
-    """Whether a number stands where it stood in the last example, as all of a vector's do."""
-    if token.kind != NUMBER or not 0 < token.row < state.core[0].rows:
-        return False
-    return bool(state.entries[np.uint64(token.row)].key == token.key)
-
-
-@compiled
-def observe_numbers(state: State, tokens: Tokens, size: int) -> None:
-    """Add the numbers that `encode` has just learned to their statistics."""
-    clock = state.core[0].clock
-    for i in range(size):
-        token = tokens.items[i]
-        if token.kind == NUMBER:
-            observe(state.moments[np.uint64(token.row)], token.value, clock)
-            state.measured[np.uint64(token.row)] = True
+def observe_numbers(scaler: Scaler | None, example: Example) -> None:
+    """Add the numbers of an example that is being learned to their statistics."""
+    if scaler is not None:
+        for token in example.tokens.items[: example.length * example.learning]:
+            if token.kind == NUMBER:
+                observe(scaler.moments.edit(np.uint32(token.row)), token.value, example.t)
 
 
 @compiled
 def key_of(tokens: Tokens, term: Any) -> np.uint64:
-    """The key of a term from `encode`, other than a magnitude."""
+    """The key of a term from `encode_tokens`, other than a magnitude."""
     key: np.uint64 = tokens.items[term.token].key
     if term.kind < STANDARD:
         return key
-    return _derived(key, term.kind, term.part if term.kind == KNOT else 0)
+    return _derived_key(key, np.int64(term.kind), np.int64(term.part) if term.kind == KNOT else 0)
 
 
-@compiled
-def _fetch_ahead(state: State, tokens: Records, size: int, raw: bool) -> None:
-    """Wait for an example's rows together, not in turn."""
-    for i in range(size):
-        fetch_slot(state, _coldest(tokens[i], raw))
-    for i in range(size):
-        fetch_row(state, _coldest(tokens[i], raw))
-
-
-@compiled
-def _coldest(token: Any, raw: bool) -> np.uint64:
-    """Of a token's keys, the one whose row is least likely to be in the cache."""
-    key: np.uint64 = token.key
-    return key if raw or token.kind != NUMBER else _magnitude(token)
+def part_of(derived: int, key: int) -> int:
+    """Which knot or magnitude, of the number with that key, a derived key stands for."""
+    steps = (derived - key) * pow(_KEY_STRIDE, -1, 2**64)
+    return ((steps + 2**63) % 2**64 - 2**63) // _KEYS_PER_PART
 
 
 @compiled
 def _encode_number(
-    state: State, tokens: Tokens, i: int, terms: Records, count: int, learning: bool
+    vocabulary: Vocabulary, scaler: Scaler, example: Example, i: int, size: int
 ) -> int:
-    token = tokens.items[i]
-    moments = state.moments[np.uint64(token.row)]
-    share = presence(moments, state.core[0].clock)
+    token, terms = example.tokens.items[i], example.terms
+    moments = scaler.moments.rows[np.uint32(token.row)]
+    share = presence(moments, example.t)
     if share < ALWAYS:
-        count = _put(terms, count, token.row, i, NUMBER, _relative(moments, token.value, share))
+        value = _relative(moments, token.value, share)
+        size = _append(terms, size, np.int64(token.row), i, NUMBER, value)
     if share < COMMON_SHARE and moments.count < COMMON_COUNT:
-        return count
-    row = _row(state, tokens, i, _magnitude(token), MAGNITUDE, learning)
-    count = _put(terms, count, row, i, MAGNITUDE, 1.0)
+        return size
+    row = _find_or_add(vocabulary, example, token, _magnitude_key(token), MAGNITUDE)
+    size = _append(terms, size, row, i, MAGNITUDE, 1.0)
     if moments.variance > 0:
         z = min(max((token.value - moments.mean) / math.sqrt(moments.variance), -1e9), 1e9)
-        row = _usual_row(state, tokens, i, STANDARD, 0, learning)
-        count = _put(terms, count, row, i, STANDARD, min(max(z, -CLIP), CLIP))
+        row = _cached_row(vocabulary, scaler.cache, example, token, STANDARD, 0)
+        size = _append(terms, size, row, i, STANDARD, min(max(z, -CLIP), CLIP))
         place = KNOTS_EACH_SIDE * (1 + z / (1 + abs(z)))
         for knot in range(int(place), int(place) + 2):
-            row = _usual_row(state, tokens, i, KNOT, knot, learning)
-            terms[np.uint64(count)].part = knot
-            count = _put(terms, count, row, i, KNOT, 1 - abs(place - knot))
-    return count
+            row = _cached_row(vocabulary, scaler.cache, example, token, KNOT, knot)
+            terms[np.uint64(size)].part = knot
+            size = _append(terms, size, row, i, KNOT, 1 - abs(place - knot))
+    return size
 
 
 @compiled
@@ -158,55 +156,70 @@ def _relative(moments: Any, value: float, share: float) -> float:
 
 
 @compiled
-def _magnitude(token: Any) -> np.uint64:
-    bits = (np.float64(token.value + 0.0).view(np.int64) >> 50).item()
-    return _derived(token.key, MAGNITUDE, bits)
+def _magnitude_key(token: Any) -> np.uint64:
+    return _derived_key(token.key, MAGNITUDE, np.float64(token.value + 0.0).view(np.int64) >> 50)
 
 
 @compiled
-def _derived(key: np.uint64, kind: int, part: int) -> np.uint64:
+def _derived_key(key: np.uint64, kind: Any, part: Any) -> np.uint64:
     return key + np.uint64(part * _KEYS_PER_PART + kind) * np.uint64(_KEY_STRIDE)
 
 
-def part_of(derived: int, key: int) -> int:
-    """Which knot or magnitude, of the number with that key, a derived key stands for."""
-    steps = (derived - key) * pow(_KEY_STRIDE, -1, 2**64)
-    return ((steps + 2**63) % 2**64 - 2**63) // _KEYS_PER_PART
+@compiled
+def _has_same_row(vocabulary: Vocabulary, token: Any) -> bool:
+    """Whether a number is where the last example had it, as all of a vector's are."""
+    if token.kind != NUMBER or not 0 < token.row < vocabulary.budget.size[0].rows:
+        return False
+    return bool(vocabulary.entries.rows[np.uint32(token.row)].key == token.key)
 
 
 @compiled
-def _usual_row(state: State, tokens: Tokens, i: int, kind: int, part: int, learning: bool) -> int:
-    """The row of a number's z-score or knot. A key never changes its row, so it is noted."""
-    token = tokens.items[i]
-    shortcut = state.shortcuts[token.row & (SHORTCUTS - 1)]
+def _cached_row(
+    vocabulary: Vocabulary, cache: Records, example: Example, token: Any, kind: int, part: int
+) -> int:
+    """The row of a number's z-score or knot. A key never changes its row, so it is cached."""
+    cached = cache[token.row & (CACHED_NUMBERS - 1)]
     at = np.uint64(0 if kind == STANDARD else 1 + part)  # z is finite and clipped, so this fits.
-    if shortcut.key == token.key and shortcut.rows[at]:
-        return int(shortcut.rows[at])
-    row = _row(state, tokens, i, _derived(token.key, kind, part), kind, learning)
-    if learning:
-        if shortcut.key != token.key:
-            shortcut.key = token.key
-            for other in range(len(shortcut.rows)):
-                shortcut.rows[other] = 0
-        shortcut.rows[at] = row
+    if cached.key == token.key and cached.rows[at]:
+        return int(cached.rows[at])
+    row = _find_or_add(vocabulary, example, token, _derived_key(token.key, kind, part), kind)
+    if example.learning:
+        if cached.key != token.key:
+            cached.key = token.key
+            for other in range(len(cached.rows)):
+                cached.rows[other] = 0
+        cached.rows[at] = row
     return row
 
 
 @compiled
-def _row(state: State, tokens: Tokens, i: int, key: np.uint64, kind: int, learning: bool) -> int:
-    row = row_for(state, key, NUMBER)
-    if row == UNKNOWN and learning:
-        token = tokens.items[i]
-        name = tokens.letters[token.start : token.start + token.length]
-        row = add_row(state, key, kind, name, token.field_length, 0)
+def _find_or_add(
+    vocabulary: Vocabulary, example: Example, token: Any, key: np.uint64, kind: Any
+) -> int:
+    row = vocabulary.find(key, NUMBER)
+    if row == ABSENT and example.learning:
+        name = example.tokens.letters[token.start : token.start + token.length]
+        row = vocabulary.add(key, kind, name, token.field_length)
     return row
 
 
 @compiled
-def _put(terms: Records, count: int, row: int, token: int, kind: int, value: float) -> int:
-    if row == UNKNOWN or value == 0:
-        return count
-    term = terms[np.uint64(count)]
+def _append(terms: Records, size: int, row: Any, token: int, kind: Any, value: float) -> int:
+    if row == ABSENT or value == 0:
+        return size
+    term = terms[np.uint64(size)]
     term.row, term.token, term.value = row, token, value * SIZES[kind]
     term.kind, term.group = kind, DETAIL if kind == PAIR or kind >= KNOT else PLAIN
-    return count + 1
+    return size + 1
+
+
+@compiled
+def _prefetch(vocabulary: Vocabulary, tokens: Records, scaled: bool) -> None:
+    """Ask memory for all of an example's rows at once. A number's rarest is its magnitude."""
+    for second in False, True:
+        for token in tokens:
+            key = _magnitude_key(token) if scaled and token.kind == NUMBER else token.key
+            if second:
+                vocabulary.by_key.prefetch_key(key)
+            else:
+                vocabulary.by_key.prefetch_slot(key)

@@ -11,16 +11,16 @@ from stream_svm.features import derived
 from stream_svm.features.tokens import CATEGORY, MAX_NAME_BYTES, NUMBER, Tokens
 from stream_svm.features.walk import FINE, Rules, walk
 from stream_svm.limits import NO_TIME
-from stream_svm.model.batches import SCORE_NOW, UNLABELLED
+from stream_svm.model.batches import UNLABELLED
 from stream_svm.model.entities import history
-from stream_svm.model.entities.table import MOST_FOLLOWED, NO_ROW, EntityTable, find, visit
+from stream_svm.model.entities.table import MOST_FOLLOWED, NO_ROW, EntityTable
 
 _MAP_16, _STRING_16, _SMALL_MAP = 0xDE, 0xDA, 0x80
 _ABSENT = -1
 MOST_BYTES_PER_ENTITY = (1 + MOST_FOLLOWED) * (2 * MAX_NAME_BYTES + 48)
 
 
-class Reading(NamedTuple):
+class EntityFields(NamedTuple):
     """How to find an example's entity values and numbers, and working space for that."""
 
     rules: Rules
@@ -41,13 +41,13 @@ class Steps(NamedTuple):
     weights: Floats
     sources: Ints
     times: Ints
-    traffic: bool
+    from_stream: bool
 
 
 @entry_point
 def enrich(
     table: EntityTable,
-    reading: Reading,
+    fields: EntityFields,
     tokens: Tokens,
     steps: Steps,
     out: Bytes,
@@ -58,104 +58,107 @@ def enrich(
 
     Return where it stopped, which is early if `out` or `table.numbers` is too small.
     """
-    entities = len(reading.name_bounds) - 1
+    entities = len(fields.name_bounds) - 1
     for i in range(first, len(steps.starts)):
         start, at = steps.starts[i], bounds[i]
-        outcome, count, end = walk(steps.data, start, reading.rules, tokens)
+        outcome, count, end = walk(steps.data, start, fields.rules, tokens)
         count, time = (count if outcome == FINE else 0), steps.times[i]
-        if steps.sources[i] == SCORE_NOW:
+        if steps.sources[i] == i:
             end = end if outcome == FINE else skip_item(steps.data, start)
             if at + end - start + 4 + entities * MOST_BYTES_PER_ENTITY > len(out):
                 return i
-            if not _find_numbers(table, reading, tokens, count, steps.traffic):
+            if not _find_numbers(table, fields, tokens, count, steps.from_stream):
                 return i
-            if steps.traffic:
+            if steps.from_stream:
                 time = history.plausible_time(table.summary[0], time)
             out[at] = derived.MARK
             header = _copy(out, at + 1, steps.data, start, end)
             at, groups = header + 3, 0
             for entity in range(entities):
-                token = _find_value(reading, tokens, count, entity)
+                token = _find_value(fields, tokens, count, entity)
                 if token != _ABSENT:
-                    at, more = _write(table, reading, tokens, token, time, steps.traffic, out, at)
+                    at, more = _write(
+                        table, fields, tokens, token, time, steps.from_stream, out, at
+                    )
                     groups += more
             out[header], out[header + 1], out[header + 2] = _MAP_16, groups >> 8, groups & 255
         bounds[i + 1] = at
-        if reading.binary and steps.labels[i] != UNLABELLED and steps.weights[i] > 0:
-            _note_label(table, reading, tokens, count, steps.labels[i] == 1, time)
+        if fields.binary and steps.labels[i] != UNLABELLED and steps.weights[i] > 0:
+            _note_label(table, fields, tokens, count, steps.labels[i] == 1, time)
     return len(steps.starts)
 
 
 @compiled
 def _write(
     table: EntityTable,
-    reading: Reading,
+    fields: EntityFields,
     tokens: Tokens,
     token: int,
     time: int,
-    traffic: bool,
+    from_stream: bool,
     out: Bytes,
     at: int,
 ) -> tuple[int, int]:
     """Write one entity's features. Return where they end, and in how many groups they are."""
     value = tokens.items[token]
-    row = find(table, value.key)
-    reading.copy[0] = table.entities[row]
-    entity = reading.copy[0]
+    row = table.find(value.key)
+    fields.copy[0] = table.entities.rows[row]
+    entity = fields.copy[0]
     if row == NO_ROW:
         entity.time = NO_TIME
     history.advance(entity, time)
 
     header = _write_name(out, at, tokens, value, value, False)
     at = history.write_activity(out, header + 1, entity)
-    if reading.binary:
+    if fields.binary:
         at = history.write_outcomes(out, at, entity, table.summary[0].positive_share)
     out[header], groups = _SMALL_MAP + (at - header) // derived.MEMBER_BYTES, 1
-    for field in range(table.numbers.shape[1]):
-        if reading.numbers[field] != _ABSENT and table.numbers[row, field].seen:
-            number = tokens.items[reading.numbers[field]]
+    for field in range(table.numbers.rows.shape[1]):
+        if fields.numbers[field] != _ABSENT and table.numbers.rows[row, field].seen:
+            number = tokens.items[fields.numbers[field]]
             at = _write_name(out, at, tokens, value, number, True)
             out[at], groups = _SMALL_MAP + 2, groups + 1
-            at = history.write_number(out, at + 1, table.numbers[row, field], number.value)
+            at = history.write_number(out, at + 1, table.numbers.rows[row, field], number.value)
 
-    if traffic:
-        row = visit(table, value.key, row)
-        entity.key, entity.visit = value.key, table.entities[row].visit
+    if from_stream:
+        row = table.visit(value.key, row)
+        entity.key, entity.visit = value.key, table.entities.rows[row].visit
         history.note_example(entity)
-        table.entities[row] = entity
-        for field in range(table.numbers.shape[1]):
-            if reading.numbers[field] != _ABSENT:
-                number = tokens.items[reading.numbers[field]]
-                history.note_number(table.numbers[row, field], number.value)
+        table.entities.put(row, entity)
+        for field in range(table.numbers.rows.shape[1]):
+            if fields.numbers[field] != _ABSENT:
+                number = tokens.items[fields.numbers[field]]
+                table.numbers.mark_dirty(row)
+                history.note_number(table.numbers.rows[row, field], number.value)
     return at, groups
 
 
 @compiled
 def _note_label(
-    table: EntityTable, reading: Reading, tokens: Tokens, count: int, positive: bool, time: int
+    table: EntityTable, fields: EntityFields, tokens: Tokens, count: int, positive: bool, time: int
 ) -> None:
     history.note_share(table.summary[0], positive)
-    for entity in range(len(reading.name_bounds) - 1):
-        token = _find_value(reading, tokens, count, entity)
-        row = NO_ROW if token == _ABSENT else find(table, tokens.items[token].key)
+    for entity in range(len(fields.name_bounds) - 1):
+        token = _find_value(fields, tokens, count, entity)
+        row = NO_ROW if token == _ABSENT else table.find(tokens.items[token].key)
         if row != NO_ROW:
-            if time > table.entities[row].time:
-                history.advance(table.entities[row], time)
-            history.note_outcome(table.entities[row], positive)
-            table.changed[row] = True
+            record = table.entities.edit(row)
+            if time > record.time:
+                history.advance(record, time)
+            history.note_outcome(record, positive)
 
 
 @compiled
-def _find_value(reading: Reading, tokens: Tokens, count: int, entity: int) -> int:
+def _find_value(fields: EntityFields, tokens: Tokens, count: int, entity: int) -> int:
     """The token of an entity's value. Of a list, that is the first."""
-    start, length = reading.name_bounds[entity], reading.name_bounds[entity + 1]
+    start, length = fields.name_bounds[entity], fields.name_bounds[entity + 1]
     length -= start
     for i in range(count):
         token = tokens.items[i]
         if token.kind == CATEGORY and token.field_length == length:
             same = 0
             while (
-                same < length and tokens.letters[token.start + same] == reading.names[start + same]
+                same < length and tokens.letters[token.start + same] == fields.names[start + same]
             ):
                 same += 1
             if same == length:
@@ -165,22 +168,22 @@ def _find_value(reading: Reading, tokens: Tokens, count: int, entity: int) -> in
 
 @compiled
 def _find_numbers(
-    table: EntityTable, reading: Reading, tokens: Tokens, count: int, traffic: bool
+    table: EntityTable, fields: EntityFields, tokens: Tokens, count: int, from_stream: bool
 ) -> bool:
-    """Fill `reading.numbers`. Return whether the table is wide enough for the fields followed."""
+    """Fill `fields.numbers`. Return whether the table is wide enough for the fields followed."""
     summary = table.summary[0]
     for field in range(MOST_FOLLOWED):
-        reading.numbers[field] = _ABSENT
+        fields.numbers[field] = _ABSENT
     for i in range(count):
         if tokens.items[i].kind == NUMBER:
             field = 0
             while field < summary.followed and summary.followed_keys[field] != tokens.items[i].key:
                 field += 1
-            if traffic and field == summary.followed < MOST_FOLLOWED:
+            if from_stream and field == summary.followed < MOST_FOLLOWED:
                 summary.followed_keys[field], summary.followed = tokens.items[i].key, field + 1
             if field < summary.followed:
-                reading.numbers[field] = i
-    return bool(summary.followed <= table.numbers.shape[1])
+                fields.numbers[field] = i
+    return bool(summary.followed <= table.numbers.rows.shape[1])
 
 
 @compiled

@@ -6,10 +6,10 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Ints, Records
 from stream_svm.errors import BadUsage
-from stream_svm.features.tokens import MAX_NAME_BYTES
+from stream_svm.features.tokens import MAX_NAME_BYTES, this_thread
 from stream_svm.features.walk import Rules, rules_for
-from stream_svm.model.batches import SCORE_NOW, Examples
-from stream_svm.model.entities.enrich import MOST_BYTES_PER_ENTITY, Reading, Steps, enrich
+from stream_svm.model.batches import Examples
+from stream_svm.model.entities.enrich import MOST_BYTES_PER_ENTITY, EntityFields, Steps, enrich
 from stream_svm.model.entities.table import (
     ENTITY,
     FOLLOWED,
@@ -17,22 +17,21 @@ from stream_svm.model.entities.table import (
     MOST_FOLLOWED,
     SUMMARY,
     EntityTable,
-    index,
+    reindex,
     unindex,
 )
-from stream_svm.model.storage.layout import resized
-from stream_svm.model.storage.sections import Sections, from_sections, to_sections
-from stream_svm.model.work import this_thread
+from stream_svm.model.storage.index import Index
+from stream_svm.model.storage.sections import Arrays, Sections, from_sections
+from stream_svm.model.storage.table import Stored, Table, allocated, resized
 from stream_svm.options import ModelOptions
 
 MOST_ENTITY_FIELDS = 32
 MOST_ENTITIES = 100_000_000
 _USUAL_BYTES_PER_ENTITY = 100
-_TYPES = {"summary": SUMMARY, "rows": np.dtype(np.uint32), "entities": ENTITY, "numbers": FOLLOWED}
 
 
 class Entities:
-    """Traffic changes it, labelled or not. It is its shard's own, and no rollback rewinds it."""
+    """Every example of the stream changes it. It is its shard's own, and no rollback rewinds it."""
 
     def __init__(self, options: ModelOptions, binary: bool) -> None:
         names = [name.encode(errors="replace") for name in dict.fromkeys(options.entity)]
@@ -45,7 +44,7 @@ class Entities:
             raise BadUsage(f"--max-entities must be 1 to {MOST_ENTITIES:,}")
         unread = {*options.ignore, *options.text, *options.categorical, *options.datetime}
         ignore = tuple(unread.union(options.per) - set(options.entity))
-        self._reading = Reading(
+        self._fields = EntityFields(
             rules=rules_for(
                 ModelOptions(categorical=options.entity, numeric=options.numeric, ignore=ignore)
             ),
@@ -57,6 +56,16 @@ class Entities:
         )
         self._table = _empty_table(options.max_entities)
 
+    @classmethod
+    def of(
+        cls, options: ModelOptions, multiclass: bool, sources: Sequence["Entities"] = ()
+    ) -> "Entities | None":
+        """None without `--entity`. It starts with the latest record of each value in `sources`."""
+        entities = cls(options, binary=not multiclass) if options.entity else None
+        if entities and sources:
+            entities._take_over(sources)
+        return entities
+
     @property
     def size(self) -> int:
         """How many values are remembered."""
@@ -65,98 +74,80 @@ class Entities:
     @property
     def rules(self) -> Rules:
         """They read the entity fields, which the model's own rules may ignore."""
-        return self._reading.rules
+        return self._fields.rules
 
-    def enrich(self, examples: Examples, times: Ints) -> tuple[Examples, Ints]:
-        """The same examples with their entities' features, and where each that is scored ends."""
-        n, fields = len(examples.starts), len(self._reading.name_bounds) - 1
+    def enrich(self, examples: Examples, times: Ints) -> Examples:
+        """The same examples, with their entities' features."""
+        n, fields = len(examples.starts), len(self._fields.name_bounds) - 1
         steps = Steps(
             data=np.frombuffer(examples.data or b"\0", np.uint8),
             starts=np.ascontiguousarray(examples.starts, np.int64),
             labels=np.ascontiguousarray(examples.labels, np.int64),
             weights=np.ascontiguousarray(examples.weights, np.float64),
-            sources=examples.recall.sources if examples.recall else np.full(n, SCORE_NOW),
+            sources=examples.sources,
             times=np.ascontiguousarray(times, np.int64),
-            traffic=examples.traffic,
+            from_stream=examples.from_stream,
         )
-        scoring = steps.sources == SCORE_NOW
-        self._make_room(self.size + fields * int(scoring.sum()) * examples.traffic)
+        new = steps.sources == np.arange(n)
+        self._make_room(self.size + fields * int(new.sum()) * examples.from_stream)
         room = len(steps.data) + fields * (n * _USUAL_BYTES_PER_ENTITY + MOST_BYTES_PER_ENTITY)
         out, bounds, done = np.empty(room, np.uint8), np.zeros(n + 1, np.int64), 0
-        tokens = this_thread.work.tokens
-        while (done := enrich(self._table, self._reading, tokens, steps, out, bounds, done)) < n:
-            if self._table.numbers.shape[1] < self._table.summary["followed"][0]:
+        tokens = this_thread.tokens
+        while (done := enrich(self._table, self._fields, tokens, steps, out, bounds, done)) < n:
+            if self._table.numbers.rows.shape[1] < self._table.summary["followed"][0]:
                 self._make_room(self.size)
             else:
                 out = resized(out, 2 * len(out))
 
-        bounds += len(examples.data)
-        starts = np.where(scoring, bounds[:-1], steps.starts)
-        starts[~scoring] = starts[
-            steps.sources[~scoring]
-        ]  # As it was scored, if that was just now.
-        data = b"".join([examples.data, out[: bounds[-1] - bounds[0]].data])
-        return examples._replace(data=data, starts=starts), bounds[1:]
+        # A late label goes with its example as that was scored, even if it was just now.
+        starts, in_batch = steps.starts.copy(), steps.sources < n
+        starts[in_batch] = len(examples.data) + bounds[steps.sources[in_batch]]
+        data = b"".join([examples.data, out[: bounds[-1]].data])
+        return examples._replace(data=data, starts=starts)
 
     def _make_room(self, values: int) -> None:
         """Make room for that many in all, up to the limit, and for every field followed."""
-        table, size = self._table, len(self._table.entities)
+        table, size = self._table, len(self._table.links)
         width = int(table.summary["followed"][0])
         if min(values, table.limit) >= size:
             size = min(max(values, size + size // 2), table.limit) + 1
-            table = table._replace(
-                entities=resized(table.entities, size),
-                changed=resized(table.changed, size),
-                buckets=np.zeros(1 << size.bit_length(), np.int32),
-                links=resized(table.links, size),
-            )
-            index(table, np.flatnonzero(table.entities["visit"]), np.iinfo(np.int64).max)
-        if table.numbers.shape != (size, width):
-            table = table._replace(numbers=resized(table.numbers, size, width))
+            entities = table.entities.grown(size)
+            by_key = Index.of(entities.rows, entities.stored_rows(whole=True))
+            links = resized(table.links, size)
+            table = table._replace(entities=entities, by_key=by_key, links=links)
+        if table.numbers.rows.shape != (size, width):
+            table = table._replace(numbers=table.numbers.grown(size, width))
         self._table = table
 
-    def dump(self, whole: bool) -> Sections:
-        """Views of the table, which may be large: encode them before it next changes."""
+    @property
+    def stored(self) -> Stored:
         table = self._table
-        rows = np.arange(1, self.size + 1) if whole else np.flatnonzero(table.changed)
-        chosen = slice(1, self.size + 1) if whole else rows
-        return to_sections(
-            {
-                "summary": table.summary,
-                "rows": rows.astype(np.uint32),
-                "entities": table.entities[chosen],
-                "numbers": table.numbers[chosen],
-            },
-            copy=False,
-        )
-
-    def clear_marks(self) -> None:
-        self._table.changed.fill(False)
+        return Stored(summary=table.summary, entities=table.entities, numbers=table.numbers)
 
     def load(self, sections: Sections) -> None:
-        """Overwrite with what `dump` gave."""
-        arrays, visits = from_sections(sections, _TYPES), int(self._table.summary["visits"][0])
+        self._load(from_sections(sections, self.stored.types()))
+
+    def _load(self, arrays: Arrays) -> None:
+        visits = int(self._table.summary["visits"][0])
         self._table.summary[:] = arrays.get("summary", self._table.summary)
         self._make_room(self.size)
-        if "rows" in arrays:
-            self._put(arrays["rows"], arrays["entities"], arrays.get("numbers"), visits)
+        if "entities" in arrays:
+            rows = arrays["entities_rows"].astype(np.int64)
+            unindex(self._table, rows)
+            self.stored.load(arrays)
+            reindex(self._table, rows[np.argsort(arrays["entities"]["visit"])], visits)
 
-    def _put(self, rows: Records, entities: Records, numbers: Records | None, visits: int) -> None:
-        table, rows = self._table, rows.astype(np.int64)
-        unindex(table, rows)
-        table.entities[rows] = entities
-        if numbers is not None:
-            table.numbers[rows] = numbers
-        index(table, rows[np.argsort(entities["visit"])], visits)
+    def forget(self, key: int) -> bool:
+        """Remove the value with this key, and say whether it was there."""
+        size = self.size
+        self._take_over([self], but=key)
+        return self.size < size
 
-    def take_over(self, others: Sequence["Entities"], but: int | None = None) -> None:
-        """Become the latest record of each value in `others`, as far as the limit allows.
-
-        The value with the key `but` is left out.
-        """
+    def _take_over(self, others: Sequence["Entities"], but: int | None = None) -> None:
+        """Become the latest record of each value in `others`, as far as the limit allows."""
         tables = [other._table for other in others]
         summary = tables[0].summary.copy()
-        entities = np.concatenate([t.entities[1 : t.summary["rows"][0]] for t in tables])
+        entities = np.concatenate([t.entities.rows[1 : t.summary["rows"][0]] for t in tables])
         numbers = np.concatenate([_numbers_as(table, summary) for table in tables])
         newest_first = np.lexsort([entities["visit"], entities["time"] * (len(tables) > 1)])[::-1]
         newest_first = newest_first[entities["key"][newest_first] != but]
@@ -165,19 +156,19 @@ class Entities:
 
         entities, rows = entities[kept], np.arange(1, len(kept) + 1)
         entities["visit"], summary["visits"], summary["rows"] = rows, len(kept), len(kept) + 1
-        self._table = _empty_table(self._table.limit)._replace(summary=summary)
-        self._make_room(self.size)
-        self._put(rows, entities, numbers[kept], 0)
+        self._table = _empty_table(self._table.limit)
+        arrays = {"summary": summary, "entities": entities, "numbers": numbers[kept]}
+        self._load(arrays | {"entities_rows": rows, "numbers_rows": rows})
 
 
 def _empty_table(limit: int) -> EntityTable:
+    entities = Table.of(ENTITY, 2)
     return EntityTable(
-        summary=resized(np.zeros(0, SUMMARY), 1),
-        entities=np.zeros(1, ENTITY),
-        numbers=np.zeros((1, 0), FOLLOWED),
-        changed=np.zeros(1, np.bool_),
-        buckets=np.zeros(1, np.int32),
-        links=np.zeros(1, LINKS),
+        summary=allocated(SUMMARY, 1),
+        entities=entities,
+        numbers=Table.of(FOLLOWED, 2, 0),
+        by_key=Index.of(entities.rows, np.arange(0)),
+        links=allocated(LINKS, 2),
         limit=limit,
     )
 
@@ -189,5 +180,5 @@ def _numbers_as(table: EntityTable, summary: Records) -> Records:
     numbers = np.zeros((table.summary["rows"][0] - 1, len(wanted)), FOLLOWED)
     for field, key in enumerate(wanted):
         if key in own:
-            numbers[:, field] = table.numbers[1 : len(numbers) + 1, own.index(key)]
+            numbers[:, field] = table.numbers.rows[1 : len(numbers) + 1, own.index(key)]
     return numbers

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_svm.compiled.arrays import Flags, Ints, Records
+from stream_svm.compiled.arrays import Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.features.tokens import scatter
 from stream_svm.limits import NO_TIME
+from stream_svm.model.storage.index import Index
 from stream_svm.model.storage.sections import record
+from stream_svm.model.storage.table import Table
 
 MOST_FOLLOWED = 8
 NO_ROW = 0
@@ -37,91 +37,61 @@ ENTITY = record(
     run_age=_ZERO,  # seconds since the first of those
 )
 FOLLOWED = record(seen=_ZERO, usual=_ZERO, usual_size=_ZERO, lately=_ZERO)
-LINKS = record(same_bucket=np.int32(0), older=np.int32(0), newer=np.int32(0))
+LINKS = record(older=np.int32(0), newer=np.int32(0))
 
 
 class EntityTable(NamedTuple):
     summary: Records
-    entities: Records
-    numbers: Records
+    entities: Table
+    numbers: Table
     """[row, followed field]."""
-
-    # What follows is not stored.
-    changed: Flags
-    buckets: NDArray[np.int32]
+    by_key: Index
     links: Records
     """The rows form a ring in the order of their visits, which NO_ROW closes."""
     limit: int
 
+    @compiled
+    def find(self, key: np.uint64) -> int:
+        """NO_ROW holds the record of a value that has not been seen."""
+        return max(self.by_key.find(key), NO_ROW)
 
-@compiled
-def find(table: EntityTable, key: np.uint64) -> int:
-    row = table.buckets[_bucket(table, key)]
-    while row != NO_ROW and table.entities[row].key != key:
-        row = table.links[row].same_bucket
-    return np.int64(row).item()
-
-
-@compiled
-def visit(table: EntityTable, key: np.uint64, row: int) -> int:
-    """Make a key the least idle, and return its row. `row` is what `find` gave."""
-    summary = table.summary[0]
-    if row == NO_ROW:
-        if summary.rows <= table.limit:
-            row, summary.rows = summary.rows, summary.rows + 1
-        else:
-            row = table.links[NO_ROW].newer
-            _unchain(table, row)
-        table.entities[row] = table.entities[NO_ROW]
-        for field in range(table.numbers.shape[1]):
-            table.numbers[row, field] = table.numbers[NO_ROW, field]
-        table.entities[row].key = key
-        _chain(table, row)
-    summary.visits += 1
-    table.entities[row].visit = summary.visits
-    table.changed[row] = True
-    _make_newest(table.links, row)
-    return row
+    @compiled
+    def visit(self, key: np.uint64, row: int) -> int:
+        """Make a key the most recently used, and return its row. `row` is what `find` gave."""
+        summary = self.summary[0]
+        if row == NO_ROW:
+            if summary.rows <= self.limit:
+                row, summary.rows = summary.rows, summary.rows + 1
+            else:
+                row = self.links[NO_ROW].newer
+                self.by_key.remove(row)
+            self.entities.put(row, self.entities.rows[NO_ROW])
+            self.numbers.mark_dirty(row)
+            for field in range(self.numbers.rows.shape[1]):
+                self.numbers.rows[row, field] = self.numbers.rows[NO_ROW, field]
+            self.entities.edit(row).key = key
+            self.by_key.add(row)
+        summary.visits += 1
+        self.entities.edit(row).visit = summary.visits
+        _make_newest(self.links, row)
+        return row
 
 
 @entry_point
 def unindex(table: EntityTable, rows: Ints) -> None:
     """Call it before these rows are overwritten."""
     for row in rows:
-        if table.entities[row].visit:
-            _unchain(table, row)
+        if table.entities.rows[row].visit:
+            table.by_key.remove(row)
 
 
 @entry_point
-def index(table: EntityTable, rows: Ints, visits: int) -> None:
+def reindex(table: EntityTable, rows: Ints, visits: int) -> None:
     """Take in rows that are in the order of their visits. Those after `visits` are the newest."""
     for row in rows:
-        _chain(table, row)
-        if table.entities[row].visit > visits:
+        table.by_key.add(row)
+        if table.entities.rows[row].visit > visits:
             _make_newest(table.links, row)
-
-
-@compiled
-def _bucket(table: EntityTable, key: np.uint64) -> int:
-    return scatter(key) & (len(table.buckets) - 1)
-
-
-@compiled
-def _chain(table: EntityTable, row: int) -> None:
-    bucket = _bucket(table, table.entities[row].key)
-    table.links[row].same_bucket, table.buckets[bucket] = table.buckets[bucket], row
-
-
-@compiled
-def _unchain(table: EntityTable, row: int) -> None:
-    bucket, after = _bucket(table, table.entities[row].key), table.links[row].same_bucket
-    before = table.buckets[bucket]
-    if before == row:
-        table.buckets[bucket] = after
-        return
-    while table.links[before].same_bucket != row:
-        before = table.links[before].same_bucket
-    table.links[before].same_bucket = after
 
 
 @compiled

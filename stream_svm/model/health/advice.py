@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_svm.model.health.fields import FieldReport
-from stream_svm.model.reports.report import Totals
+from stream_svm.model.monitor.losses import Totals
 
 TOPICS = ("one_class", "sorted_labels", "rare_class", "broken_field", "no_such_field", "field_type")
 

@@ -14,7 +14,8 @@ from stream_svm.features.walk import IGNORE, TEXT
 from stream_svm.model.health import histograms
 from stream_svm.model.health.columns import Column, mode_of, present
 from stream_svm.model.health.histograms import ABSENT, BINS, COUNT, HEALTHY, RESCALED, WINDOW, ZERO
-from stream_svm.model.storage.sections import record
+from stream_svm.model.storage.sections import Arrays, record
+from stream_svm.model.storage.table import Stored, Table
 
 MOST_FIELDS = 512
 VECTOR = "(vector)"
@@ -48,9 +49,6 @@ _FIELD = record(
 )
 _TALLY = record(last_seen=0, counts=np.zeros(BINS, np.float32), sizes=np.zeros(3))
 """A field in the window that is filling."""
-_ROW = np.dtype(np.uint16)
-STORED_TYPES = {"changed": _ROW, "fields": _FIELD, "counted": _ROW, "tallies": _TALLY}
-"""`changed` lists the rows that `fields` holds, and `counted` those that `tallies` holds."""
 
 
 class FieldReport(Struct, frozen=True):
@@ -73,8 +71,8 @@ class FieldReport(Struct, frozen=True):
 class FieldTable:
     def __init__(self) -> None:
         self.rows: dict[str, int] = {}
-        self._fields, self._tallies = np.zeros(MOST_FIELDS, _FIELD), np.zeros(MOST_FIELDS, _TALLY)
-        self._dirty_fields, self._dirty_tallies = np.zeros((2, MOST_FIELDS), np.bool_)
+        self._fields, self._tallies = Table.of(_FIELD, MOST_FIELDS), Table.of(_TALLY, MOST_FIELDS)
+        self.stored = Stored(fields=self._fields, tallies=self._tallies)
 
     def count(self, columns: Iterable[Column], modes: dict[str, int], numbers: list[int]) -> None:
         """Count a sample in the window that is filling. `numbers` are its examples' numbers."""
@@ -89,28 +87,28 @@ class FieldTable:
         if not (parts := [part for part in parts if part.field in self.rows]):
             return
         rows = [self.rows[part.field] for part in parts]
-        np.maximum.at(self._tallies["last_seen"], rows, [numbers[p.places[-1]] for p in parts])
-        self._dirty_tallies[rows] = True
+        np.maximum.at(self._tallies.rows["last_seen"], rows, [numbers[p.places[-1]] for p in parts])
+        self._tallies.mark_dirty(rows)
         self._count_strings([part for part in parts if str in part.types], modes)
         self._count_numbers([part for part in parts if str not in part.types])
 
     def _add(self, field: str, first_seen: int) -> None:
         name = field.encode()
         if len(self.rows) < MOST_FIELDS and field not in self.rows and len(name) <= _LONGEST_NAME:
-            row = self.rows[field] = int(self._fields["key"].argmin())
-            entry, self._dirty_fields[row] = self._fields[row], True
+            row = self.rows[field] = int(self._fields.rows["key"].argmin())
+            entry = self._fields.edit(row)
             entry["key"], entry["first_seen"] = hash_name(field), first_seen
             entry["name"][: len(name)], entry["length"] = list(name), len(name)
 
     def remove(self, field: str) -> None:
         row = self.rows.pop(field)
-        self._fields[row] = self._tallies[row] = 0
-        self._dirty_fields[row] = self._dirty_tallies[row] = True
+        self._fields.put(row, 0)
+        self._tallies.put(row, 0)
 
     def _count_strings(self, columns: list[Column], modes: dict[str, int]) -> None:
         for field, _, values, _ in columns:
             counts = histograms.count_strings(field, values, mode_of(field, modes) == TEXT)
-            self._tallies["counts"][self.rows[field]] += counts
+            self._tallies.rows["counts"][self.rows[field]] += counts
 
     def _count_numbers(self, columns: list[Column]) -> None:
         # An example may spell a field twice, as "a.b" and as {"a": {"b": ...}}.
@@ -120,7 +118,7 @@ class FieldTable:
             by_row[row] = [*by_row[row], *values] if row in by_row else values
         if not by_row:
             return
-        rows, fields, tallies = np.array(list(by_row)), self._fields, self._tallies
+        rows, fields, tallies = np.array(list(by_row)), self._fields.rows, self._tallies.rows
         counts, sizes = histograms.count_numbers(
             numbers=list(chain.from_iterable(by_row.values())),
             lengths=list(map(len, by_row.values())),
@@ -135,7 +133,7 @@ class FieldTable:
         if not self.rows:
             return 0
         end = max(self.rows.values()) + 1
-        fields, tallies = self._fields[:end], self._tallies[:end]
+        fields, tallies = self._fields.rows[:end], self._tallies.rows[:end]
         used, counts, sizes = fields["key"] != 0, tallies["counts"], tallies["sizes"]
         counts[:, ABSENT] = used * np.maximum(WINDOW - counts[:, ZERO:].sum(1), 0)
         usual = histograms.profiles(fields["usual"], fields["usual_sizes"])
@@ -145,8 +143,8 @@ class FieldTable:
             if now[row].sizes >= histograms.FEWEST_SIZES:
                 fields["decades"][row] = now[row].mean - usual[row].mean
         _advance(fields, tallies, faults)
-        self._dirty_fields[:end] |= used
-        self._dirty_tallies[:end] |= used
+        self._fields.mark_dirty(used.nonzero()[0])
+        self._tallies.mark_dirty(used.nonzero()[0])
 
         crowded, windows = len(self.rows) == MOST_FIELDS, fields["broken_windows"].tolist()
         for field, row in list(self.rows.items()):
@@ -160,7 +158,7 @@ class FieldTable:
 
         A feature belongs to the longest field that its name starts with. A cross's fields share.
         """
-        first_seen, sums = self._fields["first_seen"].tolist(), [0.0] * (MOST_FIELDS + 1)
+        first_seen, sums = self._fields.rows["first_seen"].tolist(), [0.0] * (MOST_FIELDS + 1)
         rows = {field: row for field, row in self.rows.items() if first_seen[row] <= number}
         for product, part in parts.items():
             for name in (factors := product.split(_TIMES)):
@@ -169,16 +167,16 @@ class FieldTable:
                     for end in _END_OF_FIELD.finditer(name):
                         row = rows.get(name[: end.start()], row)
                 sums[row] += part / len(factors)
-        used, means = list(rows.values()), self._fields["contribution"]
+        used, means = list(rows.values()), self._fields.rows["contribution"]
         memory = min(explained, _EXPLANATIONS_REMEMBERED)
         means[used] += (np.abs([sums[row] for row in used]) - means[used]) / memory
-        self._dirty_fields[used] = True
+        self._fields.mark_dirty(used)
 
     def report(self, in_window: int, most: int | None) -> list[FieldReport]:
         """The broken fields first, and then by contribution. The window holds `in_window`."""
         ordered = sorted(self.rows, key=self.rows.__getitem__)
         names, rows = [name or VECTOR for name in ordered], sorted(self.rows.values())
-        fields, tallies = self._fields.take(rows), self._tallies.take(rows)
+        fields, tallies = self._fields.rows.take(rows), self._tallies.rows.take(rows)
         recent, usual = fields["recent"].astype(float), fields["usual"].astype(float)
         seen = (recent + tallies["counts"])[:, ZERO:].sum(1)
         presence = np.minimum(seen / np.maximum(recent.sum(1) + in_window, 1), 1)
@@ -205,26 +203,11 @@ class FieldTable:
         order = np.lexsort([-fields["contribution"], fields["fault"] == HEALTHY])
         return list(map(report, order[:most].tolist()))
 
-    def dump(self, whole: bool) -> dict[str, NDArray[Any]]:
-        changed = (self._fields["key"] if whole else self._dirty_fields).nonzero()[0]
-        counted = (self._fields["key"] if whole else self._dirty_tallies).nonzero()[0]
-        return {
-            "changed": changed.astype(_ROW),
-            "fields": self._fields.take(changed),
-            "counted": counted.astype(_ROW),
-            "tallies": self._tallies.take(counted),
-        }
-
-    def clear_dirty(self) -> None:
-        self._dirty_fields[:] = self._dirty_tallies[:] = False
-
-    def load(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        if "tallies" in arrays:
-            self._tallies[arrays["counted"]] = arrays["tallies"]
+    def load(self, arrays: Arrays) -> None:
+        self.stored.load(arrays)
         if "fields" in arrays:
-            self._fields[arrays["changed"]] = arrays["fields"]
-            rows = self._fields["key"].nonzero()[0]
-            names, lengths = self._fields["name"], self._fields["length"].tolist()
+            rows = self._fields.rows["key"].nonzero()[0]
+            names, lengths = self._fields.rows["name"], self._fields.rows["length"].tolist()
             self.rows = {names[r, : lengths[r]].tobytes().decode(): r for r in rows.tolist()}
 
 

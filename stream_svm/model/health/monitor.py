@@ -21,11 +21,11 @@ from stream_svm.model.health.columns import (
     mode_of,
     modes_of,
 )
-from stream_svm.model.health.fields import STORED_TYPES, VECTOR, FieldReport, FieldTable
+from stream_svm.model.health.fields import VECTOR, FieldReport, FieldTable
 from stream_svm.model.health.histograms import WINDOW
 from stream_svm.model.health.schedule import Schedule
 from stream_svm.model.health.survey import Survey
-from stream_svm.model.reports.report import Totals
+from stream_svm.model.monitor.losses import Totals
 from stream_svm.model.storage.sections import Sections, from_sections, record, to_sections
 from stream_svm.options import ModelOptions
 
@@ -39,7 +39,7 @@ _MOST_WAITING_BYTES = 1 << 20
 _SUMMARY = record(**asdict(Schedule(gap=10)))  # Format 2 stored no gap, and had about this one.
 _LABELS = record(counts=np.zeros(MAX_CLASSES, np.int64), last=0, run=0, changes=0)
 """This input's count of each class, the last label and its run, and how often the class changed."""
-_TYPES = {"summary": _SUMMARY, "labels": _LABELS, "found": np.dtype(np.uint64), **STORED_TYPES}
+_TYPES = {"summary": _SUMMARY, "labels": _LABELS, "found": np.dtype(np.uint64)}
 
 
 class Health(NamedTuple):
@@ -227,7 +227,7 @@ class HealthMonitor:
         return news
 
     def dump(self, whole: bool) -> Sections:
-        """Everything, or what has changed since `clear_dirty`."""
+        """Everything, or what has changed since `mark_clean`."""
         if not self._schedule.examples and not self._labels["run"][0]:
             return {}
         self._count()
@@ -238,15 +238,15 @@ class HealthMonitor:
             "labels": self._labels,
             "found": np.array(found, np.uint64),
         }
-        return to_sections(arrays | self._table.dump(whole))
+        return to_sections(arrays | self._table.stored.dump(whole))
 
-    def clear_dirty(self) -> None:
-        self._table.clear_dirty()
+    def mark_clean(self) -> None:
+        self._table.stored.mark_clean()
 
     def load(self, sections: Sections, options: ModelOptions) -> None:
         """Overwrite with what `dump` gave under these options."""
         self._count()
-        arrays = from_sections(sections, _TYPES)
+        arrays = from_sections(sections, _TYPES | self._table.stored.types())
         if options != self._options:
             self._read_as(options)
         if "summary" in arrays:

@@ -20,163 +20,166 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Bytes, Floats, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.limits import MAX_CLASSES
-from stream_svm.model.encoding.kinds import OWN, TENANT
-from stream_svm.model.encoding.rows import UNKNOWN, add_row, admits, row_for
-from stream_svm.model.sharing.baseline import Baseline
-from stream_svm.model.sharing.update import ADDED, BLENDED, TENANT_COUNTS, Update
-from stream_svm.model.storage.cells import NO_CELL, bias_cell, note_cells, open_cell
-from stream_svm.model.storage.state import BIAS_ROW, NAME_CHUNK, Singles, State, U, V
-from stream_svm.model.storage.store import Store
-from stream_svm.model.storage.weights import Layout
+from stream_svm.model.budget import NAME_CHUNK, Room
+from stream_svm.model.encoding.encoder import may_add
+from stream_svm.model.encoding.tenants import NO_TENANT, Tenants
+from stream_svm.model.encoding.vocabulary import OWN, TENANT, Vocabulary
+from stream_svm.model.sharing.baseline import Baseline, sums_of
+from stream_svm.model.sharing.update import TENANT_COUNTS, Update
+from stream_svm.model.storage.index import ABSENT
+from stream_svm.model.storage.table import Table
+from stream_svm.model.svm.ensemble import Ensemble
+from stream_svm.model.svm.multiclass import MulticlassWeights
+from stream_svm.model.svm.weights import BIAS_ROW, BinaryWeights, Scratch, U, V, this_thread
 
 SATURATION = 0.3
 OWN_SHARE = 0.01
 """About how much of a step's effect on the margin is due to any one feature."""
 
 
-class _Steps(NamedTuple):
-    """An update's weights, with this model's row and output for each of the sender's."""
+class _TheirCells(NamedTuple):
+    """An update's cells, with this model's row and output for each. Either may be negative."""
 
     rows: Ints
-    places: Ints
-    """[cell]: its position in `rows`."""
     outputs: Ints
     values: Records
     changes: Records
-    squared_gradients: Singles
-    crowding: Singles
-    pace: Floats
-    ages: Floats
-    found: Ints
-    """Working space."""
+    crowding: Records
+    """A cell's saturation is this times a learner's step size."""
+    step_sizes: Floats
 
 
-def merge(store: Store, base: Baseline, update: Update, numbers: Ints, shards: int) -> None:
-    """`numbers` are this model's numbers for the sender's classes, or negative for none.
+def merge(base: Baseline, calibration: Records, update: Update, numbers: Ints, shards: int) -> None:
+    """`numbers` are this model's numbers for the sender's classes, or negative for none."""
+    learner = base.learner
+    learner.reserve(Room(len(update.entries), len(update.names), len(update.values)))
+    base.catch_up()
+    rows, examples = _our_rows(base, update), float(update.progress["clock"][0])
+    base.evidence += examples
+    unpublished = learner.clock - float(base.progress["clock"][0])
+    share = examples / max(base.evidence + unpublished, 1.0)
 
-    The model and the baseline must have room for all of the update's entries and cells.
-    """
-    state, rows = store.state, _place_rows(store, update)
-    examples, clock = float(update.core["clock"][0]), float(state.core["clock"][0])
-    base.evidence[0] += examples
-    unpublished = clock - base.core["clock"][0]
-    share = float(examples / max(base.evidence[0] + unpublished, 1.0))
-
-    layout = Layout.read(len(rows), update.widths, update.outputs)
-    outputs = numbers if state.settings["multiclass"][0] else np.zeros(1, np.int64)
-    steps = _Steps(
-        rows=rows,
-        places=layout.places,
-        outputs=outputs[layout.outputs] if len(outputs) else np.full(len(layout.places), -1),
-        values=update.values,
-        changes=update.steps,
-        squared_gradients=update.squared_gradients,
-        crowding=SATURATION * shards * update.hits * (update.hits / max(examples, 1.0) + OWN_SHARE),
-        pace=update.pace,
-        ages=store.learner.ages(state, clock + examples / 2),
-        found=np.zeros(MAX_CLASSES, np.int64),
+    places, outputs = np.arange(len(rows)), np.zeros(len(rows), np.int64)
+    if learner.svm.classes.multiclass:
+        places, outputs = update.places, np.append(numbers, -1)[update.outputs]
+    counts = update.step_counts
+    crowding = SATURATION * shards * counts * (counts / max(examples, 1.0) + OWN_SHARE)
+    theirs = _TheirCells(
+        rows[places], outputs, update.values, update.changes, crowding[places], update.step_sizes
     )
-    _merge_steps(state, store.table, base, steps, share)
-    _merge_moments(state, base, rows[update.measured], update.moments, share)
+    ours = learner.svm.w, sums_of(learner), base.values, base.outputs
+    ages = learner.svm.ages(learner.clock + examples / 2)
+    _merge_cells(*ours, theirs, ages, share, this_thread.scratch)
 
+    _merge_statistics(base, update, rows, share)
     if len(update.tenants):
-        _merge_tenants(state, base, rows[1 : 1 + len(update.entries)], update)
-
-    for ours in (state, base):
-        np.add.at(ours.class_counts, numbers[numbers >= 0], update.class_counts[numbers >= 0])
-        for field in ADDED:
-            ours.core[field] += update.core[field]
-    for field in BLENDED:
-        state.core[field] += share * (update.core[field] - state.core[field])
-
-
-def _merge_tenants(state: State, base: Baseline, rows: Ints, update: Update) -> None:
-    rows = rows[update.entries["kind"] == TENANT]
-    rows, theirs = rows[rows != UNKNOWN], update.tenants[rows != UNKNOWN]
-    state.tallied[rows] = True
-    for field in TENANT_COUNTS:
-        for ours in (state, base):
-            ours.tenants[field][rows, 0] += theirs[field]
+        _merge_tenants(base, rows[1 : 1 + len(update.entries)], update)
+    for class_counts in learner.svm.classes.counts, base.class_counts:
+        np.add.at(class_counts, numbers[numbers >= 0], update.class_counts[numbers >= 0])
+    for progress in learner.progress, base.progress:
+        for field in "step", "clock":
+            progress[field] += update.progress[field]
+    _move_toward(calibration, update.calibration, share, "curve", "covariance")
 
 
-def _place_rows(store: Store, update: Update) -> Ints:
+def _move_toward(ours: Records, theirs: Records, share: float, *fields: str) -> None:
+    for field in fields:
+        ours[field] += share * (theirs[field] - ours[field])
+
+
+def _our_rows(base: Baseline, update: Update) -> Ints:
     """This model's row for each of the sender's, added if need be."""
-    rows = np.full(1 + len(update.entries), BIAS_ROW)
-    _find_or_add(store.state, update.entries, update.names.ravel(), update.owners, rows)
-    shared = update.shared + store.shared.start
-    shared[shared >= store.shared.stop] = UNKNOWN  # This model has no shared rows yet.
+    vocabulary, rows = base.learner.vocabulary, np.full(1 + len(update.entries), BIAS_ROW)
+    theirs = update.entries, update.names.ravel(), update.owners
+    _find_or_add(vocabulary, base.learner.tenants, *theirs, rows)
+    base.skip_new_rows()  # They are not this shard's to publish.
+    shared = update.shared + vocabulary.shared.start
+    shared[shared >= vocabulary.shared.stop] = ABSENT  # This model has no shared rows yet.
     return np.concatenate([rows, shared])
 
 
 @entry_point
-def _find_or_add(state: State, entries: Records, names: Bytes, owners: Ints, rows: Ints) -> None:
+def _find_or_add(
+    vocabulary: Vocabulary,
+    tenants: Tenants,
+    entries: Records,
+    names: Bytes,
+    owners: Ints,
+    rows: Ints,
+) -> None:
     """A tenant comes before the rows that it owns."""
     for i, entry in enumerate(entries):
-        row = row_for(state, entry.key, entry.kind)
-        owner = (
-            rows[owners[i]] if entry.kind == OWN else state.core[0].rows * (entry.kind == TENANT)
-        )
-        if row == UNKNOWN and owner != UNKNOWN and admits(state, entry.kind, owner):
-            start = entry.chunk * NAME_CHUNK
-            name = names[start : start + entry.length]
-            row = add_row(state, entry.key, entry.kind, name, entry.field_length, owner)
-            state.hits[row] = 0  # It is not this shard's to publish.
+        row = vocabulary.find(entry.key, entry.kind)
+        owner = rows[owners[i]] if entry.kind == OWN else NO_TENANT
+        if row == ABSENT and owner != ABSENT and may_add(vocabulary, tenants, entry.kind, owner):
+            name = names[entry.chunk * NAME_CHUNK :][: entry.length]
+            row = vocabulary.add(entry.key, entry.kind, name, entry.field_length)
+            if entry.kind in (TENANT, OWN):
+                tenants.give(row, owner or row)
         rows[1 + i] = row
 
 
 @entry_point
-def _merge_steps(state: State, table: Records, base: Baseline, steps: _Steps, share: float) -> None:
-    for i, row in enumerate(steps.rows):
-        if row != UNKNOWN:
-            state.stepped[row] = True
-            state.squared_gradients[row] += steps.squared_gradients[i]
-            base.squared_gradients[row] += steps.squared_gradients[i]
-    for theirs, i in enumerate(steps.places):
-        cell = row = steps.rows[i]
-        output = steps.outputs[theirs]
-        if row == UNKNOWN:
+def _merge_cells(
+    w: BinaryWeights | MulticlassWeights,
+    sums: Records,
+    base_values: Records,
+    base_outputs: Records,
+    theirs: _TheirCells,
+    ages: Floats,
+    share: float,
+    scratch: Scratch,
+) -> None:
+    for i, row in enumerate(theirs.rows):
+        output = theirs.outputs[i]
+        cell = w.cell_to_edit(row, output, scratch) if min(row, output) >= 0 else ABSENT
+        if cell == ABSENT:
             continue
-        if row == BIAS_ROW:
-            cell = bias_cell(state, output)
-        elif state.settings[0].multiclass:
-            if theirs == 0 or steps.places[theirs - 1] != i:
-                note_cells(state, row, steps.found)
-            cell = steps.found[output] if output >= 0 else NO_CELL
-            if cell == NO_CELL and output >= 0:
-                cell = open_cell(state, row, output)
-            if cell == NO_CELL:
-                continue
-            _follow_output(base, cell, output)
-        if output < 0:
-            continue
-        age = steps.ages[int(row == BIAS_ROW)]
-        v, u, known = table[cell, V], table[cell, U], base.values[cell]
+        v, u, known = sums[cell, V], sums[cell, U], base_values[cell]
+        if len(base_outputs) and row != BIAS_ROW and base_outputs[cell] != output:
+            base_outputs[cell] = output  # The cell has gone to another output, and began at zero.
+            for k in range(len(known)):
+                known[k] = 0
+        age = ages[int(row == BIAS_ROW)]
         for k in range(len(v)):
-            saturation = steps.crowding[i] * steps.pace[k]
-            gap = np.float64(steps.values[theirs, k]) - v[k]
-            move = (steps.changes[theirs, k] + saturation * share * gap) / (1.0 + saturation)
+            saturation = theirs.crowding[i] * theirs.step_sizes[k]
+            gap = np.float64(theirs.values[i, k]) - v[k]
+            move = (theirs.changes[i, k] + saturation * share * gap) / (1.0 + saturation)
             v[k], u[k], known[k] = v[k] + move, u[k] + move * age[k], known[k] + move
 
 
-@compiled
-def _follow_output(base: Baseline, cell: int, output: int) -> None:
-    """A cell that has gone to another output since the baseline started from zero."""
-    if base.links[cell, 0].output != output:
-        base.links[cell, 0].output = output
-        for k in range(base.values.shape[1]):
-            base.values[cell, k] = 0
+def _merge_tenants(base: Baseline, rows: Ints, update: Update) -> None:
+    rows, totals = rows[update.entries["kind"] == TENANT], base.learner.tenants.totals
+    rows, theirs = rows[rows != ABSENT], update.tenants[rows != ABSENT]
+    ours = totals.rows[rows]
+    for field in TENANT_COUNTS:
+        ours[field] += theirs[field]
+        base.tenants[field][rows] += theirs[field]
+    totals.put(rows, ours)
+
+
+def _merge_statistics(base: Baseline, update: Update, rows: Ints, share: float) -> None:
+    svm, scaler = base.learner.svm, base.learner.scaler
+    if isinstance(svm, Ensemble) and scaler:
+        _add_squares(svm.squared_gradients, base.squares, rows, update.squared_gradients)
+        _merge_moments(scaler.moments, base.counts, rows[update.measured], update.moments, share)
+        _move_toward(svm.state, update.ensemble, share, "mean_square", "mistakes", "mixture")
 
 
 @entry_point
-def _merge_moments(
-    state: State, base: Baseline, rows: Ints, moments: Records, share: float
-) -> None:
+def _add_squares(ours: Table, base: Records, rows: Ints, theirs: Records) -> None:
     for i, row in enumerate(rows):
-        if row != UNKNOWN:
-            _blend_moments(state.moments[row], moments[i], share)
-            base.counts[row] += moments[i].count
-            state.measured[row] = True
+        if row != ABSENT:
+            ours.put(row, ours.rows[row] + theirs[i])
+            base[row] += theirs[i]
+
+
+@entry_point
+def _merge_moments(ours: Table, base: Floats, rows: Ints, theirs: Records, share: float) -> None:
+    for i, row in enumerate(rows):
+        if row != ABSENT:
+            _blend_moments(ours.edit(row), theirs[i], share)
+            base[row] += theirs[i].count
 
 
 @compiled

@@ -1,1 +1,1 @@
-"""The model's arrays, and their stored forms. See docs/formats.md."""
+"""Tables, their index, and the forms in which they are stored. See docs/formats.md."""

@@ -1,7 +1,6 @@
 """Reads format 1, which stored arrays as bare bytes, by giving each the type that it had.
 
-Nothing here follows today's declarations. Only a section's or a field's name may change, when it
-is renamed elsewhere. Archives and pickles of StreamSVM hold a snapshot, so they need only `image`.
+What it gives is laid out as format 2 is, and format2.py takes it from there.
 """
 
 import math
@@ -80,10 +79,10 @@ def _image(old: _Image) -> Image:
     return Image(1, old.options, old.classes, old.whole, sections)
 
 
-def update(data: bytes, lanes: int) -> StoredUpdate:
-    """The message does not say whether it holds plain Pegasos's one lane or eight."""
+def update(data: bytes, learners: int) -> StoredUpdate:
+    """The message does not say whether it holds plain Pegasos's one learner or eight."""
     old = msgspec.msgpack.decode(data)
-    values = ("f8" if lanes == 1 else "f4", len(old["hits"]) // 4, -1, lanes)
+    values = ("f8" if learners == 1 else "f4", len(old["hits"]) // 4, -1, learners)
     layouts = _COMMON | {"values": values, "steps": values, "hits": ("f4", -1)}
     layouts |= {"pace": ("f8", -1), "shared": ("i8", -1), "measured": ("i8", -1)}
     return StoredUpdate(1, old["classes"], _sections(old, layouts))

@@ -1,13 +1,24 @@
-"""What is stored. Snapshots, deltas, updates and pages are MessagePack; a model file is JSON."""
+"""What is stored, and the refusal of what is newer or damaged.
+
+Snapshots, deltas, updates and pages are MessagePack, and a model file is JSON.
+"""
 
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 
-from stream_svm.model.storage.sections import Sections, refuse_unknown
-from stream_svm.model.storage.versions import Versioned
+from stream_svm.errors import Fatal
+from stream_svm.model.storage.sections import Sections, Unknown, refuse_unknown
 from stream_svm.options import ModelOptions
+
+FORMAT = 3
+
+
+class Versioned(msgspec.Struct):
+    format: int
 
 
 class Image(Versioned, forbid_unknown_fields=True):
@@ -56,3 +67,18 @@ class StoredPage(Versioned, forbid_unknown_fields=True):
     table: int
     sections: Sections
     payloads: list[bytes]
+
+
+@contextmanager
+def reading(what: str, damage: str = "is cut short or damaged") -> Iterator[None]:
+    """Turn any failure to read `what` into a Fatal that names it."""
+    try:
+        yield
+    except (Unknown, msgspec.DecodeError, ValueError, LookupError, RecursionError) as error:
+        _, unknown, field = str(error).partition("Object contains unknown field ")
+        if not unknown and not isinstance(error, Unknown):
+            raise Fatal(f"{what} {damage}: {error}") from error
+        raise Fatal(
+            f"{what} has {f'the field {field}' if unknown else error}, which is newer than this "
+            "stream-svm reads: upgrade stream-svm"
+        ) from error

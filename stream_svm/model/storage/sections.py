@@ -14,10 +14,14 @@ from msgspec import Struct
 from numpy.typing import ArrayLike
 
 from stream_svm.compiled.arrays import Records
-from stream_svm.model.storage.versions import Unknown
 
 Type = np.dtype[Any]
+Arrays = dict[str, Records]
 _FIELD = re.compile(r"(?:(\w+):)?(b1|[iu][1248]|f[248])((?:\*\d+)*)")
+
+
+class Unknown(Exception):
+    """Something that only a newer release can have stored. The message is its name."""
 
 
 class Section(Struct, array_like=True, forbid_unknown_fields=True):
@@ -36,7 +40,7 @@ def record(**defaults: ArrayLike) -> Type:
     values = {name: np.asarray(value) for name, value in defaults.items()}
     fields = [(name, value.dtype, value.shape) for name, value in values.items()]
     nonzero = {name: value for name, value in values.items() if value.any()}
-    return np.dtype(fields, align=True, metadata=nonzero)
+    return np.dtype((np.record, np.dtype(fields, align=True)), metadata=nonzero)
 
 
 def with_defaults(zeros: Records) -> Records:
@@ -62,7 +66,7 @@ def _to_section(array: Records, copy: bool) -> Section:
     return Section(text, array.shape, data)
 
 
-def from_sections(sections: Sections, types: Mapping[str, Type | None]) -> dict[str, Records]:
+def from_sections(sections: Sections, types: Mapping[str, Type | None]) -> Arrays:
     """The stored arrays, read-only, in today's `types`. None takes the type that was stored."""
     refuse_unknown("section", sections, types)
     return {name: _from_section(name, section, types[name]) for name, section in sections.items()}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import NO_TOPIC_ID, Log, Partition, Span, Topic, same_topic
 from stream_svm.service.config import Config
-from stream_svm.service.recovery.truncation import Read, find_rewritten
+from stream_svm.service.truncation import Read, find_rewritten
 from stream_svm.state.shard_state import Head, Position
 
 logger = logging.getLogger(__name__)

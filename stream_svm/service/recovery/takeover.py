@@ -14,8 +14,8 @@ from stream_svm.service.record_limits import RecordLimits, output_limits
 from stream_svm.service.recovery.positions import update_positions
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.recovery.survey import survey
-from stream_svm.service.shard.committer import Committer
 from stream_svm.service.shard.shard import Shard
+from stream_svm.service.shard.writer import StateWriter
 from stream_svm.service.topics import describe_inputs, join_problem
 from stream_svm.state.frames import Kind, encode_frame
 from stream_svm.state.names import Names
@@ -69,8 +69,10 @@ def take_over(
         survey(log, config, state.model, topics, [state.head], entered)
         # 5. Read the inputs from the offsets in the state.
         last_writer, state.head.writer = state.head.writer, nonce
-        committer = Committer(log, writer, state_reader.partition, state_reader.follower.ledger)
-        running = Shard(log, config, state_topic(log, names).id, state, committer, limits)
+        state_writer = StateWriter(
+            log, writer, state_reader.partition, state_reader.follower.ledger
+        )
+        running = Shard(log, config, state_topic(log, names).id, state, state_writer, limits)
         on_failure.pop_all()
     seconds = time.monotonic() - started
     logger.info("Shard %d is active at step %d (%.1f s).", shard, state.model.step, seconds)

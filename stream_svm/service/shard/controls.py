@@ -1,4 +1,4 @@
-"""A shard's end of the control records. How far it has obeyed is committed with its state."""
+"""A shard's end of the control records. How far it has applied them is committed with its state."""
 
 import logging
 import time
@@ -24,11 +24,11 @@ class Controls:
         self._pending = list(read_controls(records, self._assembler, lineage))
         self._reader = log.reader({partition: records[-1].offset + 1 if records else start})
 
-    def listen(self) -> None:
+    def poll(self) -> None:
         records = records_of(self._reader.poll(RECORDS_PER_POLL))
         self._pending += read_controls(records, self._assembler, self._lineage)
 
-    def obey(self) -> list[str]:
+    def apply(self) -> list[str]:
         """Carries out what has been asked for, and returns the actions."""
         pending, self._pending = self._pending, []
         head, model = self._state.head, self._state.model

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 from stream_svm.log.interface import Outgoing, Partition, Record, same_topic
-from stream_svm.model.storage.versions import reading
+from stream_svm.model.storage.forms import reading
 from stream_svm.state.frames import Assembler, Kind, decode_chunk, encode_frame
 from stream_svm.state.names import Names
 from stream_svm.state.shard_state import ShardState

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from stream_svm.errors import OffsetGone
 from stream_svm.log.interface import NO_EPOCH, Log, Partition, RecordBatch
-from stream_svm.service.recovery.truncation import Read, find_rewritten
+from stream_svm.service.truncation import Read, find_rewritten
 
 
 class LeaderEpochs:

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 OVERDUE_SECONDS = 15.0
 REST_SECONDS = 1.0
-"""An idle shard looks only for input, for this long. Then it sees to all else."""
+"""While idle, a shard checks controls, peers and deadlines only this often."""
 IDLE_NAP_SECONDS, _NAP_SECONDS, _COMMIT_NAP_SECONDS = 0.1, 0.025, 0.004
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.1, 5.0
 
@@ -116,18 +116,16 @@ class ShardRunner:
             if self._commit is None:
                 self.due = self.clock() + self.config.commit_interval
                 self._begin_commit(shard)
-        # 5. Trim what no restore needs any more.
-        self._trimmer.tick(shard.committer.unneeded, self.clock())
+        self._trimmer.tick(shard.trims, self.clock())
         return more
 
     def _begin_commit(self, shard: Shard) -> None:
         self._commit_proves_recovery = shard.has_input or shard.inputs.caught_up
-        sealed = shard.seal()
-        self._idle, self._rests_until = sealed is None, self.clock() + REST_SECONDS
-        if sealed:
-            transaction, receipt = sealed
+        begun = shard.commit(self.executor)
+        self._idle, self._rests_until = begun is None, self.clock() + REST_SECONDS
+        if begun:
+            receipt, self._commit = begun
             self.metrics.expect(receipt)
-            self._commit = self.executor.submit(shard.committer.commit, transaction)
         else:
             self._note_progress()
 

@@ -2,19 +2,21 @@
 
 import threading
 import time
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing
 from functools import partial
 
 from stream_svm.log.interface import Log, Outgoing, Partition, records_of
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.service.config import Config
+from stream_svm.service.metrics import MOST_EXPORTED_FIELDS, Receipt
 from stream_svm.service.record_limits import OutputLimits
-from stream_svm.service.shard.committer import MOST_EXPORTED_FIELDS, Committer, Receipt, Transaction
 from stream_svm.service.shard.controls import Controls
 from stream_svm.service.shard.exchange import Exchange
 from stream_svm.service.shard.history import archive_if_due
 from stream_svm.service.shard.inputs import Inputs, total_lag
 from stream_svm.service.shard.outbox import Outbox
+from stream_svm.service.shard.writer import StateWriter
 from stream_svm.state.shard_state import ShardState
 
 _CHANGES_PER_POLL = 4000
@@ -30,14 +32,16 @@ class Shard:
         config: Config,
         lineage: str,
         state: ShardState,
-        committer: Committer,
+        writer: StateWriter,
         limits: OutputLimits,
     ) -> None:
-        self.config, self.state, self.committer = config, state, committer
+        self.config, self.state, self._writer = config, state, writer
+        self.trims: dict[Partition, int] = {}
+        """As of the last commit, the offsets before which no restore needs anything."""
         self.lock = threading.Lock()
         """Held while the model changes, so that HTTP reads see it between batches."""
         self.report = state.model.report()
-        """As of the last transaction sealed."""
+        """As of the last commit that was begun."""
         state.waiting.clock.keep_to_the_present()
         self._pipeline = Pipeline(
             state.model,
@@ -61,13 +65,13 @@ class Shard:
             self._peers = None
             if config.shards > 1:
                 self._peers = stack.enter_context(closing(log.reader(self._exchange.positions())))
-            self._obey()  # What was asked for while nobody ran comes before any input.
-            stack.callback(committer.close)
+            self._apply_controls()  # What was asked for while nobody ran comes before any input.
+            stack.callback(writer.close)
             self.close = stack.pop_all().close
 
     @property
     def has_input(self) -> bool:
-        """Whether any record has been handled since the last seal."""
+        """Whether any record has been handled since the last commit was begun."""
         return self._outbox.input_bytes > 0
 
     def exchange_lag(self) -> int:
@@ -75,7 +79,7 @@ class Shard:
 
     def work(self, briefly: bool = False) -> bool:
         """Handles one batch. Returns whether there is probably another right away."""
-        self._controls.listen()
+        self._controls.poll()
         if self._peers:
             self._exchange.receive(records_of(self._peers.poll(_CHANGES_PER_POLL)))
         if self._outbox.full:
@@ -86,53 +90,61 @@ class Shard:
             self._outbox.add(events, outcome)
         return self.inputs.busy
 
-    def seal(self) -> tuple[Transaction, Receipt] | None:
-        """Everything since the last call, to be committed all or nothing. None if idle.
+    def commit(self, executor: Executor) -> tuple[Receipt, Future[float]] | None:
+        """Commits all that has happened since the last call, or returns None if nothing has.
 
-        These are the first steps of a commit. `Committer` and `Trimmer` have the rest.
+        The last two steps run on the executor, and the future gives their seconds. The next batch
+        may be learned meanwhile, but the next commit must wait for this one.
         """
-        state, outbox, names = self.state, self._outbox, self.config.names
-        silence_ms = self._silence_ms()
+        state, outbox, silence_ms = self.state, self._outbox, self._silence_ms()
         with self.lock:
             # 1. Bring the state up to date: the input offsets, and the clock.
             self._advance_offsets()
             if silence_ms:
                 self._pipeline.pass_silence(silence_ms)
                 self._dirty = True
-            # 2. Trade changes with the other shards, obey control records, and archive the model.
-            shared = self._share()
-            owed = state.head.snapshots_owed
+            # 2. Trade changes with the other shards, apply control records, and archive the model.
+            shared, owed = self._share(), state.head.snapshots_owed
             if not (self._dirty or shared or owed or state.waiting.changed):
                 return None
             # 3. Take the state's delta, and a snapshot if one is due.
             state.head.snapshots_owed = max(owed - 1, 0)
             delta = state.take_delta()
-            due = owed or self.committer.snapshot_due or state.slow_to_restore
+            due = owed or self._writer.snapshot_due or state.slow_to_restore
             snapshot = state.snapshot() if due else None
-            before, self.report = self.report, state.model.report()
-            health = state.model.health(MOST_EXPORTED_FIELDS)
+            receipt = self._take_receipt()
+        outputs = outbox.addressed_to(self.config.output, self.config.names.dead_letters) + shared
+        offsets, trims = self._offsets(), self._trims()
+        self._outbox, self._dirty = Outbox(self.config.inputs, outbox.limits), False
 
-        records = outbox.addressed_to(self.config.output, names.dead_letters) + shared
-        counts = self._pipeline.counts.copy()
-        counts.update(outbox.refused)
-        counts["predictions"] -= outbox.refused.total()
+        def finish() -> float:
+            started = time.monotonic()
+            # 4. Write the outputs, the state and the group's offsets in one transaction.
+            self._writer.write(outputs, delta, snapshot, offsets)
+            # 5. Only now may the trimmer delete what no restore needs any more.
+            self.trims = self._writer.trims | trims
+            return time.monotonic() - started
+
+        return receipt, executor.submit(finish)
+
+    def _take_receipt(self) -> Receipt:
+        state, refused, counts = self.state, self._outbox.refused, self._pipeline.counts.copy()
+        counts.update(refused)
+        counts["predictions"] -= refused.total()
         self._pipeline.counts.clear()
-        self._outbox = Outbox(self.config.inputs, outbox.limits)
-        self._dirty = False
-        head, pending = state.head, state.waiting.pending
-        receipt = Receipt(
-            head.shard,
-            head.writer,
-            head.sequence,
-            counts,
-            before,
-            self.report,
-            health,
-            pending,
-            head.paused,
-            outbox.oldest_input,
+        before, self.report = self.report, state.model.report()
+        return Receipt(
+            shard=state.head.shard,
+            writer=state.head.writer,
+            sequence=state.head.sequence,
+            counts=counts,
+            before=before,
+            after=self.report,
+            health=state.model.health(MOST_EXPORTED_FIELDS),
+            pending=state.waiting.pending,
+            paused=state.head.paused,
+            oldest_input=self._outbox.oldest_input,
         )
-        return Transaction(records, delta, snapshot, self._offsets(), self._trims()), receipt
 
     def _advance_offsets(self) -> None:
         """Also past commit markers: left unread, they would look like lag and age out as a gap."""
@@ -165,11 +177,11 @@ class Shard:
         if self._peers:
             records = self._exchange.publish()
             self._dirty |= self._exchange.merge()
-        self._obey()
+        self._apply_controls()
         return records + self._archive_if_due(time.time())
 
-    def _obey(self) -> None:
-        if actions := self._controls.obey():
+    def _apply_controls(self) -> None:
+        if actions := self._controls.apply():
             self._pipeline.counts["rollbacks"] += actions.count("rollback")
             self._dirty = True
 

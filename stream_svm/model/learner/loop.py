@@ -1,0 +1,101 @@
+"""The compiled loop: for each example in order, encode it, score it, and take a step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_svm.compiled.arrays import Floats, Records
+from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.compiled.vectors import Vector, load, minimum, store
+from stream_svm.features.tokens import Tokens
+from stream_svm.features.walk import FINE, Rules, walk
+from stream_svm.model.batches import Batch
+from stream_svm.model.budget import Room
+from stream_svm.model.encoding.encoder import Combiner, add_new_products, encode, most_added
+from stream_svm.model.encoding.terms import Example, Scaler
+from stream_svm.model.encoding.vocabulary import Vocabulary
+from stream_svm.model.storage.sections import record
+from stream_svm.model.svm.ensemble import Ensemble
+from stream_svm.model.svm.loss import predict
+from stream_svm.model.svm.mixture import LEARNERS
+from stream_svm.model.svm.pegasos import Pegasos
+from stream_svm.model.svm.weights import BIAS_ROW, Scratch, SparseVector
+
+PROGRESS = record(
+    step=0,  # examples learned, by all shards
+    clock=0.0,  # those of them that had any weight: the t of the schedules
+)
+
+
+class Workspace(NamedTuple):
+    tokens: Tokens
+    terms: Records
+    scratch: Scratch
+
+
+class StepCounts(NamedTuple):
+    """What other shards need to know of this one's steps. With one shard, `by_row` is empty."""
+
+    by_row: Records
+    sizes: Floats
+    """[1, learner]: the sum over the steps of how far each could move the margin, up to 1."""
+
+    @compiled
+    def add(self, x: SparseVector, outputs: int, size: Vector) -> None:
+        if outputs and len(self.by_row):
+            store(self.sizes, 0, load(self.sizes[0]) + minimum(size, 1.0))
+            self.by_row[BIAS_ROW] += outputs
+            for term in x:
+                self.by_row[term.row] += outputs
+
+
+@entry_point
+def run(
+    svm: Pegasos | Ensemble,
+    progress: Records,
+    rules: Rules,
+    vocabulary: Vocabulary,
+    scaler: Scaler | None,
+    combiner: Combiner | None,
+    step_counts: StepCounts,
+    work: Workspace,
+    batch: Batch,
+    rows: tuple[int, int],
+    capacity: Room,
+) -> tuple[int, int, Room]:
+    """Run that range of the batch. Return where it stopped, and the last example's count of terms.
+
+    It stops early if the model's arrays may be too short, and then also returns what it may add.
+    """
+    size, cells_per_row = 0, min(batch.class_scores.shape[1], 1 + LEARNERS)
+    for i in range(*rows):
+        outcome, count, batch.ends[i] = walk(batch.data, batch.starts[i], rules, work.tokens)
+        if outcome != FINE:  # It has waited through a change of options that it does not fit.
+            count, batch.learned[i] = 0, False
+        t, y, saved = progress[0].clock, batch.labels[i], batch.saved[i]
+        example = Example(work.tokens, count, work.terms, batch.learned[i], t)
+        more = most_added(combiner, example, cells_per_row * svm.classes.multiclass)
+        if example.learning and not _fits(vocabulary.budget.room_for(more), capacity):
+            return i, size, more
+
+        size, batch.tenants[i] = encode(vocabulary, scaler, combiner, example)
+        svm.score(work.terms[:size], t, batch.class_scores[i], saved.votes, work.scratch)
+        saved.predicted, saved.lead = predict(svm.classes, batch.class_scores[i])
+        if not example.learning:
+            continue
+
+        svm.classes.counts[y] += 1
+        if combiner is not None:  # noqa: SIM102 (numba leaves out only a branch of its own)
+            if combiner.products.used[0] and svm.is_inside_margin(y, work.scratch):
+                size = add_new_products(vocabulary, combiner, example, size, batch.tenants[i])
+        x, weight = work.terms[:size], batch.weights[i] * svm.classes.weight(y)
+        votes = batch.saved[np.uint64(batch.sources[i])].votes
+        step_counts.add(x, *svm.step(x, y, weight, t, votes, work.scratch))
+        progress[0].clock += 1
+    return rows[1], size, Room(0, 0, 0)
+
+
+@compiled
+def _fits(room: Room, capacity: Room) -> bool:
+    rows, chunks, cells = capacity
+    return room.rows <= rows and room.chunks <= chunks and room.cells <= cells

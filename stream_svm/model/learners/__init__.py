@@ -1,1 +1,0 @@
-"""The rules that change w and b."""

@@ -1,0 +1,117 @@
+"""From a score to a probability, learned online from test-then-train scores.
+
+This is Platt scaling with two kinks: the log-odds are piecewise linear in the score, with one
+slope inside the margin and one on each side of it, where the hinge loss stops shaping scores.
+The slopes stay positive, so a higher score never means a lower probability.
+
+An extended Kalman filter tracks the four numbers: Newton steps on the log loss, long at first and
+short once it is sure. It grows less sure with each surprise, and so follows drift. Where positives
+are rare so are surprises, and the curve remembers as many positives as it would anywhere else.
+
+A multiclass model calibrates the winner's lead over the runner-up, against whether it was right.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stream_svm.compiled.arrays import Floats, Records
+from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.model.batches import NO_CLASS, Batch
+from stream_svm.model.storage.sections import record
+
+_Four = tuple[float, float, float, float]
+_SIZE = 4
+_DRIFT = 1.5e-4
+"""The variance that each number gains for a unit of squared surprise."""
+_FLATTEST = 0.01
+_REACH = 10.0
+"""Further than this beyond the margin, the curve is flat."""
+_FIRST_VARIANCE = 2.0
+
+CALIBRATION = record(
+    curve=(0.0, 1.0, 1.5, 1.0),  # the intercept, and the three slopes
+    covariance=_FIRST_VARIANCE * np.eye(_SIZE),
+)
+
+
+@entry_point
+def calibrate(calibration: Records, batch: Batch, multiclass: bool) -> None:
+    """Give each new prediction its probability, and fit the curve to each label that is learned."""
+    state = calibration[0]
+    for i, source in enumerate(batch.sources):
+        saved = batch.saved[source]
+        # An untaught model scores 0, which says nothing of what later scores mean.
+        score = saved.lead if saved.lead or multiclass else batch.saved[i].lead
+        chance = probability(state, score)
+        if source == i or math.isnan(saved.probability):
+            saved.probability = chance
+        if batch.learned[i] and saved.predicted != NO_CLASS:
+            _fit(state, score, chance, batch.labels[i] == (saved.predicted if multiclass else 1))
+
+
+@compiled
+def _pieces(score: float) -> _Four:
+    inside = min(max(score, -1.0), 1.0)
+    return 1.0, max(min(score + 1, 0.0), -_REACH), inside, min(max(score - 1, 0.0), _REACH)
+
+
+@compiled
+def probability(state: Any, score: float) -> float:
+    return 1 / (1 + math.exp(-_dot(state.curve, _pieces(score))))
+
+
+def lowest_score(state: Any, probability: float) -> float:
+    """The score at which the probability is reached. It is infinite if all do, or none."""
+    intercept, below, inside, above = state["curve"]
+    rises = np.array([-inside - _REACH * below, -inside, inside, inside + _REACH * above])
+    with np.errstate(divide="ignore"):
+        wanted = np.log(probability) - np.log1p(-probability) - intercept
+    return float(np.interp(wanted, rises, [-1 - _REACH, -1, 1, 1 + _REACH], -math.inf, math.inf))
+
+
+@compiled
+def _fit(state: Any, score: float, chance: float, happened: bool) -> None:
+    """`chance` is the probability that `score` now stands for."""
+    pieces, covariance = _pieces(score), state.covariance
+    row = _times(covariance, pieces)
+    surprise, information = happened - chance, chance * (1 - chance)
+    gain = 1 / (1 + information * _dot(row, pieces))
+    for i in range(_SIZE):
+        state.curve[i] += row[i] * gain * surprise
+        for j in range(_SIZE):
+            covariance[i, j] -= row[i] * row[j] * (gain * information)
+        if covariance[i, i] < _FIRST_VARIANCE:
+            covariance[i, i] += _DRIFT * surprise * surprise
+    _keep_rising(state.curve, covariance)
+
+
+@compiled
+def _times(matrix: Floats, pieces: _Four) -> _Four:
+    return (
+        _dot(matrix[0], pieces),
+        _dot(matrix[1], pieces),
+        _dot(matrix[2], pieces),
+        _dot(matrix[3], pieces),
+    )
+
+
+@compiled
+def _dot(numbers: Any, pieces: _Four) -> float:
+    total = 0.0
+    for i, piece in enumerate(pieces):
+        total += numbers[i] * piece
+    return total
+
+
+@compiled
+def _keep_rising(curve: Floats, covariance: Floats) -> None:
+    """Lift any slope that fell too low. The numbers that moved to make up for it move back too."""
+    for slope in range(1, _SIZE):
+        if curve[slope] < _FLATTEST:
+            lift = (_FLATTEST - curve[slope]) / covariance[slope, slope]
+            for i in range(_SIZE):
+                curve[i] += lift * covariance[i, slope]
+    for slope in range(1, _SIZE):
+        curve[slope] = max(curve[slope], _FLATTEST)

@@ -1,1 +1,0 @@
-"""What a model tells of itself. Nothing here changes a weight."""
