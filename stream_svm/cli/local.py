@@ -54,7 +54,7 @@ def demo(scenario: str, duration: float | None, http: tuple[str, int]) -> None:
 def compile_all() -> None:
     """Compile the machine code for every kind of model, so that no later start has to."""
     start_logging()
-    from stream_svm.log.kafka_python.warm_up import warm_up
+    from stream_svm.log.kafka_python.producer import warm_up
     from stream_svm.service.warm_up import warm_up_all
 
     warm_up()

@@ -10,11 +10,11 @@ from stream_svm.join.clock import Clock
 from stream_svm.join.waiting import Waiting
 from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
-from stream_svm.pipeline.timeline import Timeline
 from stream_svm.model.checkpoint import image_of
 from stream_svm.model.learner.explain import strongest
 from stream_svm.model.report import busiest_tenants
 from stream_svm.model.storage.forms import reading
+from stream_svm.pipeline.timeline import Timeline
 from stream_svm.state.frames import Kind, encode_frame
 
 _STRONGEST_FEATURES = 20

@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from stream_svm.model.storage.versions import FORMAT
+
 from tests.support import streams
 from tests.support.daemon import Process, cli
 from tests.support.kafka import eventually
