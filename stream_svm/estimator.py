@@ -123,7 +123,7 @@ class StreamSVM(base.MiniBatchClassifier):
 
     def learn_many(self, X: Any, y: Iterable[Label], w: float | Iterable[float] = 1.0) -> None:
         """The same as `learn_one` on each row in turn."""
-        rows = rows_of(X)
+        rows = rows_of(X, self._model.options)
         weights = column_of(w, "weights") if isinstance(w, Iterable) else [w] * len(rows)
         self._learn(rows, column_of(y, "labels"), weights)
 
@@ -132,21 +132,23 @@ class StreamSVM(base.MiniBatchClassifier):
         return self._predictions([x])[0]
 
     def predict_many(self, X: Any) -> Any:
-        return column_like(X, self._predictions(rows_of(X)))
+        return column_like(X, self._predictions(rows_of(X, self._model.options)))
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         """Each label's calibrated probability."""
         return dict(zip(self._labels.values(), self._probabilities([x])[0].tolist(), strict=True))
 
     def predict_proba_many(self, X: Any) -> Any:
-        return table_like(X, self._probabilities(rows_of(X)), list(self._labels.values()))
+        return table_like(
+            X, self._probabilities(rows_of(X, self._model.options)), list(self._labels.values())
+        )
 
     def score_one(self, x: Features) -> float:
         """w·x + b, which is above 0 for the positive class. Multiclass: the predicted class's."""
         return float(self._score([x]).scores[0])
 
     def score_many(self, X: Any) -> Any:
-        return column_like(X, self._score(rows_of(X)).scores.tolist())
+        return column_like(X, self._score(rows_of(X, self._model.options)).scores.tolist())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file that `--warm-start` reads, whole or not at all."""
@@ -220,7 +222,7 @@ class StreamSVM(base.MiniBatchClassifier):
     def _pack(self, rows: list[Any]) -> tuple[Packed, Ints]:
         """The rows' features, and their times."""
         options = self._model.options
-        features, times, untimed = take_times(options, list(map(plain_features, rows)))
+        features, times, untimed = take_times(options, [plain_features(x, options) for x in rows])
         dated, undated = add_calendar(options, features, times)
         packed = self._model.pack(dated)
         _refuse(packed.faults | undated | untimed, len(rows))

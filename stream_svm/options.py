@@ -33,6 +33,9 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     timezone: str = "UTC"
     threshold: float | None = None
     flag_rate: float | None = None
+    legacy_input: bool = False
+    """True of a model from before 0.3, which goes on reading its fields as it did. No option sets
+    it. CHANGELOG.md lists the differences."""
 
     @property
     def flagging(self) -> bool:
@@ -47,7 +50,8 @@ class Fields(Struct, frozen=True, kw_only=True):
 
     id: str = "id"
     label: str = "label"
-    weight: str = "weight"
+    weight: str | None = None
+    """None is `weight`, except where that is among the features: see `weight_path`."""
     features: str = "features"
     time: str = ""
     timezone: str = "UTC"
@@ -64,6 +68,12 @@ class Fields(Struct, frozen=True, kw_only=True):
     """Whether examples wait, so that a label without features can join one."""
     on_timeout: str | None = None
     """The label that an example is assumed to have if it gets none."""
+
+    def weight_path(self, options: ModelOptions, flat: bool) -> str:
+        """Where the weight is, or "". `flat` says that the record's other fields are features."""
+        if self.weight is not None:
+            return self.weight
+        return "" if flat and not options.legacy_input else "weight"
 
 
 class LabelWait(Struct, frozen=True, kw_only=True):

@@ -59,7 +59,9 @@ def run_onnx(path, rows):
     for field in session.get_inputs():
         values, width = [value_at(row, field.name) for row in rows], field.shape[1]
         if field.type == "tensor(string)":
-            inputs[field.name] = np.array([["" if v is None else str(v)] for v in values], object)
+            tags = [v if type(v) is list else [] if v is None else [str(v)] for v in values]
+            width = max(1, *map(len, tags))
+            inputs[field.name] = np.array([own + [""] * (width - len(own)) for own in tags], object)
         else:
             padded = [[None] * width if v is None else np.atleast_1d(v) for v in values]
             inputs[field.name] = np.array(padded, float)
@@ -120,6 +122,15 @@ def test_the_probability_follows_the_calibration_over_its_whole_range(path, clas
     assert ours.probabilities.max() < 1 - 1e-7
 
 
+@pytest.mark.parametrize("lam", [None, 0.01])
+def test_a_list_of_strings_scores_as_its_tags_do(path, lam):
+    lists = [["new", "red"], ["red"], [], ["big", "new", "new", "unseen"], ["big"]]
+    rows = [{"tags": tags, "x": i % 3} for i, tags in enumerate(lists * 20)]
+    model = taught(rows, [int("new" in row["tags"]) for row in rows], lam=lam)
+    ours, _ = assert_alike(model, path, rows[:10])
+    assert len(set(ours.scores[:5])) == 5
+
+
 def test_a_model_mixed_from_shards_scores_alike(path):
     shards = [new_model(), new_model()]
     for seed, shard in enumerate(shards):
@@ -132,7 +143,7 @@ def test_a_model_mixed_from_shards_scores_alike(path):
 def test_each_field_is_one_input(path):
     save_onnx(taught(*stream(200), categorical=("count",), ignore=("zero", "constant")), path)
     numbers = dict.fromkeys(["x", "user.spent", "member", "always", "rare"], ("double", 1))
-    strings = dict.fromkeys(["colour", "count"], ("string", 1))
+    strings = dict.fromkeys(["colour", "count"], ("string", None))
     assert inputs_of(path) == numbers | strings | {"vector": ("double", 3)}
 
 
@@ -148,7 +159,7 @@ def test_what_was_learned_under_earlier_options_is_left_out(path):
     model.configure(ModelOptions(categorical=("zip",), ignore=("note",)), True)
     feed(model, rows, [i % 2 for i in range(100)])
     assert_alike(model, path, rows)
-    assert inputs_of(path) == {"x": ("double", 1), "zip": ("string", 1)}
+    assert inputs_of(path) == {"x": ("double", 1), "zip": ("string", None)}
 
 
 def test_a_list_of_features_is_one_input(path):

@@ -71,7 +71,11 @@ reading_options = together(
     _repeatable("--ignore", "FIELD", "Leave this feature out."),
     setting("--id-field", metavar="PATH", default="id", help="Where the id is."),
     setting("--label-field", metavar="PATH", default="label", help="Where the label is."),
-    setting("--weight-field", metavar="PATH", default="weight", help="Where the weight is."),
+    setting(
+        "--weight-field",
+        metavar="PATH",
+        help="Where the weight is. By default `weight`, unless that is among the features.",
+    ),
     setting(
         "--features-field",
         metavar="PATH",
@@ -185,12 +189,13 @@ def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
 
 def publish_from(given: Given) -> int:
     from stream_svm.limits import NO_TIME
-    from stream_svm.messages.times import parse_time, time_zone
+    from stream_svm.messages.times import TimeReader, time_zone
 
     if not given["publish_from"]:
         return NO_TIME
-    time = parse_time(given["publish_from"], time_zone(given["timezone"] or "UTC"))
-    if time is None or re.fullmatch(r"\d{1,8}", given["publish_from"]):  # A year, or 20250301.
+    zone = time_zone(given["timezone"] or "UTC")
+    time = TimeReader("--publish-from", zone).read(given["publish_from"])
+    if time is None or re.fullmatch(r"\d{1,7}", given["publish_from"]):  # A year or a month.
         raise click.UsageError("--publish-from takes a time such as 2025-03-01T12:00:00Z.")
     return time
 

@@ -45,7 +45,7 @@ def produce(**given: Any) -> None:
         options.fields(given),
         chosen,
         given["format"],
-        needs_label=False,
+        unlabelled="warn",
         **options.how_saved(given),
     )
     rejects = RejectReport()

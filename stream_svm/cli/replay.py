@@ -140,20 +140,26 @@ def _check_usage(given: options.Given) -> None:
 class _Inputs:
     """The file of examples, and then the files of labels."""
 
-    def __init__(self, given: options.Given, chosen: "ModelOptions", needs_label: bool) -> None:
+    def __init__(self, given: options.Given, chosen: "ModelOptions", seed: "Model | None") -> None:
         from stream_svm.files import ExampleFile
         from stream_svm.messages import Decoder
         from stream_svm.offline.replay import Passes
 
         fields, read_again = options.fields(given), bool(given["c"]) or given["epochs"] > 1
         saved = options.how_saved(given)
+        needs_no_label = given["label_input"] or given["on_timeout"] or given["no_learn"]
         files = [
             ExampleFile(
-                given["file"], fields, chosen, given["format"], needs_label=needs_label, **saved
+                given["file"],
+                fields,
+                chosen,
+                given["format"],
+                unlabelled="accept" if needs_no_label else "warn" if seed else "refuse",
+                **saved,
             )
         ]
         label_fields = labels.label_fields(given)
-        files += [ExampleFile(path, own, chosen, **saved) for path, own in label_fields.items()]
+        files += [ExampleFile(path, each, chosen, **saved) for path, each in label_fields.items()]
         self.is_table = files[0].format in ("csv", "parquet")
         self._decoders = [Decoder(file.fields, options=chosen) for file in files]
         self._passes = [
@@ -183,7 +189,7 @@ def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
     seed = options.seed_model(given)
     chosen = options.model_options(given, seed)
     label_wait, publish_from = labels.label_wait(given, chosen), options.publish_from(given)
-    inputs = _Inputs(given, chosen, not (seed or given["label_input"] or given["on_timeout"]))
+    inputs = _Inputs(given, chosen, seed)
     if given["c"]:
         count = Replay(Model(chosen), label_wait).count_labelled(inputs.in_order())
         chosen = replace(chosen, lam=1 / (given["c"] * max(count, 1)))

@@ -16,12 +16,13 @@ from stream_svm.model.changes import as_flag
 from stream_svm.model.encoding.terms import part_of
 from stream_svm.model.encoding.vocabulary import KNOT, MAGNITUDE, STANDARD
 from stream_svm.options import ModelOptions
+from stream_svm.spelling import spellings_of
 
 logger = logging.getLogger(__name__)
 
 _EXPRESSED = {"lam", "classes", "multiclass", "categorical", "numeric", "ignore"}
 _NOT_IN_THE_SCORE = {"class_weight", "max_features", "max_entities", "timezone"}
-_NOT_IN_THE_SCORE |= {"threshold", "flag_rate"}
+_NOT_IN_THE_SCORE |= {"threshold", "flag_rate", "legacy_input"}
 _POSITION = re.compile(r"(?:(.*)\.)?(0|[1-9][0-9]*)", re.DOTALL)
 _FLOAT_BITS = re.compile(r"-?#[0-9]{15,}")
 _WHOLE_LIST = "features"
@@ -74,6 +75,8 @@ def fields_of(model: Model) -> ModelInputs:
         number.derived[kind, part_of(keys[row], keys[number.row])] = row
     fields = ModelInputs(_with_vectors(numbers), dict(categories))
     _check_fields(fields)
+    for values in () if model.options.legacy_input else fields.categories.values():
+        values |= {other: row for value, row in values.items() for other in spellings_of(value)}
     return fields
 
 

@@ -29,7 +29,8 @@ class Graph:
         self._constants: list[TensorProto] = []
         self._bytes = 0
 
-    def input(self, name: str, kind: int, width: int) -> Tensor:
+    def input(self, name: str, kind: int, width: int | None) -> Tensor:
+        """A `width` of None is any."""
         self._inputs.append(helper.make_tensor_value_info(name, kind, ["N", width]))
         return name
 

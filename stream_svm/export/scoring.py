@@ -65,7 +65,7 @@ def _scores(
         columns = [number for vector in fields.numbers.values() for number in vector]
         parts += terms.numbers(g("Concat", *inputs, axis=1), columns)
     for field, rows in fields.categories.items():
-        parts.append(terms.category(g.input(names[field], TensorProto.STRING, 1), rows))
+        parts.append(terms.category(g.input(names[field], TensorProto.STRING, None), rows))
     return reduce(partial(g, "Add"), parts, g.constant(biases(model.learner)[outputs]))
 
 

@@ -46,10 +46,13 @@ class Terms:
         return g("ReduceSum", parts, [1], keepdims=0)
 
     def category(self, strings: Tensor, rows: dict[str, int]) -> Tensor:
-        g = self._graph
-        indices = g.look_up(strings, {value: i for i, value in enumerate(rows, start=1)})
-        table = self._weights([_NO_ROW, *rows.values()], CATEGORY)
-        return g("Gather", table, g("Squeeze", indices, [1]))
+        """`strings` is [example, tag]. A category is one tag, and a repeated tag counts once."""
+        g, places = self._graph, {row: i for i, row in enumerate(dict.fromkeys(rows.values()), 1)}
+        indices = g.look_up(strings, {value: places[row] for value, row in rows.items()})
+        same = g("Equal", g("Unsqueeze", indices, [1]), g("Unsqueeze", indices, [2]))
+        repeats = g("ReduceSum", g("Cast", same, to=TensorProto.DOUBLE), [2], keepdims=0)
+        table = g.constant(self._weights([_NO_ROW, *places], CATEGORY))
+        return self._weighted(table, indices, g("Reciprocal", repeats))
 
     def numbers(self, given: Tensor, columns: list[Number | None]) -> list[Tensor]:
         """`given` is [example, column]. What is not finite is missing, and adds nothing."""

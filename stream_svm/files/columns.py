@@ -1,15 +1,18 @@
-"""What a table's column holds. Its first values decide."""
+"""What a table's column holds. An option decides, or else a stored model, or else its values."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_svm.errors import Fatal, Fault, Reason
 from stream_svm.files import numbers
 from stream_svm.messages.faults import Unusable, quote
+from stream_svm.messages.times import TimeReader, is_ambiguous, order_shown
+from stream_svm.spelling import canonical_ids
 
 Notify = Callable[[str], None]
 
@@ -18,6 +21,7 @@ MAY_MEAN_MISSING |= {"\\N", "?", "-"}
 _NO_NUMBER = {spelling.lower() for spelling in MAY_MEAN_MISSING}
 _NO_NUMBER |= {"", ".", "--", "–", "—", "n.a.", "missing", "#div/0!", "#value!", "#num!", "#ref!"}
 _NO_NUMBER |= {"-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
+_NO_TIME = {"", "NaT", *MAY_MEAN_MISSING}
 _BOOLEANS = {"true": True, "false": False}
 _json_numbers = msgspec.json.Decoder(list[int | float | None]).decode
 
@@ -30,16 +34,21 @@ class ColumnKind(Enum):
 
 
 class Column:
-    """A feature's column. `kind` is given if the user declared it."""
+    """A feature's column. `kind` is given if the user declared it.
 
-    def __init__(self, name: str, notify: Notify, kind: ColumnKind = ColumnKind.UNKNOWN) -> None:
-        self.name, self.kind = name, kind
+    `known` is what a stored model has learned of the field: "numbers", "categories" or "both".
+    """
+
+    def __init__(
+        self, name: str, notify: Notify, kind: ColumnKind = ColumnKind.UNKNOWN, known: str = ""
+    ) -> None:
+        self._declared, self._known = kind is not ColumnKind.UNKNOWN, known
+        self.name, self.kind = name, ColumnKind.STRING if known == "categories" else kind
         self.mark: str | None = None
         """The decimal mark, once a cell has needed one."""
-        self._unit: str | None = "" if kind is ColumnKind.STRING else None
+        self._unit: str | None = "" if self.kind is ColumnKind.STRING else None
         """The currency or percent sign, or "" for none, once there have been values."""
         self._notify, self._mixed = notify, False
-        self._declared = kind is not ColumnKind.UNKNOWN
         self._nulls = {"": "null"}
 
     def without_unit(self, cells: list[str]) -> list[str]:
@@ -98,9 +107,11 @@ class Column:
     def _infer(self, cells: list[str]) -> ColumnKind:
         if not cells:
             return ColumnKind.UNKNOWN
-        if 2 * sum(cell.lower() in _BOOLEANS for cell in cells) > len(cells):
-            return ColumnKind.BOOLEAN
-        if 2 * sum(map(bool, map(numbers.resembles_number, cells))) < len(cells):
+        booleans = sum(cell.lower() in _BOOLEANS for cell in cells)
+        amounts = sum(map(numbers.resembles_number, cells))
+        if self._known or 2 * booleans > len(cells):
+            return ColumnKind.BOOLEAN if booleans > amounts else ColumnKind.NUMBER
+        if 2 * amounts < len(cells):
             if all(map(numbers.has_unit, cells)):
                 self._notify(
                     f"column {quote(self.name)} has values such as {quote(cells[0])}, so it is "
@@ -138,7 +149,8 @@ class Column:
             return None
         number = numbers.parse(cell, self.mark or ".")
         if number is not None:
-            is_code = not self._declared and numbers.has_leading_zero(cell)
+            only_numbers = self._declared or self._known == "numbers"
+            is_code = not only_numbers and numbers.has_leading_zero(cell)
             return self._word(cell, "numbers") if is_code else number
         if not (self._declared or numbers.resembles_number(cell) or numbers.split_unit(cell)[0]):
             return self._word(cell, "numbers")
@@ -195,6 +207,80 @@ class KeptColumn(Column):
     def _number(self, cell: str) -> int | float | str | None:
         number = super()._number(cell)
         return cell if type(number) is float and cell.isdigit() else number
+
+
+class CodeColumn(Column):
+    """Declared categories. A number among them is the one that JSON would hold."""
+
+    def read(self, cells: Sequence[str], faults: dict[int, Fault]) -> list[Any]:
+        return read_codes(cells)
+
+
+class TimeColumn:
+    """`whole` gives every cell of the column, and is called only to tell days from months."""
+
+    def __init__(
+        self, reader: TimeReader, reason: Reason, notify: Notify, whole: Callable[[], Iterable[str]]
+    ) -> None:
+        self._reader, self._reason, self._notify, self._whole = reader, reason, notify, whole
+        self._name, self._first = quote(reader.name), True
+
+    def read(self, cells: Sequence[str], faults: dict[int, Fault]) -> list[str | None]:
+        """Each time as ISO 8601 in UTC. A cell that is unreadable adds a fault, by position."""
+        reader, filled = self._reader, {i: c for i, c in enumerate(cells) if c not in _NO_TIME}
+        self._settle(list(filled.values()))
+        times = dict(zip(filled, reader.read_all(list(filled.values())), strict=True))
+        for i in [i for i, time in times.items() if time is None]:
+            if mark := numbers.proven_mark([cells[i]]):
+                times[i] = reader.read(numbers.parse(cells[i], mark))
+            if times[i] is None:
+                detail = f"the time in column {self._name} is {reader.refusal(cells[i])}"
+                faults.setdefault(i, Fault(self._reason, detail))
+                del times[i]
+        moments = np.array(list(times.values()), "datetime64[ms]")
+        texts = np.datetime_as_string(moments, timezone="UTC").tolist()
+        return list(map(dict(zip(times, texts, strict=True)).get, range(len(cells))))
+
+    def _settle(self, cells: list[str]) -> None:
+        """A column shows what one value cannot: whether days come first, and that it is a count."""
+        reader = self._reader
+        if self._first and cells:
+            self._first = False
+            reader.compact &= not (cells[0].isdigit() and len(cells[0]) < 8)
+            if numbers.is_rounded(cells[0]):
+                self._notify(
+                    f"column {self._name} has {quote(cells[0])}, a time that has lost digits; "
+                    "save the column as dates, as in 2024-03-25 14:05:00"
+                )
+        if reader.day_first is None:
+            reader.day_first = _first_order(cells)
+        if reader.day_first is None and (date := next(filter(is_ambiguous, cells), None)):
+            reader.day_first = _first_order(self._whole())
+            if reader.day_first is None:
+                raise Fatal(
+                    f"column {self._name} has {quote(date)}, and nothing shows whether the day or "
+                    "the month comes first; save the dates with the year first, as in 2024-03-25"
+                )
+
+
+def _first_order(cells: Iterable[str]) -> bool | None:
+    return next((order for order in map(order_shown, cells) if order is not None), None)
+
+
+def read_codes(cells: Sequence[str]) -> list[Any]:
+    """Ids, labels or categories. Only an empty cell is missing."""
+    text = "".join(cells)
+    spelled = map(numbers.as_code, cells) if "+" in text or ",0" in text else cells
+    return [cell or None for cell in spelled]
+
+
+def read_ids(cells: Sequence[str], faults: dict[int, Fault]) -> list[Any]:
+    """An id that has lost digits would join the wrong example, so it adds a fault."""
+    for i, cell in enumerate(cells if "+" in "".join(cells) else ()):
+        if numbers.is_rounded(cell):
+            detail = f"the id {quote(cell)} has lost digits; save the column of ids as text"
+            faults.setdefault(i, Fault(Reason.BAD_ID, detail))
+    return canonical_ids(read_codes(cells))
 
 
 def _has_marks(cells: Sequence[str]) -> bool:

@@ -3,17 +3,18 @@
 import codecs
 import logging
 import os
+import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, islice
+from pathlib import PurePath
 
 from stream_svm.errors import BadUsage, Fatal
 from stream_svm.extras import require
-from stream_svm.files import formats, libsvm
-from stream_svm.files.examples import standard_fields
-from stream_svm.files.formats import FORMATS
-from stream_svm.files.lines import Rows, as_utf8, read_blocks, split_lines, without_blanks
+from stream_svm.files import libsvm
+from stream_svm.files.lines import READABLE, Rows, as_utf8, read_blocks, split_lines, without_blanks
+from stream_svm.files.roles import Request, Unlabelled, standard_fields
 from stream_svm.files.table import read_table
 from stream_svm.messages.faults import quote
 from stream_svm.messages.times import time_zone
@@ -21,15 +22,21 @@ from stream_svm.options import Fields, ModelOptions
 
 logger = logging.getLogger(__name__)
 
-_HEAD_LINES = 1000
-"""Enough to get past the comments that start an ARFF file."""
+_SUFFIXES = {
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "csv": (".csv", ".tsv"),
+    "libsvm": (".svm", ".libsvm"),
+    "parquet": (".parquet",),
+}
+_HEAD_LINES = 20
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 
 
 class ExampleFile:
     """A file, or standard input for "-", read as the messages that a topic would hold.
 
-    What is wrong with the file as a whole is Fatal, and mostly found on opening it. A table without
-    a label column is refused unless `needs_label` is false. Guesses are logged, once, as warnings.
+    What is wrong with the file as a whole is Fatal, and mostly found on opening it. `known` says
+    how a stored model reads its fields. Guesses are logged, once, as warnings.
     """
 
     def __init__(
@@ -39,16 +46,17 @@ class ExampleFile:
         options: ModelOptions,
         format: str | None = None,
         *,
-        needs_label: bool = True,
+        known: Mapping[str, str] | None = None,
+        unlabelled: Unlabelled = "refuse",
         has_header: bool = True,
         encoding: str = "utf-8",
     ) -> None:
-        if format not in (None, *FORMATS):
-            raise BadUsage(f"--format must be one of {', '.join(FORMATS)}")
+        if format not in (None, *_SUFFIXES):
+            raise BadUsage(f"--format must be one of {', '.join(_SUFFIXES)}")
         time_zone(fields.timezone)  # An unknown one is a fault of the command, not of the file.
-        self._path, self._given, self._options = path, fields, options
-        self._name = "standard input" if path == "-" else path
-        self._needs_label, self._has_header = needs_label, has_header
+        self._request = Request(fields, options, known or {}, unlabelled, self._notify)
+        self._path, self._name = path, "standard input" if path == "-" else path
+        self._has_header = has_header
         self._encoding = _codec(encoding)
         self._noticed: set[str] = set()
         with self._explained():
@@ -77,17 +85,15 @@ class ExampleFile:
         """The format, and the file's lines if it has any."""
         raw = read_blocks(self._path)
         start = next(raw, b"")
-        formats.refuse_binary(start, self._encoding == "utf-8")
-        format = given or formats.by_suffix(self._path)
-        if format == "parquet" or formats.PARQUET_START.match(start):
+        suffix = PurePath(self._path.lower().removesuffix(".gz")).suffix
+        format = given or next((name for name, own in _SUFFIXES.items() if suffix in own), None)
+        if format == "parquet" or start.startswith(b"PAR1\x15"):
             return "parquet", iter(())
         head, blocks = _peek(self._lines(chain([start] if start else [], raw)))
-        if not given:
-            formats.refuse_other_text(head)
-        format = format or formats.by_content(head)
-        formats.refuse_misfit(format, head)
+        format = format or _by_content(head)
+        _refuse_misfit(format, head)
         if format == "libsvm":
-            libsvm.check_fields(self._given)
+            libsvm.check_fields(self._request.fields)
         return format, blocks
 
     def _lines(self, raw: Iterable[bytes]) -> Iterator[Rows]:
@@ -100,16 +106,15 @@ class ExampleFile:
         return self._lines(read_blocks(self._path) if self._is_regular() else ())
 
     def _convert(self, blocks: Iterator[Rows]) -> Iterator[Rows]:
-        how = self._given, self._options, self._notify, self._needs_label
         if self.format == "csv":
-            return read_table(blocks, self._again, *how, self._has_header)
+            return read_table(blocks, self._again, self._request, self._has_header)
         if self.format == "parquet":
             if not self._is_regular() or self._path.endswith(".gz"):
                 raise Fatal("Parquet is read from its end, so it cannot be piped or gzipped")
             require("pyarrow", "parquet", "Parquet")
             from stream_svm.files.parquet import read_parquet
 
-            return read_parquet(self._path, *how)
+            return read_parquet(self._path, self._request)
         return map(libsvm.convert if self.format == "libsvm" else without_blanks, blocks)
 
     def _notify(self, notice: str) -> None:
@@ -127,6 +132,29 @@ class ExampleFile:
             raise Fatal(f"cannot read {self._name}: {error.strerror or error}") from None
         except Fatal as error:
             raise type(error)(f"cannot read {self._name}: {error}") from None
+
+
+def _by_content(head: list[bytes]) -> str:
+    """`head` is the first lines that are not blank."""
+    if not head or head[0].lstrip().startswith((b"{", b"[")) or _are_objects(head):
+        return "jsonl"
+    first = next((line for line in head if not line.startswith(b"#")), b"")
+    return "libsvm" if libsvm.LOOKS_LIKE.match(first) else "csv"
+
+
+def _are_objects(head: list[bytes]) -> bool:
+    return 2 * sum(line.lstrip().startswith(b"{") for line in head) >= len(head)
+
+
+def _refuse_misfit(format: str, head: list[bytes]) -> None:
+    """Refuses a start that no file of this format has."""
+    first, second = [*head, b"", b""][:2]
+    if _BINARY.search(first) and not _are_objects(head):
+        raise Fatal(
+            f"it is binary data, or text that needs an --encoding such as utf-16; {READABLE}"
+        )
+    if format == "jsonl" and first.strip() in (b"[", b"{", b"[{") and second:
+        raise Fatal(f"it is one JSON value over many lines; {READABLE}")
 
 
 def _codec(encoding: str) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stream_svm.errors import Fatal
 from stream_svm.files.columns import Notify
+from stream_svm.files.lines import READABLE
 from stream_svm.files.numbers import resembles_number
 from stream_svm.files.roles import folded
 from stream_svm.messages.faults import quote
@@ -158,9 +159,9 @@ def _first_full(rows: list[_Row]) -> _Row:
         raise Fatal("it has no header row")
     usual = Counter(map(_filled, rows)).most_common(1)[0][0]
     row = next(row for row in rows if _filled(row) >= usual - (usual > 2))
-    if 2 * sum(bool(resembles_number(cell.strip())) for cell in row.cells) > _filled(row):
+    if 2 * sum(resembles_number(cell.strip()) for cell in row.cells) > _filled(row):
         raise Fatal(
             f"it has no header row: line {row.last_line} holds numbers, not column names; "
-            "pass --no-header"
+            f"pass --no-header if it is a table; {READABLE}"
         )
     return row

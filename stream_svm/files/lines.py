@@ -12,6 +12,10 @@ from stream_svm.errors import Fatal, Fault, Reason
 from stream_svm.limits import MAX_MESSAGE_BYTES
 from stream_svm.messages.faults import cause
 
+READABLE = (
+    "the formats that can be read are CSV, TSV, JSON Lines (one whole object on each line) and "
+    "LIBSVM, each plain or gzipped, and Parquet"
+)
 BLOCK_BYTES = 512 * 1024
 TOO_LONG = Fault(Reason.TOO_LARGE, f"the line is longer than {MAX_MESSAGE_BYTES:,} bytes")
 

@@ -3,6 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from decimal import Decimal
+
+from stream_svm.spelling import ascii_digits
 
 MARKS = (".", ",")
 _GROUPING = " '’\u00a0\u202f"
@@ -10,6 +13,7 @@ _PATTERNS = {
     mark: re.compile(
         rf"""[-+−]?
         (?: [0-9]++ | [1-9][0-9]{{0,2}} ([{other}{_GROUPING}]) [0-9]{{3}} (?:\1[0-9]{{3}})*+
+          | [1-9][0-9]? (?:,[0-9]{{2}})+ ,[0-9]{{3}} {"" if mark == "." else "(?!)"}  # India's.
           | (?=[{mark}][0-9]) )
         (?: [{mark}][0-9]*+ )? (?: [eE][-+]?[0-9]++ )?""",
         re.VERBOSE,
@@ -22,13 +26,6 @@ _TO_PYTHON = {
 }
 _DIGITS_OF_AN_INTEGER = 19
 
-resembles_number = re.compile(
-    rf"""(?! \d+\.\d\d?\. | (?:\d+\.){{3}}\d\d?\Z )    # Not a date, a version or an address.
-    [-+−($€£¥'=" ]*+ [.,]?\d[\d.,{_GROUPING}]*+ (?:[eE][-+]?\d+)? [-%)$€£¥" ]*+""",
-    re.VERBOSE,
-).fullmatch
-"""True also of 12%, $5 and (3.50), which must not be taken for categories."""
-
 _UNIT_SIGN = r"%|(?:[A-Z]{1,3})?[$¢-¥֏؋৳฿៛₠-⃀＄￠￡￥￦]"
 _AMOUNT = re.compile(
     rf"""(?P<open>\()? (?P<minus>[-+−])? (?P<before>{_UNIT_SIGN})? \s*+ (?P<inner>\()?
@@ -37,17 +34,48 @@ _AMOUNT = re.compile(
     re.VERBOSE,
 )
 
+_WHOLE_WITH_COMMA = re.compile(r"(-?[0-9]+),0{1,2}")
+_SCIENTIFIC = re.compile(r"[-+]?[0-9](?:[.,](?P<decimals>[0-9]+))?[eE]\+(?P<power>[0-9]{2})")
+
 has_unit = re.compile(r"[-+]?\d[\d.,]*+\s?[^\d\s]{1,4}|[A-Z]{3} [-+]?\d[\d.,]*+").fullmatch
 has_leading_zero = re.compile(r"0[0-9]+").fullmatch
 
 
 def parse(cell: str, mark: str) -> int | float | None:
     """The cell's number, or None if it is not one with that decimal mark."""
-    if not _PATTERNS[mark].fullmatch(cell):
+    if not _PATTERNS[mark].fullmatch(cell := ascii_digits(cell)):
         return None
     text = cell.translate(_TO_PYTHON[mark])
     whole = text.lstrip("+-").isdigit() and len(text) <= _DIGITS_OF_AN_INTEGER
     return int(text) if whole else float(text)
+
+
+def resembles_number(cell: str) -> bool:
+    """True also of 12%, $5 and (3.50), which must not be taken for categories."""
+    bare = ascii_digits(cell).lstrip("-+−($€£¥'=\" ").rstrip('-%)$€£¥" ')
+    return any(pattern.fullmatch(bare) for pattern in _PATTERNS.values())
+
+
+def as_code(cell: str) -> str:
+    """An id, a label or a category in plain digits, if it was saved as a fractional number.
+
+    >>> [as_code(cell) for cell in ("1002,0", "1e+05", "1.002000e+03", "1.5e+00", "12E3")]
+    ['1002', '100000', '1002', '1.5e+00', '12E3']
+    """
+    if whole := _WHOLE_WITH_COMMA.fullmatch(cell):
+        return whole[1]
+    if _SCIENTIFIC.fullmatch(cell) and not is_rounded(cell):
+        number = Decimal(cell.replace(",", "."))
+        return str(int(number)) if number == int(number) else cell
+    return cell
+
+
+def is_rounded(cell: str) -> bool:
+    """Whether a long whole number has lost digits to a spreadsheet, or to floating point."""
+    if not (found := _SCIENTIFIC.fullmatch(cell)):
+        return False
+    power, decimals = int(found["power"]), len(found["decimals"] or "")
+    return power > 15 or ("E" in cell and power > max(decimals, 10))
 
 
 def split_unit(cell: str) -> tuple[str, str]:
@@ -77,7 +105,7 @@ def is_ambiguous(cell: str) -> bool:
 def proven_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that most of the telling cells have, if any can be read only one way."""
     votes: Counter[str] = Counter()
-    for cell in cells:
+    for cell in map(ascii_digits, cells):
         fitting = [mark for mark in MARKS if _PATTERNS[mark].fullmatch(cell)]
         if len(fitting) == 1:
             votes[fitting[0]] += 1

@@ -11,10 +11,8 @@ import pyarrow.parquet as pq
 from msgspec.structs import replace
 
 from stream_svm.errors import Fatal
-from stream_svm.files.columns import Notify
-from stream_svm.files.examples import Example, encoded, objects
 from stream_svm.files.lines import Rows
-from stream_svm.files.roles import Roles, assign_roles
+from stream_svm.files.roles import Example, Request, Roles, assign_roles, encoded, objects
 from stream_svm.messages.faults import cause, quote
 from stream_svm.messages.time_types import DATE, TIME_OF_DAY, TimeType
 from stream_svm.options import Fields, ModelOptions
@@ -27,23 +25,20 @@ _SPARK_VECTOR = ["type", "size", "indices", "values"]
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
-def read_parquet(
-    path: str, fields: Fields, options: ModelOptions, notify: Notify, needs_label: bool
-) -> Iterator[Rows]:
+def read_parquet(path: str, request: Request) -> Iterator[Rows]:
     """A row's number, from 1, stands for its line."""
     try:
         with pq.ParquetFile(
             path, buffer_size=_BUFFER_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
         ) as file:
-            yield from _read(file, fields, options, notify, needs_label)
+            yield from _read(file, request)
     except (pa.ArrowException, UnicodeError) as error:
         raise Fatal(f"it is not Parquet, or it is damaged: {cause(error)}") from None
 
 
-def _read(
-    file: Any, fields: Fields, options: ModelOptions, notify: Notify, needs_label: bool
-) -> Iterator[Rows]:
-    paths = [fields.id, fields.label, fields.weight, fields.time, *fields.keep]
+def _read(file: Any, request: Request) -> Iterator[Rows]:
+    fields, options, notify = request.fields, request.options, request.notify
+    paths = [fields.id, fields.label, fields.weight or "", fields.time, *fields.keep]
     paths += [f"{fields.features}.", *(f"{fields.features}.{path}" for path in fields.keep)]
     paths += [at + name for name in options.datetime for at in ("", f"{fields.features}.")]
     schema = file.schema_arrow
@@ -52,7 +47,7 @@ def _read(
     names = ["" if _PANDAS_INDEX.fullmatch(name) else name for name, _ in found]
     types = [column.type for _, column in found]
     nested = [name for name, kind in zip(names, types, strict=True) if pa.types.is_nested(kind)]
-    roles = assign_roles(names, fields, _outside(options, nested, fields), notify, needs_label)
+    roles = assign_roles(names, request._replace(options=_outside(options, nested, fields)))
     for i in roles.features:
         if _is_binary(types[i]):
             notify(f"column {quote(names[i])} holds binary data, which is read as categories")
@@ -99,7 +94,7 @@ def _columns(batch: Any, paths: Collection[str]) -> Iterator[tuple[str, Any]]:
 def _outside(options: ModelOptions, nested: list[str], fields: Fields) -> ModelOptions:
     """Without the names that lead into nested columns, which the model finds by itself."""
     if fields.features in nested:
-        return ModelOptions()
+        return ModelOptions(legacy_input=options.legacy_input)
     starts = tuple(name.removeprefix(f"{fields.features}.") + "." for name in nested)
     kept = {
         option: tuple(name for name in getattr(options, option) if not name.startswith(starts))
@@ -128,7 +123,8 @@ def _examples(
     ids, labels = values[roles.id], values[roles.label]
     examples = list(map(Example, ids, features, labels, weights, times, kept))
     for example in examples if whole is None else ():
-        if None not in (example.id, example.label) and _is_empty(example.features):
+        is_label = example.label is not None or example.weight == 0
+        if is_label and example.id is not None and _is_empty(example.features):
             example.features = None  # A late label.
     return examples
 

@@ -1,67 +1,115 @@
 """CSV and TSV rows as standard JSON messages, converted a column at a time."""
 
 import csv
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 from stream_svm.errors import Fatal, Fault, Reason
-from stream_svm.files.columns import MAY_MEAN_MISSING, Column, KeptColumn, Notify
-from stream_svm.files.dates import TimeColumn
-from stream_svm.files.examples import Example, encoded, objects
+from stream_svm.files.columns import (
+    MAY_MEAN_MISSING,
+    Column,
+    KeptColumn,
+    Notify,
+    TimeColumn,
+    read_codes,
+    read_ids,
+)
 from stream_svm.files.header import NO_HEADER, Header, find_header, numbered_header
-from stream_svm.files.lines import Rows
-from stream_svm.files.roles import NoSuchColumn, Roles, assign_roles
+from stream_svm.files.lines import READABLE, Rows
+from stream_svm.files.roles import Example, NoSuchColumn, Request, assign_roles, encoded, objects
 from stream_svm.limits import MAX_MESSAGE_BYTES
 from stream_svm.messages.faults import quote
-from stream_svm.messages.times import time_zone
-from stream_svm.options import Fields, ModelOptions
+from stream_svm.messages.times import TimeReader, time_zone
 
 HEADER_SAMPLE_LINES = 100
 BATCH_ROWS = 2000
 BATCH_CHARACTERS = 4 * 1024 * 1024
-_WHOLE_WITH_ZEROS = re.compile(r"^([-+]?[0-9]+)(?:,0{1,2}|[.,]0+[eE]\+00)$")
 _TOTALS = {"total", "totals", "total:", "subtotal", "grand total", "sum"}
 _SUMMARY = Fault(Reason.MALFORMED, "this is a row of totals, not an example")
-
 _HEADER_AGAIN = Fault(Reason.MALFORMED, "this row repeats the header")
 
 
 def read_table(
-    blocks: Iterable[Rows],
-    again: Callable[[], Iterable[Rows]],
-    fields: Fields,
-    options: ModelOptions,
-    notify: Notify,
-    needs_label: bool,
-    has_header: bool,
+    blocks: Iterable[Rows], again: Callable[[], Iterable[Rows]], request: Request, has_header: bool
 ) -> Iterator[Rows]:
     """`again` gives the blocks from the start, or none if the file can be read only once."""
     csv.field_size_limit(MAX_MESSAGE_BYTES)
     faults: dict[int, Fault] = {}
-    lines = _lines(blocks, faults)
+    fields, notify, lines = request.fields, request.notify, _lines(blocks, faults)
     sample = list(islice(lines, HEADER_SAMPLE_LINES))
     label = fields.label if fields.features else fields.id
     header = find_header(sample, label, notify) if has_header else numbered_header(sample)
-    try:
-        roles = assign_roles(header.names, fields, options, notify, needs_label)
-    except NoSuchColumn as error:
-        raise Fatal(f"{error}; {NO_HEADER}" if has_header else str(error)) from None
 
-    def every_time() -> Iterator[str]:
+    def whole_column(i: int) -> Iterator[str]:
         rows = _cells(islice(_lines(again(), {}), header.last_line, None), header, {}, notify)
-        yield from (cells[roles.time or 0] for _, _, cells in rows)
+        yield from (cells[i] for _, _, cells in rows)
 
-    time = TimeColumn(fields.time, time_zone(fields.timezone), notify, every_time)
-    only_kept = {i: KeptColumn(header.names[i]) for i in {*roles.kept.values()} - {*roles.features}}
+    try:
+        converter = _Converter(header, request, whole_column)
+    except NoSuchColumn as error:
+        hints = [NO_HEADER] * has_header + [READABLE] * (len(header.names) < 3)
+        raise Fatal("; ".join([str(error), *hints])) from None
     rows = _cells(chain(sample[header.last_line :], lines), header, faults, notify)
     while (batch := _take_batch(rows)) or faults:
-        numbers, values, misfits = _convert(
-            batch, roles, time, only_kept, header.dialect.delimiter, notify
-        )
+        numbers, values, misfits = converter.convert(batch)
         yield Rows(numbers, values, dict(sorted((faults | misfits).items())))
         faults.clear()
+
+
+class _Converter:
+    """Makes messages of a table's rows, with a reader for each column that is used."""
+
+    def __init__(
+        self, header: Header, request: Request, whole_column: Callable[[int], Iterator[str]]
+    ) -> None:
+        self._roles = roles = assign_roles(header.names, request)
+        self._delimiter, self._notify = header.dialect.delimiter, request.notify
+        zone, options = time_zone(request.fields.timezone), request.options
+        timed = [i for i, column in roles.features.items() if column.name in options.datetime]
+        self._times = {
+            i: TimeColumn(
+                TimeReader(header.names[i], zone, not options.legacy_input, request.notify),
+                Reason.BAD_TIME if i == roles.time else Reason.BAD_FEATURE,
+                request.notify,
+                partial(whole_column, i),
+            )
+            for i in (*timed, roles.time)
+            if i is not None
+        }
+        self._values = {i: c for i, c in (roles.features | roles.weight).items() if i not in timed}
+        only_kept = {*roles.kept.values()} - {*self._values}
+        self._only_kept = {i: KeptColumn(header.names[i]) for i in only_kept}
+
+    def convert(self, batch: dict[int, list[str]]) -> Rows:
+        faults = dict.fromkeys(_summary_rows(batch, self._roles.label), _SUMMARY)
+        if not (lines := [line for line in batch if line not in faults]):
+            return Rows([], [], faults)
+        rows = [batch[line] for line in lines]
+        cells = [list(map(str.strip, column)) for column in zip(*rows, strict=False)]
+        misfits: dict[int, Fault] = {}
+        examples = self._examples(cells, misfits)
+        good = [i for i in range(len(lines)) if i not in misfits]
+        faults |= {lines[i]: fault for i, fault in misfits.items()}
+        return Rows([lines[i] for i in good], encoded([examples[i] for i in good]), faults)
+
+    def _examples(self, cells: list[list[str]], misfits: dict[int, Fault]) -> list[Example]:
+        roles, nothing = self._roles, [None] * len(cells[0])
+        values = _read_columns(self._values, cells, self._delimiter, misfits)
+        kept = values | {i: column.read(cells[i], misfits) for i, column in self._only_kept.items()}
+        values |= {i: column.read(cells[i], misfits) for i, column in self._times.items()}
+        ids = nothing if roles.id is None else read_ids(cells[roles.id], misfits)
+        labels = nothing if roles.label is None else _labels(cells[roles.label], self._notify)
+        weights = next((values[i] for i in roles.weight), nothing)
+        times = nothing if roles.time is None else values[roles.time]
+        features = objects({column.name: values[i] for i, column in roles.features.items()})
+        copied = objects({n: kept[i] for n, i in roles.kept.items()}) if roles.kept else nothing
+        examples = list(map(Example, ids, features, labels, weights, times, copied))
+        for row in _empty_rows([cells[i] for i in roles.features], len(nothing)):
+            if ids[row] and (labels[row] or weights[row] == 0):
+                examples[row].features = None  # A late label.
+        return examples
 
 
 def _lines(blocks: Iterable[Rows], faults: dict[int, Fault]) -> Iterator[str]:
@@ -76,7 +124,8 @@ def _decoded(rows: Rows, faults: dict[int, Fault]) -> list[str]:
         number = rows.lines[rows.values.index(error.object)]
         raise Fatal(
             f"line {number} is not UTF-8 text; name the file's encoding with --encoding "
-            "(Excel on Windows in Western countries writes cp1252), or save it as CSV in UTF-8"
+            "(Excel on Windows in Western countries writes cp1252), or save it as CSV in UTF-8; "
+            f"{READABLE}"
         ) from None
 
 
@@ -121,45 +170,6 @@ def _take_batch(rows: Iterator[tuple[int, int, list[str]]]) -> dict[int, list[st
     return batch
 
 
-def _convert(
-    batch: dict[int, list[str]],
-    roles: Roles,
-    time: TimeColumn,
-    only_kept: dict[int, KeptColumn],
-    delimiter: str,
-    notify: Notify,
-) -> Rows:
-    totals = dict.fromkeys(_summary_rows(batch, roles.label), _SUMMARY)
-    if totals:
-        batch = {number: row for number, row in batch.items() if number not in totals}
-    if not batch:
-        return Rows([], [], totals)
-    cells = [list(map(str.strip, column)) for column in zip(*batch.values(), strict=False)]
-    misfits: dict[int, Fault] = {}
-    values = _read_columns(roles.features | roles.weight, cells, delimiter, misfits)
-
-    nothing = [None] * len(batch)
-    ids = nothing if roles.id is None else [cell or None for cell in cells[roles.id]]
-    labels = nothing if roles.label is None else _labels(cells[roles.label], notify)
-    weights = next((values[i] for i in roles.weight), nothing)
-    times = nothing if roles.time is None else time.read(cells[roles.time], misfits)
-    values |= {i: column.read(cells[i], misfits) for i, column in only_kept.items()}
-    features = objects({column.name: values[i] for i, column in roles.features.items()})
-    copied = objects({name: values[i] for name, i in roles.kept.items()}) if roles.kept else nothing
-    examples = list(map(Example, ids, features, labels, weights, times, copied))
-    for row in _empty_rows([cells[i] for i in roles.features], len(batch)):
-        if ids[row] and (labels[row] or weights[row] == 0):
-            examples[row].features = None  # A late label.
-
-    numbers = list(batch)
-    kept = [i for i in range(len(batch)) if i not in misfits]
-    return Rows(
-        [numbers[i] for i in kept],
-        encoded([examples[i] for i in kept]),
-        totals | {numbers[i]: fault for i, fault in misfits.items()},
-    )
-
-
 def _read_columns(
     columns: Mapping[int, Column], cells: list[list[str]], delimiter: str, misfits: dict[int, Fault]
 ) -> dict[int, list[Any]]:
@@ -174,14 +184,12 @@ def _read_columns(
 
 
 def _labels(cells: list[str], notify: Notify) -> list[Any]:
-    """As written, except that a spreadsheet's 1,0 and numpy's 1.000e+00 are 1."""
-    spelled = {cell: _WHOLE_WITH_ZEROS.sub(r"\1", cell) or None for cell in set(cells)}
-    if unsure := MAY_MEAN_MISSING.intersection(spelled):
+    if unsure := MAY_MEAN_MISSING.intersection(cells):
         notify(
             f"a label is {quote(min(unsure))}, which is read as the name of a class; "
             "only an empty cell is a missing label"
         )
-    return list(map(spelled.get, cells))
+    return read_codes(cells)
 
 
 def _summary_rows(batch: dict[int, list[str]], label: int | None) -> list[int]:

@@ -13,7 +13,7 @@ from stream_svm.errors import Fault, Reason
 from stream_svm.limits import NO_TIME
 from stream_svm.messages.faults import quote
 from stream_svm.messages.layout import lookup, remove
-from stream_svm.messages.times import parse_time, time_zone
+from stream_svm.messages.times import TimeReader, time_zone
 from stream_svm.options import ModelOptions
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -27,19 +27,14 @@ def take_times(
     options: ModelOptions, rows: list[Any]
 ) -> tuple[list[Any], NDArray[np.int64], dict[int, Fault]]:
     """For rows that hold their time among their features: the rest, the times, and the faults."""
-    times, name, faults = np.full(len(rows), NO_TIME), options.time_field, {}
+    times, name = np.full(len(rows), NO_TIME), options.time_field
     if not name:
         return rows, times, {}
+    found, faults = _times_of(name, rows, options, "--time-field", Reason.BAD_TIME)
     rows = [deepcopy(row) if "." in name else copy(row) for row in rows]
-    for i, row in enumerate(rows):
-        if type(row) is dict and (value := lookup(row, name)) is not None:
-            remove(row, name, ".")
-            if (time := _as_time(value, options.timezone)) is None:
-                faults[i] = Fault(
-                    Reason.BAD_TIME, f"{quote(name)} is not a time (see --time-field)"
-                )
-            else:
-                times[i] = time
+    for row in (row for row in rows if type(row) is dict):
+        remove(row, name, ".")
+    times[list(found)] = list(found.values())
     return rows, times, faults
 
 
@@ -58,26 +53,44 @@ def add_calendar(
             for own, quarter in zip(features, quarters, strict=True)
         ]
     for name in options.datetime:
-        features = list(features)
-        for i, (own, time) in enumerate(zip(features, times.tolist(), strict=True)):
-            if (value := lookup(own, name) if type(own) is dict else None) in (None, ""):
-                continue
-            if (then := _as_time(value, options.timezone)) is None:
-                detail = f"feature {quote(name)} is not a time, but --datetime names it"
-                faults[i] = Fault(Reason.BAD_FEATURE, detail)
-                continue
-            features[i] = own | _hour_and_weekday(name, options.timezone, then // _QUARTER_MS)
-            if time != NO_TIME:
-                features[i][f"{name}.age"] = (time - then) / _DAY_MS
+        found, unread = _times_of(name, features, options, "--datetime", Reason.BAD_FEATURE)
+        features, faults, now = list(features), faults | unread, times.tolist()
+        for i, then in found.items():
+            calendar = _hour_and_weekday(name, options.timezone, then // _QUARTER_MS)
+            features[i] = features[i] | calendar
+            if now[i] != NO_TIME:
+                features[i][f"{name}.age"] = (now[i] - then) / _DAY_MS
     return features, faults
 
 
-def _as_time(value: object, zone: str) -> int | None:
+def _times_of(
+    name: str, rows: Sequence[Any], options: ModelOptions, option: str, reason: Reason
+) -> tuple[dict[int, int], dict[int, Fault]]:
+    """By position, the time of each row that has the field, or else its fault."""
+    given = {i: _plain(lookup(row, name)) for i, row in enumerate(rows) if type(row) is dict}
+    given = {i: value for i, value in given.items() if value not in (None, "")}
+    reader = _reader(name, options.timezone, not options.legacy_input)
+    times, faults = {}, {}
+    for (i, value), time in zip(given.items(), reader.read_all(list(given.values())), strict=True):
+        if time is None:
+            problem = f"{quote(name)} is not a time, but {option} names it"
+            faults[i] = Fault(reason, f"feature {problem}: it is {reader.refusal(value)}")
+        else:
+            times[i] = time
+    return times, faults
+
+
+@lru_cache(maxsize=256)
+def _reader(name: str, zone: str, compact: bool) -> TimeReader:
+    """Kept, so that a field is warned of once."""
+    return TimeReader(name, time_zone(zone), compact)
+
+
+def _plain(value: object) -> object:
     """Python's, numpy's and pandas' own times all print as ISO 8601."""
-    plain = value.item() if isinstance(value, np.number) else value
-    return parse_time(
-        str(plain) if isinstance(plain, date | np.datetime64) else plain, time_zone(zone)
-    )
+    if isinstance(value, date | np.datetime64):
+        return str(value)
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 @lru_cache(maxsize=4096)

@@ -1,16 +1,19 @@
 """The decoder: from bytes to records, from records to checked parts, and from those to columns."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Fault, Reason
 from stream_svm.limits import MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_WEIGHT, NO_TIME
 from stream_svm.messages.base64_watch import Base64Watch
-from stream_svm.messages.faults import Unusable, kind_of, quote
+from stream_svm.messages.faults import Unusable, quote
 from stream_svm.messages.headers import Headers, framed, header_faults
 from stream_svm.messages.ignored import unused_fields
 from stream_svm.messages.keys import key_id, plain_ids
@@ -19,8 +22,10 @@ from stream_svm.messages.parsing import Schemas, frame_of
 from stream_svm.messages.parts import TIME, Id
 from stream_svm.messages.projection import Projection, absent
 from stream_svm.messages.records import RecordReader
-from stream_svm.messages.times import parse_times, time_zone
+from stream_svm.messages.times import TimeReader, time_zone
 from stream_svm.options import Fields, ModelOptions
+
+logger = logging.getLogger(__name__)
 
 Values = Sequence[bytes | None]
 Columns = dict[str, list[Any]]
@@ -60,18 +65,25 @@ class Decoder:
         declared = (
             {*options.text, *options.categorical, *options.ignore, *options.per} if options else ()
         )
-        self._fields, self._layout, self._registry = (
-            fields,
-            Layout(fields, options.datetime if options else ()),
-            registry,
-        )
-        ignored = unused_fields(options) if options else ()
+        self._fields, self._registry, self._options = fields, registry, options or ModelOptions()
+        self._layout = Layout(fields, self._options)
+        if options and self._layout.notice:
+            logger.warning("%s", self._layout.notice)
+        ignored, compact = unused_fields(self._options), not self._options.legacy_input
         self._projection = Projection(self._layout)
         self._reader = RecordReader(fields, self._layout, registry, declared, ignored)
-        self._zone = time_zone(fields.timezone)
+        self._time_reader = TimeReader(fields.time, time_zone(fields.timezone), compact)
         self._watch = Base64Watch({*declared, *options.entity}) if options else None
         self.features_field, self.time_field = fields.features, fields.time
         self.label_value = None if fields.features else fields.label_value
+
+    def for_model(self, options: ModelOptions) -> "Decoder":
+        """A daemon's decoders are made before it knows whether its stored model is an old one."""
+        return self._legacy if options.legacy_input and not self._options.legacy_input else self
+
+    @cached_property
+    def _legacy(self) -> "Decoder":
+        return Decoder(self._fields, self._registry, replace(self._options, legacy_input=True))
 
     def decode(
         self,
@@ -184,13 +196,12 @@ class Decoder:
     def _times(self, parts: Columns, needed: bool, dropped: Dropped) -> NDArray[np.int64]:
         """Among examples, a late label may lack its time."""
         written, fields = parts["time"], self._fields
-        times = parse_times(written, self._zone)
+        times = self._time_reader.read_all(written)
         untimed = list(absent(times))
         option = "--time-field" if fields.features else "--label-time-field"
         for i in untimed:
             if (value := written[i]) is not None:
-                shown = kind_of(value) if type(value) is dict else quote(str(value))
-                detail = f"the time in {quote(fields.time)} is {shown}, {TIME.refusal}"
+                detail = f"the time in {quote(fields.time)} is {self._time_reader.refusal(value)}"
                 dropped.setdefault(i, Fault(TIME.reason, f"{detail} (see {option})"))
             elif needed and (parts["features"][i] is not None or not fields.features):
                 detail = f"no time in {quote(fields.time)}; if it is elsewhere, set {option}"

@@ -1,10 +1,13 @@
 """Where a stream's messages hold things, as dotted paths."""
 
-from collections.abc import Iterable
+import shlex
 from typing import Any
 
+from msgspec.structs import replace
+
+from stream_svm.messages.faults import quote
 from stream_svm.messages.parts import PARTS
-from stream_svm.options import Fields
+from stream_svm.options import Fields, ModelOptions
 
 Record = dict[str, Any]
 
@@ -13,18 +16,20 @@ _DELETED = "__deleted"
 
 
 class Layout:
-    """What `Fields` asks of each record. The paths tell which envelopes to expect.
+    """What `Fields` asks of each record. The paths tell which envelopes to expect."""
 
-    `datetimes` names the features that are read as times.
-    """
-
-    def __init__(self, fields: Fields, datetimes: Iterable[str] = ()) -> None:
+    def __init__(self, fields: Fields, options: ModelOptions) -> None:
+        self.weight = weight = fields.weight_path(options, flat=fields.features == ".")
+        fields = replace(fields, weight=weight)
         self.features = fields.features
         withdrawals = fields.label_weight == 0
         unused = {"time": not fields.time, "label": withdrawals, "weight": withdrawals}
         self.parts = [(p, getattr(fields, p.name)) for p in PARTS if not unused.get(p.name)]
         self.kept = {name: fields.kept_under + name for name in fields.keep}
-        self.taken = [path for _, path in self.parts if is_among(path, self.features)]
+        among = [path for _, path in self.parts if is_among(path, self.features)]
+        name = weight.removeprefix(f"{self.features}.") if weight in among else ""
+        stays, self.notice = weight_as_feature(name, options)
+        self.taken = [path for path in among if not (stays and path == weight)]
         """The paths that lead among the features, and whose values are not features."""
         prefixes = ["" if self.features == "." else self.features + "."] if self.taken else []
         self.deleted = [at + _DELETED for at in (prefixes if self.features else ["", "payload."])]
@@ -39,7 +44,17 @@ class Layout:
         self.holders = sorted(holders - {"", "."})
         """The paths of the objects that the features and the parts are in, outermost first."""
         self.time = fields.time
-        self.datetimes = [f"{self.features}.{name}".lstrip(".") for name in datetimes]
+        self.datetimes = [f"{self.features}.{name}".lstrip(".") for name in options.datetime]
+
+
+def weight_as_feature(name: str, options: ModelOptions) -> tuple[bool, str]:
+    """Whether the feature that holds the weight stays a feature, and if not, what to say of it."""
+    if options.legacy_input or name in ("", "weight") or name in options.numeric:
+        return name in options.numeric and not options.legacy_input, ""
+    return False, (
+        f"{quote(name)} is each example's weight, so it is not a feature; "
+        f"--numeric {shlex.quote(name)} makes it both"
+    )
 
 
 def is_among(path: str, holder: str) -> bool:

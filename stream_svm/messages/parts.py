@@ -89,7 +89,7 @@ WEIGHT = Part(
 TIME = Part(
     "time",
     Reason.BAD_TIME,
-    dict.fromkeys([int, float, str, dict]),
+    dict.fromkeys([int, float, str, dict, list]),
     "not ISO 8601 text or a number since 1970",
 )
 PARTS = (ID, LABEL, WEIGHT, TIME)

@@ -39,7 +39,7 @@ class Projection:
         types |= dict.fromkeys(layout.deleted, Literal["false"] | None)
         paths = list(dict.fromkeys([*types, *kept]))
         self._inside = {
-            path: (dict.pop if path in types else dict.get, _keys(path)[-1])
+            path: (dict.pop if path in layout.taken + layout.deleted else dict.get, _keys(path)[-1])
             for path in paths
             if is_among(path, features)
         }

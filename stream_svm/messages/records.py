@@ -102,9 +102,9 @@ class RecordReader:
                 self._warn_once(f"Records are dead-lettered: {detail}.")
                 raise Unusable(Reason.BAD_SCHEMA, detail)
             row["label"] = row["label"] or None
-        if row.get("weight") == 0 and lacks_presence(fields.weight):
+        if row.get("weight") == 0 and lacks_presence(self._layout.weight):
             if row.get("label") is not None or fields.label_wait:
-                detail = _NO_PRESENCE.format("weight", quote(fields.weight))
+                detail = _NO_PRESENCE.format("weight", quote(self._layout.weight))
                 raise Unusable(Reason.BAD_WEIGHT, detail)
             row["weight"] = None
         if fields.time and lacks_presence(fields.time):

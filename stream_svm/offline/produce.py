@@ -9,6 +9,7 @@ from stream_svm.log.interface import Outgoing, Writer
 from stream_svm.messages import Decoder
 from stream_svm.offline.timestamps import Timestamps
 from stream_svm.options import Fields
+from stream_svm.spelling import canonical_ids
 
 _SENDS_PER_SECOND = 100
 
@@ -26,7 +27,8 @@ class RowProducer:
         self.sent = 0
 
     def send(self, values: Sequence[bytes]) -> None:
-        keys = [None if id is None else str(id).encode() for id in self._ids.decode(values).ids]
+        ids = canonical_ids(self._ids.decode(values).ids)
+        keys = [None if id_ is None else str(id_).encode() for id_ in ids]
         stamps = self._stamps(values)
         size = max(1, int(self._rate / _SENDS_PER_SECOND) if self._rate else len(values))
         for start in range(0, len(values), size):

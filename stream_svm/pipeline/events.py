@@ -116,7 +116,7 @@ def decode(
     topic: str = "",
 ) -> Events:
     """Changes nothing and needs no lock. It passes on the errors of `Decoder.decode`."""
-    count, options = len(values), model.options
+    count, options, decoder = len(values), model.options, decoder.for_model(model.options)
     check_keys = bool(options.entity and model.shards > 1 and keys)
     opaque = not (check_keys or options.time_field or options.datetime or options.ignore)
     values, keys = ByteStrings.of(values), ByteStrings.of(keys) or ByteStrings.nones(count)

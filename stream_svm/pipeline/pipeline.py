@@ -18,10 +18,11 @@ from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
 from stream_svm.model.batches import UNLABELLED, Examples, Scores
 from stream_svm.model.learner.explain import explain
-from stream_svm.options import LabelWait
+from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.pipeline.events import Events
 from stream_svm.pipeline.predictions import Predictions
 from stream_svm.pipeline.timekeeper import Source, Timekeeper
+from stream_svm.spelling import canonical_ids
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class Pipeline:
         rows = usable.nonzero()[0]
         events, readings = self._timekeeper.follow(events, rows)
         if self._join:
-            arrivals = _arrivals(events, rows, labels)
+            arrivals = _arrivals(events, rows, labels, self.model.options)
             steps = self._join.steps(arrivals, events.data, readings, self._on_timeout())
             joined, scores = self._run(steps)
             scored = rows[joined]
@@ -149,8 +150,9 @@ def _examples(
     return model.enrich(examples, events.times[rows])
 
 
-def _arrivals(events: Events, rows: Ints, labels: Ints) -> Arrivals:
-    keys, has_id = keys_of(events.ids[rows].tolist())
+def _arrivals(events: Events, rows: Ints, labels: Ints, options: ModelOptions) -> Arrivals:
+    ids = events.ids[rows].tolist()
+    keys, has_id = keys_of(ids if options.legacy_input else canonical_ids(ids))
     if not has_id.all():
         nameless = rows[~has_id]
         keys[~has_id] = place_keys(

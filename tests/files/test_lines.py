@@ -1,4 +1,3 @@
-import bz2
 import gzip
 import lzma
 import subprocess
@@ -146,16 +145,6 @@ def test_any_file_is_read_or_refused_in_words(tmp_path_factory, header, pieces, 
     assert set(lines) <= set(range(1, len(content.splitlines()) + 1))
 
 
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [
-        (bz2.compress(b"+1 1:1\n"), "bzip2.*bzcat"),
-        (lzma.compress(b"+1 1:1\n"), "xz.*xzcat"),
-        (b"\x28\xb5\x2f\xfd\x04\x58", "zstd.*zstdcat"),
-        (b"PK\x03\x04\x14\x00", "zip archive or an Excel workbook"),
-    ],
-)
-@pytest.mark.parametrize("name", ["rows", "rows.jsonl"])
-def test_a_file_of_another_kind_is_refused_by_name(tmp_path, content, words, name):
-    with pytest.raises(Fatal, match=words):
-        read(tmp_path, content, name)
+def test_binary_data_under_the_name_of_json_lines_is_refused_as_a_whole(tmp_path):
+    with pytest.raises(Fatal, match=r"binary data.* can be read are"):
+        read(tmp_path, lzma.compress(b"{}\n"), "rows.jsonl")

@@ -1,6 +1,8 @@
 """Tables as R, Excel and databases save them, and the formats of other tools."""
 
+import bz2
 import gzip
+import lzma
 import pickle
 import sqlite3
 
@@ -147,34 +149,25 @@ def sqlite():
 OTHERS = {
     "ARFF": b"% A title, and\n%\n" * 40 + b"\n@RELATION r\n@attribute x numeric\n@data\n1,0\n",
     "old Excel": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0",
+    "Excel": b"PK\x03\x04\x14\x00",
+    "bzip2": bz2.compress(b"+1 1:1\n"),
+    "xz": lzma.compress(b"+1 1:1\n"),
+    "zstd": b"\x28\xb5\x2f\xfd\x04\x58",
     "Avro": b"Obj\x01\x04\x14avro.codec",
     "Feather": b"ARROW1\0\0\xff\xff",
     "SQLite": sqlite(),
     "pickle": pickle.dumps({"label": [1, 0]}),
     "R's own": gzip.compress(b"X\n\0\0\0\3\0\4"),
     "tar": gzip.compress(b"rows.csv".ljust(257, b"\0") + b"ustar\0"),
+    "PDF": b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n",
     "HTML": b"<!DOCTYPE html>\n<table><tr><td>label",
     "Vowpal Wabbit": b"1 |user age:25 city=Delft\n-1 | age:31\n",
     "fastText": b"__label__spam buy now, today\n",
-    "binary": b"\x07\x01\0\0,label\n",
 }
 
 
 @pytest.mark.parametrize("kind", OTHERS)
 @pytest.mark.parametrize("name", ["rows", "rows.csv"])
-def test_another_tools_format_is_refused_by_name(tmp_path, kind, name):
-    with pytest.raises(Fatal, match=f"it is .*{kind}"):
+def test_another_format_is_refused_with_those_that_can_be_read(tmp_path, kind, name):
+    with pytest.raises(Fatal, match=r"CSV, TSV, JSON Lines .* LIBSVM, .* and Parquet"):
         read(tmp_path, OTHERS[kind], name)
-
-
-@pytest.mark.parametrize("first", ["ORC", "<DATE>", "% share", "@user", "Obj", "1 |"])
-def test_a_header_that_starts_like_one_is_a_header(tmp_path, first):
-    assert read(tmp_path, f"{first},label\n2,1\n")[0] == {2: {"features": {first: 2}, "label": "1"}}
-
-
-def test_bars_in_a_title_or_a_comment_are_not_vowpal_wabbits(tmp_path):
-    assert list(read(tmp_path, "2024 sales | first quarter\n" + CLEAN)[0].values()) == EXPECTED
-    assert len(read(tmp_path, "1 3:0.5 # a|b c\n", "rows")[0]) == 1
-    assert (
-        len(read(tmp_path, "1 | Le Mans | 3\n", fields=Fields(label="1"), has_header=False)[0]) == 1
-    )

@@ -72,7 +72,7 @@ def test_a_date_that_could_be_either_is_not_guessed(tmp_path):
 
 def test_a_count_of_days_is_pointed_out(tmp_path, caplog):
     times(tmp_path, ["45352.5"])
-    assert "'45352.5', which is read as a count since 1970" in caplog.text
+    assert "such as 45352.5, are read as seconds since 1970" in caplog.text
 
 
 @pytest.mark.parametrize("cell", ["soon", "31.02.2024", "25/3/2024", "3/25/2024 14:05 PM"])

@@ -150,7 +150,7 @@ def test_options_find_their_columns_in_any_case(tmp_path, caplog):
         ("", None, "no header row"),
         ("label\n1\n", None, "no columns for features"),
         ("x,label\na,1\né,0\n".encode("latin-1"), None, "line 3 is not UTF-8"),
-        (CLEAN.encode("utf-16"), None, "line 1 is not UTF-8"),
+        (CLEAN.encode("utf-16"), None, "--encoding such as utf-16"),
     ],
 )
 def test_a_table_that_cannot_be_read(tmp_path, content, fields, words):
@@ -162,7 +162,7 @@ def test_a_table_without_labels(tmp_path, caplog):
     content, expected = "Title\nx;y\n1,5;2\n3;4\n", {"features": {"x": 1.5, "y": 2}}
     assert read(tmp_path, content, fields=Fields(label=""))[0][3] == expected
     assert "--label-field" not in caplog.text
-    assert read(tmp_path, content, needs_label=False)[0][3] == expected
+    assert read(tmp_path, content, unlabelled="warn")[0][3] == expected
     assert "--label-field" in caplog.text
 
 
@@ -190,9 +190,9 @@ def test_a_row_with_only_an_id_and_a_label_is_a_late_label(tmp_path):
 
 def test_weights(tmp_path, caplog):
     content = "x,weight,label\n1,2.5,1\n1,,1\n1,nan,1\n1,1e999,1\n"
-    messages, faults = read(tmp_path, content)
+    messages, faults = read(tmp_path, content, fields=Fields(weight="weight"))
     assert [message.get("weight") for message in messages.values()] == [2.5, None]
     assert [fault.reason for fault in faults.values()] == [Reason.BAD_WEIGHT] * 2
-    assert "--weight-field ''" in caplog.text
-    messages, _ = read(tmp_path, content, fields=Fields(weight=""))
+    assert not caplog.text
+    messages, _ = read(tmp_path, content)
     assert messages[2] == {"features": {"x": 1, "weight": 2.5}, "label": "1"}

@@ -7,7 +7,7 @@ from stream_svm.messages import Decoder
 from stream_svm.options import Fields
 
 SKIPPED = "skipped"
-FLAT = Fields(features=".")
+FLAT = Fields(features=".", weight="weight")
 
 
 def inside(path):

@@ -108,7 +108,7 @@ def test_only_the_bad_record_is_read_twice(fields, value, monkeypatch):
     [
         (FLAT, {"id": 7, "x": 1, "label": 0, "weight": 3}, (7, X, 0, 3.0)),
         (FLAT, {"id": 7, "label": 0}, (7, None, 0, None)),
-        (Fields(features=".", weight=""), {"weight": 70}, (None, {"weight": 70}, None, None)),
+        (Fields(features="."), {"weight": 70}, (None, {"weight": 70}, None, None)),
         (Fields(features="a.b", label="c.d"), {"a": {"b": X}, "c": {"d": 1}}, (None, X, 1, None)),
         (Fields(features="a.b", label="c.d"), {"a.b": X, "c.d": 1}, (None, X, 1, None)),
         (Fields(features="a.b.c"), {"a": {"b.c": X}}, (None, X, None, None)),

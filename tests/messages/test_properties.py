@@ -127,7 +127,7 @@ def test_a_table_decodes_like_the_json(tmp_path):
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
         writer.writerows(rows)
-    table = ExampleFile(file.name, Fields(), ModelOptions())
+    table = ExampleFile(file.name, Fields(weight="weight"), ModelOptions())
     decoded = [x for part in table.batches() for x in outcomes(Decoder(table.fields), part.values)]
     assert list(map(repr, decoded)) == list(map(repr, stream(5000)))
 

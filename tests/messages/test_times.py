@@ -7,7 +7,7 @@ from stream_svm.errors import BadUsage, Reason
 from stream_svm.limits import NO_TIME
 from stream_svm.messages import Decoder
 from stream_svm.messages.registry import Registry
-from stream_svm.messages.times import parse_time, parse_times, time_zone
+from stream_svm.messages.times import TimeReader, time_zone
 from stream_svm.options import Fields
 from tests.messages.outcomes import avro_record, change_with_schema, encoded
 
@@ -35,6 +35,18 @@ SPELLINGS = {
         1.7093019e18,
         {"long": AT},
         {"string": "2024-03-01T14:05:00Z"},
+        "2024-03-01 02:05:00 PM",
+        "1.3.2024 14:05",
+        "Fri, 01 Mar 2024 14:05:00 GMT",
+        "Fri, 1 Mar 2024 15:05:00 +0100",
+        "01/Mar/2024:14:05:00 +0000",
+        "20240301140500",
+        20240301140500,
+        20240301140500.0,
+        "202403011405",
+        "２０２４－０３－０１ １４：０５",
+        {"seconds": 1709301900},
+        [2024, 3, 1, 14, 5],
     ],
     AT + 123: [
         "2024-03-01T14:05:00.123Z",
@@ -47,29 +59,38 @@ SPELLINGS = {
         1709301900123999,
         1709301900123999999,
         "1709301900123999999",
+        "20240301140500123",
+        {"seconds": "1709301900", "nanos": 123999999},
+        {"epochSecond": 1709301900, "nano": 123000000},
+        [2024, 3, 1, 14, 5, 0, 123999999],
     ],
-    MIDNIGHT: ["2024-03-01", "2024-03-01Z", "2024-02-29T24:00:00"],
+    MIDNIGHT: ["2024-03-01", "2024-03-01Z", "2024-02-29T24:00:00", 20240301, [2024, 3, 1]],
+    MIDNIGHT + 24 * 24 * HOUR: ["20240325", "3/25/2024", "25/03/2024"],
+    20_241_301_000: [20241301],
     MIDNIGHT - 2 * HOUR: ["2024-03-01+02:00"],
     1701011200000: ["1701011200000"],
     -500: ["1969-12-31T23:59:59.5Z", -0.5],
 }
 UNREADABLE = ["", "soon", "2024-02-30", "2024-03-01 25:00:00", "01/03/2024", "14:05", "\ud800"]
-UNREADABLE += ["2024-03-01 14:05:00 CST", "2024-03-01 02:05:00 PM", "9" * 5000, "1e99"]
+UNREADABLE += ["2024-03-01 14:05:00 CST", "2024-03-01 14:05:00 PM", "9" * 5000, "1e99"]
 UNREADABLE += [True, math.nan, math.inf, 10**20, [AT], {"at": AT}, {"long": None}]
+UNREADABLE += [202403011405, "20241301140500", "24-03-25", [2024, 13, 1], [1, 2, 3], [2024, 3]]
+UNREADABLE += [{"seconds": "soon"}, {"seconds": 10**30}, {"seconds": 1, "zone": 2}, [10**30] * 3]
 
 
 @pytest.mark.parametrize(
     ("value", "expected"), [(value, time) for time, values in SPELLINGS.items() for value in values]
 )
 def test_every_spelling_gives_the_time(value, expected):
-    assert [parse_time(value, UTC)] == parse_times([value], UTC) == [expected]
+    reader = TimeReader("at", UTC)
+    assert [reader.read(value)] == reader.read_all([value]) == [expected]
     batch = Decoder(FLAT).decode([encoded({"x": 1, "at": value})])
     assert (batch.times.tolist(), batch.features) == ([expected], [{"x": 1}])
 
 
 @pytest.mark.parametrize("value", UNREADABLE, ids=lambda value: ascii(value)[:30])
 def test_an_unreadable_time_costs_only_its_record(value):
-    assert parse_time(value, UTC) is None
+    assert TimeReader("at", UTC).read(value) is None
     good = {"x": 1, "at": "2024-03-01T14:05:00Z"}
     values = [good, good | {"at": value}, {"id": 1, "label": 1, "at": value}]
     batch = Decoder(FLAT).decode(list(map(encoded, values)))
