@@ -73,6 +73,7 @@ services:
       STREAM_SVM_INPUT: examples
       STREAM_SVM_NAME: phishing
       STREAM_SVM_HTTP: 0.0.0.0:8000
+      # If you add STREAM_SVM_HTTP_TOKEN, give it to Prometheus too: see its prometheus.yml.
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       test:

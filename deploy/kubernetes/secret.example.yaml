@@ -6,7 +6,7 @@ kind: Secret
 metadata:
   name: stream-svm
 stringData:
-  http-token: replace-me
+  http-token: replace-me  # Prometheus needs it too: see ../prometheus/kubernetes.yml.
   kafka.properties: |
     security.protocol=SASL_SSL
     sasl.mechanism=SCRAM-SHA-512

@@ -7,6 +7,8 @@ rule_files: [recording.yml, alerts.yml]
 
 scrape_configs:
   - job_name: stream-svm
+    # In Prometheus's pod, mount the key http-token of the Secret stream-svm at this path.
+    authorization: {credentials_file: /etc/stream-svm/http-token}
     dns_sd_configs:
       # One name for each model: MODEL-pods.NAMESPACE.svc.cluster.local
       - names: [stream-svm-pods.default.svc.cluster.local]

@@ -51,7 +51,7 @@ def _duration(flag: str, default: str, help: str) -> Callable[[F], F]:
 @options.learning_options
 @labels.label_options("TOPIC", labels.topic_input)
 @options.http_option
-@setting("--http-token", metavar="TOKEN", help="A bearer token for all but probes and metrics.")
+@setting("--http-token", metavar="TOKEN", help="A bearer token for all but the probes.")
 @setting("--log-format", type=click.Choice(["text", "json"]), default="text", help="Of log lines.")
 @setting(
     "--log-level",

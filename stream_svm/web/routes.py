@@ -22,7 +22,7 @@ from stream_svm.web.page import build_page
 
 T = TypeVar("T")
 
-UNGUARDED = frozenset({"/healthz", "/readyz", "/metrics"})
+UNGUARDED = frozenset({"/healthz", "/readyz"})
 SWITCH = {"true": True, "1": True, "false": False, "0": False}
 
 

@@ -71,8 +71,11 @@ def test_systemd_accepts_the_unit(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["prometheus.yml", "kubernetes.yml"])
-def test_promtool_accepts_the_configuration_and_its_rules(name):
-    checked = run(program("promtool"), "check", "config", "--lint-fatal", PROMETHEUS / name)
+def test_promtool_accepts_the_configuration_and_its_rules(name, tmp_path):
+    config, token = shutil.copytree(PROMETHEUS, tmp_path / "etc") / name, tmp_path / "http-token"
+    token.touch()
+    config.write_text(config.read_text().replace("/etc/stream-svm/http-token", str(token)))
+    checked = run(program("promtool"), "check", "config", "--lint-fatal", config)
     assert "2 rule files found" in checked.stdout
 
 

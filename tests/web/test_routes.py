@@ -141,12 +141,12 @@ def test_a_schema_registry_outage_is_not_the_callers_fault(service, address):
     assert (response.status, response.body["error"]) == (503, str(service.failure))
 
 
-@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/metrics"])
-def test_probes_and_metrics_need_no_token(guarded, path):
+@pytest.mark.parametrize("path", ["/healthz", "/readyz"])
+def test_probes_need_no_token(guarded, path):
     assert call(guarded, path).status == 200
 
 
-@pytest.mark.parametrize("path", ["/", "/curve", "/model", "/predict"])
+@pytest.mark.parametrize("path", ["/", "/curve", "/metrics", "/model", "/predict"])
 def test_everything_else_needs_the_token(service, guarded, path):
     body = EXAMPLE if path == "/predict" else None
     for header in ("", "Bearer", "Bearer s3cr", "Bearer s3crét!", "Basic s3crét"):
