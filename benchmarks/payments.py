@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from benchmarks.workloads import Message, read_lines
 from stream_svm.demo import payments as made_up
 
-WAIT_SECONDS = 7 * 86_400
+DAY = 86_400
+WAIT_SECONDS = 7 * DAY
 FLAT = ("--features-field", ".", "--id-field", "txn")
 FRAUD_OPTIONS = (
     *(*FLAT, "--time-field", "at"),
@@ -32,7 +33,7 @@ class Payment(NamedTuple):
     terminal: str
     amount: float
     reported: float | None
-    """None unless it is fraud."""
+    """None unless it is reported as fraud."""
 
     def message(self, labelled: bool = False) -> Message:
         label = f',"label":{int(self.reported is not None)}' if labelled else ""
@@ -47,6 +48,16 @@ class Payment(NamedTuple):
         return b"%d" % self.txn, value.encode()
 
 
+def fraud_options(wait: str, *flag: str) -> list[str]:
+    """The command with another wait, and perhaps another option in place of `--flag-rate`."""
+    options = list(FRAUD_OPTIONS)
+    options[options.index("--label-wait") + 1] = wait
+    if flag:
+        place = options.index("--flag-rate")
+        options[place : place + 2] = flag
+    return options
+
+
 def read(folder: Path | None) -> list[Payment]:
     """payments.jsonl.gz and chargebacks.jsonl.gz in `folder`. With no folder, the demo's."""
     if folder:
@@ -54,7 +65,7 @@ def read(folder: Path | None) -> list[Payment]:
         rows = [row for name in names for row in read_lines(folder / f"{name}.jsonl.gz")]
     else:
         rows = msgspec.to_builtins(list(islice(made_up.records(), _STAND_IN_RECORDS)))
-    reported = {r["original"]["txn"]: _seconds(r["reported"]) for r in rows if "original" in r}
+    reported = _reported(rows)
     return [
         Payment(
             r["txn"],
@@ -69,6 +80,16 @@ def read(folder: Path | None) -> list[Payment]:
     ]
 
 
+def disputed(payments: list[Payment], folder: Path) -> list[Payment]:
+    """The same, reported as in disputes.jsonl.gz. That lacks the frauds that are reported last."""
+    reported = _reported(read_lines(folder / "disputes.jsonl.gz"))
+    return [p._replace(reported=reported.get(p.txn)) if p.reported else p for p in payments]
+
+
+def _reported(rows: list[Any]) -> dict[int, float]:
+    return {r["original"]["txn"]: _seconds(r["reported"]) for r in rows if "original" in r}
+
+
 @dataclass(frozen=True)
 class Repeated:
     """The same payments over and over, under fresh ids and at ever later times."""
@@ -77,8 +98,8 @@ class Repeated:
 
     def __getitem__(self, id: int) -> Payment:
         passes, place = divmod(id, len(self.payments))
-        days = (self.payments[-1].at - self.payments[0].at) // 86_400 + 1
-        payment, later = self.payments[place], passes * days * 86_400
+        days = (self.payments[-1].at - self.payments[0].at) // DAY + 1
+        payment, later = self.payments[place], passes * days * DAY
         reported = payment.reported and payment.reported + later
         return payment._replace(txn=id, at=payment.at + later, reported=reported)
 

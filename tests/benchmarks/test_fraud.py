@@ -6,11 +6,11 @@ import random
 import numpy as np
 import pytest
 
-from benchmarks.payments import WAIT_SECONDS, Payment, Repeated
+from benchmarks.payments import DAY, WAIT_SECONDS, Payment, Repeated
+from benchmarks.quality import labels
 from benchmarks.quality.fraud import features, peers
+from benchmarks.quality.replay import Predictions
 from benchmarks.speed.payments import PlainPayments, RawPayments
-
-DAY = features.DAY
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +44,64 @@ def test_the_window_features_use_only_what_was_known(payments):
         assert table[row, 3:] == pytest.approx(expected)
 
 
-def test_an_online_peer_learns_each_payment_one_wait_late(payments):
-    times, test, learned = np.array([p.at for p in payments]), np.arange(1000, 1500, 7), []
-    task = peers.Task(np.zeros((len(times), 1)), np.zeros(len(times)), times, test)
-    counts = task.online(learned.append, lambda _: len(learned))
-    assert learned == list(range(counts[-1]))
-    assert counts == [sum(times < times[row] - WAIT_SECONDS) for row in test]
+@pytest.fixture(scope="module")
+def disputed(payments):
+    chance = random.Random(2)
+    return [
+        p._replace(reported=p.reported and p.at + 3600 * chance.randrange(1, 200)) for p in payments
+    ]
+
+
+def test_no_later_payment_or_report_changes_a_row_of_features(disputed):
+    table = features.as_labels_come(disputed)
+    for row in range(100, len(disputed), 97):
+        now = disputed[row].at
+        known = [
+            p._replace(reported=p.reported if p.reported and p.reported < now else None)
+            for p in disputed[: row + 1]
+        ]
+        assert features.as_labels_come(known)[row] == pytest.approx(table[row])
+
+
+def test_a_report_reaches_the_next_row_of_features():
+    times, reported = DAY * np.arange(4.0), np.array([1.5 * DAY, np.inf, np.inf, np.inf])
+    table = features.known_frauds(["t"] * 4, times, np.full(4, 9.0), reported)
+    assert not table[:2].any()
+    assert table[2] == pytest.approx([0, 1, 1, np.exp(-2 / 7), 1 / 2, 2, np.log(10)])
+
+
+def test_the_peers_learn_a_fraud_when_it_is_reported_and_assume_honesty_after_the_hold(disputed):
+    times, test, learned = np.array([p.at for p in disputed]), np.arange(1000, 1500, 7), []
+    task = peers.Task(np.zeros((len(times), 1)), times, features.report_times(disputed), DAY, test)
+    counts = task.online(lambda *lesson: learned.append(lesson), lambda _: len(learned))
+    for now, count in zip(times[test], counts, strict=True):
+        frauds = [(p.txn, True) for p in disputed if p.reported and p.reported < now]
+        old = [p for p in disputed if p.at + DAY < now]
+        honest = [(p.txn, False) for p in old if not p.reported or p.reported > p.at + DAY]
+        assert sorted(learned[:count]) == sorted(frauds + honest)
+        assert dict(zip(*task.known(now), strict=True)) == dict(honest + frauds)
+
+
+def test_a_wrong_label_is_corrected_ten_minutes_later():
+    sent = map(json.loads, labels.corrected_labels(np.array([1, 0]), np.array([True, False])))
+    found = [(row["id"], row["at"] - labels.START, row["label"]) for row in sent]
+    assert found == [(0, 5, 0), (1, 15, 0), (0, 605, 1)]
+
+
+def test_the_attack_is_on_one_clean_terminal(payments):
+    attack = labels.attack_on(payments)
+    assert [p.at - attack[0].at for p in attack] == list(range(0, 6 * 3600, 60))
+    assert {p.reported - p.at for p in attack} == {600}
+    assert len({p.terminal for p in attack} - {"t0"}) == 1
+
+
+def test_true_chances_predict_the_clicks_and_halved_ones_half_of_them():
+    _, _, chances, clicked = labels.click_stream(0.01, 400_000)
+    assert clicked.mean() == pytest.approx(0.01, rel=0.1)
+    first_wait = np.arange(len(chances)) < 200_000
+    found = Predictions(chances, chances / (1 + first_wait), clicked)
+    ratios = [float(cell.split()[0]) for cell in labels.ratios(found, clicked, first_wait)]
+    assert ratios == pytest.approx([0.5, 0.5, 1, 1], rel=0.15)
 
 
 def test_each_chargeback_is_sent_once_across_backlogs_and_passes(payments):
@@ -60,7 +112,7 @@ def test_each_chargeback_is_sent_once_across_backlogs_and_passes(payments):
     labelled = [json.loads(value) for _, value in plain.messages(range(3200))]
 
     assert [row["at"] for row in sent] == sorted(row["at"] for row in sent)
-    labels = [row.pop("label") for row in labelled]
+    frauds = [row.pop("label") for row in labelled]
     assert labelled == sent
-    assert charged == list(np.flatnonzero(labels))[: len(charged)]
-    assert len(charged) >= sum(labels[: raw.learned(3200)]) > 300
+    assert charged == list(np.flatnonzero(frauds))[: len(charged)]
+    assert len(charged) >= sum(frauds[: raw.learned(3200)]) > 300
