@@ -67,7 +67,7 @@ class Timekeeper:
             events.times[rows] = believed
             self._report_handovers(events, rows)
             if self._unchecked:
-                self._check_label_times(events.topics[rows], believed)
+                self._check_label_times(events.topics[rows], events.stated_times[rows], believed)
         if clock.reading < before:
             logger.warning(
                 "Event time has gone back by %s hours, as in a back-fill. See docs/time.md.",
@@ -126,12 +126,12 @@ class Timekeeper:
                     as_text(int(times[i + 1])),
                 )
 
-    def _check_label_times(self, topics: Ints, times: Ints) -> None:
+    def _check_label_times(self, topics: Ints, stated: Ints, times: Ints) -> None:
         """Back-filled labels without a time field all seem to come when they were written."""
         self._first_time = int(times[times != NO_TIME].min(initial=self._first_time))
         for topic in self._unchecked & set(topics.tolist()):
             self._unchecked.remove(topic)
-            first = int(times[topics == topic][0])
+            first = int(stated[topics == topic][0])
             if first - self._first_time > self._wait_ms:
                 logger.warning(
                     "The first label in %r has the record timestamp %s, more than --label-wait "

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import numpy as np
 
-from stream_svm.join.clock import FAR_MS, present_ms
+from stream_svm.join.clock import FAR_MS, SKEW_MS, present_ms
 from stream_svm.limits import NO_TIME
 from stream_svm.log.interface import Log, Partition, Record, Span, Topic
 from stream_svm.model import Model
@@ -149,12 +149,12 @@ def _labels_lost(
     An empty one takes the latest such time in its topic, or else the present.
     """
     cut = [partition for partition in entered if ends.spans[partition].start > 0]
-    topics = {partition.topic for partition in cut}
+    topics, now = {partition.topic for partition in cut}, present_ms() - SKEW_MS
     firsts = ends.first(
         [p for p, span in ends.spans.items() if p.topic in topics and span.start > 0]
     )
     oldest = {
-        partition: min(_oldest(events), present_ms())
+        partition: min(_oldest(events), now)
         for partition, events in firsts.items()
         if not events.has_features.any()
     }
@@ -164,7 +164,7 @@ def _labels_lost(
     for partition in sorted(cut):
         if partition.topic in label_topics:
             others = [time for p, time in oldest.items() if p.topic == partition.topic]
-            found[partition] = oldest.get(partition, max(others, default=present_ms()))
+            found[partition] = oldest.get(partition, max(others, default=now))
     return found
 
 
