@@ -23,6 +23,7 @@ from stream_svm.conversion import (
 )
 from stream_svm.errors import BadUsage, Fatal, Fault
 from stream_svm.features.packing import Packed
+from stream_svm.known_fields import load_with_known_fields
 from stream_svm.limits import MAX_WEIGHT
 from stream_svm.messages.calendar import add_calendar, take_times
 from stream_svm.messages.times import time_zone
@@ -55,6 +56,9 @@ class StreamSVM(base.MiniBatchClassifier):
     >>> model.predict_one({"body": "a free prize for you"})
     'spam'
     """
+
+    _learned_naming: frozenset[str] = frozenset()
+    """How the features that it has learned were told apart: "by name", "by position" or both."""
 
     def __init__(
         self,
@@ -161,7 +165,7 @@ class StreamSVM(base.MiniBatchClassifier):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a file written by `save`, `replay --save` or `model export`."""
         try:
-            model = model_file.load(path)
+            model = load_with_known_fields(path)
         except Fatal as error:
             if isinstance(error.__cause__, OSError):
                 raise error.__cause__ from None
@@ -186,6 +190,8 @@ class StreamSVM(base.MiniBatchClassifier):
             **{name: getattr(options, name) or None for name in _FIELD_OPTIONS},
         )
         loaded._model, loaded._labels = model, labels
+        fields = [*options.known_fields(), *options.text, *options.categorical, *options.numeric]
+        loaded._learned_naming = _naming([{field: 1} for field in fields])
         return loaded
 
     def _learn(self, rows: list[Any], y: list[Label], w: list[float]) -> None:
@@ -200,6 +206,7 @@ class StreamSVM(base.MiniBatchClassifier):
         before = self._model.step
         examples = Examples(packed.data, packed.bounds[:-1], numbers, np.array(w, float))
         self._model.run(self._model.enrich(examples._replace(from_stream=True), times))
+        self._learned_naming |= _naming(rows[:1])
         taught = zip(numbers.tolist(), labels, w, strict=True)
         self._labels |= {number: label for number, label, weight in taught if weight > 0}
         if self._model.step // _STEPS_BETWEEN_WARNINGS > before // _STEPS_BETWEEN_WARNINGS:
@@ -230,6 +237,12 @@ class StreamSVM(base.MiniBatchClassifier):
 
     def _score(self, rows: list[Any]) -> Scores:
         (packed, times), unlabelled = self._pack(rows), np.full(len(rows), UNLABELLED)
+        if self._learned_naming and (other := _naming(rows[:1]) - self._learned_naming):
+            warnings.warn(
+                f"StreamSVM learned features {min(self._learned_naming)}, and these go "
+                f"{min(other)}, so it knows none of them. Pass them as they were learned.",
+                stacklevel=3,
+            )
         examples = Examples(packed.data, packed.bounds[:-1], unlabelled, np.ones(len(rows)))
         return self._model.run(self._model.enrich(examples, times))
 
@@ -257,6 +270,17 @@ class StreamSVM(base.MiniBatchClassifier):
         rivals = np.where(won, -np.inf, said.class_scores[:, numbers])
         shares = np.exp(rivals - rivals.max(axis=1, keepdims=True))
         return np.where(won, chance, (1 - chance) * shares / shares.sum(axis=1, keepdims=True))
+
+
+def _naming(rows: list[Any]) -> frozenset[str]:
+    """An array's columns are named 0, 1, 2 and so on, which its data frame's are not."""
+    return frozenset(
+        "by name"
+        if hasattr(x, "items") and not all(str(key).isdigit() for key, _ in x.items())
+        else "by position"
+        for x in rows
+        if not isinstance(x, dict) or x
+    )
 
 
 def _listed(values: Any) -> list[Any] | None:

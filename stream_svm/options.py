@@ -1,6 +1,7 @@
 """The options that `run` and `replay` share, as plain values."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 DEFAULT_MAX_FEATURES = 1_000_000
 DEFAULT_MAX_ENTITIES = 1_000_000
@@ -34,8 +35,25 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     threshold: float | None = None
     flag_rate: float | None = None
     legacy_input: bool = False
-    """True of a model from before 0.3, which goes on reading its fields as it did. No option sets
-    it. CHANGELOG.md lists the differences."""
+    """True of a model from before 0.3, which goes on reading its fields as it did. CHANGELOG.md
+    lists the differences."""
+    known_numbers: tuple[str, ...] = ()
+    known_categories: tuple[str, ...] = ()
+    """What the model had learned of its fields when it was loaded from a file."""
+
+    def with_reading_of(self, stored: "ModelOptions") -> "ModelOptions":
+        """No option sets these: they stay with a model."""
+        return replace(
+            self,
+            legacy_input=stored.legacy_input,
+            known_numbers=stored.known_numbers,
+            known_categories=stored.known_categories,
+        )
+
+    def known_fields(self) -> dict[str, str]:
+        """For each known field: "numbers", "categories" or "both"."""
+        known = dict.fromkeys(self.known_numbers, "numbers")
+        return known | {f: "both" if f in known else "categories" for f in self.known_categories}
 
     @property
     def flagging(self) -> bool:

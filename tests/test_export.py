@@ -181,8 +181,13 @@ def test_a_field_may_have_an_outputs_name(path, caplog):
     assert "the field 'score' is the input 'features.score'" in caplog.text
 
 
-def test_an_empty_string_is_missing_and_the_export_says_so(path, caplog):
+def test_an_empty_string_is_missing(path):
     model = taught([{"a": "", "b": ""}, {"a": "x"}] * 20)
+    assert_alike(model, path, [{"a": ""}, {"a": "x"}])
+
+
+def test_an_earlier_releases_model_may_know_an_empty_string_and_the_export_says_so(path, caplog):
+    model = taught([{"a": "", "b": ""}, {"a": "x"}] * 20, legacy_input=True)
     assert_alike(model, path, [{}, {"a": "x"}], [{"a": "", "b": ""}, {"a": "x"}])
     assert "tells an empty 'a' from a missing one" in caplog.text
 

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+import warnings
 from datetime import date, time
 from decimal import Decimal
 
@@ -83,6 +84,20 @@ def test_labels_and_weights_may_be_any_kind_of_column(column):
     expected.learn_many(X, LABELS, N.tolist())
     assert model.score_many(X).equals(expected.score_many(X))
     assert model.predict_many(X).to_pylist() == LABELS
+
+
+@pytest.mark.parametrize("naming", ["name", "position"])
+def test_a_frame_and_its_array_are_not_the_same_features(tmp_path, naming):
+    frame = pd.DataFrame({"x": N, "y": -N})
+    learned, other = (frame, frame.to_numpy()) if naming == "name" else (frame.to_numpy(), frame)
+    model = StreamSVM()
+    model.learn_many(learned, LABELS)
+    model.save(tmp_path / "model")
+    for each in model, StreamSVM.load(tmp_path / "model"):
+        with pytest.warns(UserWarning, match=f"learned features by {naming}"):
+            each.predict_many(other)
+        with warnings.catch_warnings(action="error"):
+            assert list(each.predict_many(learned)) == LABELS
 
 
 def test_a_column_that_is_named_as_a_time_stays_one():

@@ -202,11 +202,11 @@ def publish_from(given: Given) -> int:
 
 def seed_model(given: Given) -> "Model | None":
     """Its time zone stands for all the command's times, unless that gives another."""
-    from stream_svm.model.file import load
+    from stream_svm.known_fields import load_with_known_fields
 
     if not given["warm_start"]:
         return None
-    seed = load(given["warm_start"])
+    seed = load_with_known_fields(given["warm_start"])
     given["timezone"] = given["timezone"] or seed.options.timezone
     if seed.options.time_field and not given["time_field"]:
         logger.warning("The --warm-start model had a --time-field, and this command has none.")

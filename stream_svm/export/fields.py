@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 _EXPRESSED = {"lam", "classes", "multiclass", "categorical", "numeric", "ignore"}
 _NOT_IN_THE_SCORE = {"class_weight", "max_features", "max_entities", "timezone"}
-_NOT_IN_THE_SCORE |= {"threshold", "flag_rate", "legacy_input"}
+_NOT_IN_THE_SCORE |= {"threshold", "flag_rate", "legacy_input", "known_numbers", "known_categories"}
 _POSITION = re.compile(r"(?:(.*)\.)?(0|[1-9][0-9]*)", re.DOTALL)
 _FLOAT_BITS = re.compile(r"-?#[0-9]{15,}")
 _WHOLE_LIST = "features"

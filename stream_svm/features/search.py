@@ -5,7 +5,7 @@ import numpy as np
 from stream_svm.compiled.arrays import Bytes, Flags, Ints
 from stream_svm.compiled.jit import entry_point
 from stream_svm.features.tokens import Tokens, hash_name, this_thread
-from stream_svm.features.walk import FINE, Rules, rules_for, walk
+from stream_svm.features.walk import FINE, Rules, category_name, rules_for, walk
 from stream_svm.options import ModelOptions
 
 
@@ -14,7 +14,7 @@ def have_value(data: bytes, starts: Ints, field: str, value: str, options: Model
     ignore = tuple(set(options.ignore) - {field})
     rules = rules_for(ModelOptions(categorical=(field,), ignore=ignore))
     found = np.zeros(len(starts), np.bool_)
-    key = np.uint64(hash_name(f"{field}={value}"))
+    key = np.uint64(hash_name(category_name(field, value, options)))
     _search(np.frombuffer(data, np.uint8), starts, rules, this_thread.tokens, key, found)
     return found
 

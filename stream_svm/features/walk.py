@@ -39,6 +39,7 @@ from stream_svm.features.tokens import (
 from stream_svm.features.values import append_scalar, parse_number
 from stream_svm.limits import MAX_NESTING
 from stream_svm.options import ModelOptions
+from stream_svm.spelling import canonical_category
 
 BY_TYPE, NUMERIC, CATEGORICAL, TEXT, IGNORE = range(5)
 FINE, NOT_A_CONTAINER, TOO_DEEP, TOO_MANY, BAD_KEY, BAD_TYPE, NOT_A_NUMBER = range(7)
@@ -54,7 +55,10 @@ class Rules(NamedTuple):
     modes: Ints
     alphabet: Ints
     parses: bool
-    """Whether any strings are read as numbers."""
+    """Whether any strings must be numbers."""
+    known_numbers: NDArray[np.uint64]
+    known_categories: NDArray[np.uint64]
+    """The sorted keys of the fields that a loaded model knew as only the one or the other."""
 
 
 def readings_of(options: ModelOptions) -> dict[str, str]:
@@ -77,6 +81,11 @@ def readings_of(options: ModelOptions) -> dict[str, str]:
     return flags
 
 
+def category_name(field: str, value: str, options: ModelOptions) -> str:
+    """The name of the token that a model with these options makes of the value."""
+    return f"{field}={value if options.legacy_input else canonical_category(value)}"
+
+
 def rules_for(options: ModelOptions) -> Rules:
     flags = readings_of(options)
     for field in (field for cross in options.cross for field in cross.split(",")):
@@ -85,12 +94,41 @@ def rules_for(options: ModelOptions) -> Rules:
                 f"--cross names {field!r}, which is no feature: it is under --ignore, or under "
                 "--entity without --categorical"
             )
+    known = {} if options.legacy_input else options.known_fields()
+    numbers, categories = (
+        np.array(sorted(hash_name(field) for field in known if known[field] == kind), np.uint64)
+        for kind in ("numbers", "categories")
+    )
     return Rules(
         keys=np.array([hash_name(field) for field in flags], np.uint64),
         modes=np.array([_MODES[flag] for flag in flags.values()], np.int64),
         alphabet=alphabet() if options.text else np.zeros(0, np.int64),
         parses=bool(options.numeric),
+        known_numbers=numbers,
+        known_categories=categories,
     )
+
+
+@compiled
+def _is_among(keys: NDArray[np.uint64], key: np.uint64) -> bool:
+    low, high = 0, len(keys)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+    return bool(low < len(keys) and keys[low] == key)
+
+
+@compiled
+def _known_mode(
+    rules: Rules, name: Name, path: Bytes, data: Bytes, item: tuple[int, int, int]
+) -> int:
+    """For a field that no option names: a value of the other type is read as the model knows it."""
+    kind, payload, end = item
+    if kind != wire.STRING:
+        return CATEGORICAL if _is_among(rules.known_categories, name[0]) else BY_TYPE
+    if _is_among(rules.known_numbers, name[0]) and parse_number(path, data, end - payload, end)[0]:
+        return NUMERIC
+    return BY_TYPE
 
 
 @compiled
@@ -190,6 +228,7 @@ def walk(data: Bytes, at: int, rules: Rules, tokens: Tokens) -> tuple[int, int, 
         return (FINE if kind == wire.NULL else NOT_A_CONTAINER), 0, at
     _open(tokens.frames[0], (EMPTY_HASH, 0), BY_TYPE, kind, payload)
     depth = count = 0
+    knows_fields = len(rules.known_numbers) + len(rules.known_categories) > 0
     while depth >= 0:
         frame = tokens.frames[depth]
         if frame.done == frame.size:
@@ -211,6 +250,8 @@ def walk(data: Bytes, at: int, rules: Rules, tokens: Tokens) -> tuple[int, int, 
         elif kind == wire.STRING and mode == TEXT:
             count = emit_text(tokens, count, name, data, at - payload, at, rules.alphabet)
         else:
+            if knows_fields and mode == BY_TYPE:
+                mode = _known_mode(rules, name, tokens.path, data, (kind, payload, at))
             outcome, count = _emit_value(tokens, count, name, mode, data, (kind, payload, at))
         if outcome != FINE or count == FULL:
             return (TOO_MANY if outcome == FINE else outcome), name[1], at

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import PurePath
@@ -35,8 +35,8 @@ _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 class ExampleFile:
     """A file, or standard input for "-", read as the messages that a topic would hold.
 
-    What is wrong with the file as a whole is Fatal, and mostly found on opening it. `known` says
-    how a stored model reads its fields. Guesses are logged, once, as warnings.
+    What is wrong with the file as a whole is Fatal, and mostly found on opening it. Guesses are
+    logged, once, as warnings.
     """
 
     def __init__(
@@ -46,7 +46,6 @@ class ExampleFile:
         options: ModelOptions,
         format: str | None = None,
         *,
-        known: Mapping[str, str] | None = None,
         unlabelled: Unlabelled = "refuse",
         has_header: bool = True,
         encoding: str = "utf-8",
@@ -54,7 +53,7 @@ class ExampleFile:
         if format not in (None, *_SUFFIXES):
             raise BadUsage(f"--format must be one of {', '.join(_SUFFIXES)}")
         time_zone(fields.timezone)  # An unknown one is a fault of the command, not of the file.
-        self._request = Request(fields, options, known or {}, unlabelled, self._notify)
+        self._request = Request(fields, options, unlabelled, self._notify)
         self._path, self._name = path, "standard input" if path == "-" else path
         self._has_header = has_header
         self._encoding = _codec(encoding)

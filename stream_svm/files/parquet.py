@@ -94,7 +94,7 @@ def _columns(batch: Any, paths: Collection[str]) -> Iterator[tuple[str, Any]]:
 def _outside(options: ModelOptions, nested: list[str], fields: Fields) -> ModelOptions:
     """Without the names that lead into nested columns, which the model finds by itself."""
     if fields.features in nested:
-        return ModelOptions(legacy_input=options.legacy_input)
+        return ModelOptions().with_reading_of(options)
     starts = tuple(name.removeprefix(f"{fields.features}.") + "." for name in nested)
     kept = {
         option: tuple(name for name in getattr(options, option) if not name.startswith(starts))

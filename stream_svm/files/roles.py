@@ -1,7 +1,7 @@
 """Gives each of a table's columns its part in an example, and makes standard messages of them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import repeat
 from typing import Any, Literal, NamedTuple
 
@@ -31,8 +31,6 @@ class Request(NamedTuple):
 
     fields: Fields
     options: ModelOptions
-    known: Mapping[str, str]
-    """What a stored model has learned of each field: see `Column`."""
     unlabelled: Unlabelled
     notify: Notify
 
@@ -171,7 +169,7 @@ def _kept_columns(columns: dict[int, str], request: Request) -> dict[str, int]:
 
 def _feature_columns(names: dict[int, str], request: Request) -> dict[int, Column]:
     """A column takes the spelling of the option that names it, or else that of a stored model."""
-    options, known, notify = request.options, request.known, request.notify
+    options, known, notify = request.options, request.options.known_fields(), request.notify
     taken = set(names.values())
     spellings = {folded(field): field for field in known if field not in taken}
     columns = {}

@@ -10,7 +10,9 @@ import numpy as np
 from stream_svm.compiled.arrays import Ints
 from stream_svm.errors import Fault
 from stream_svm.features.packing import Packed, encode_all, pack
+from stream_svm.features.respelling import respelled
 from stream_svm.features.tokens import hash_name
+from stream_svm.features.walk import category_name
 from stream_svm.model.batches import NO_CLASS, UNLABELLED, Batch, Examples, Scores
 from stream_svm.model.changes import check_changes
 from stream_svm.model.checkpoint import Checkpoint, image_of
@@ -63,6 +65,7 @@ class Model:
 
     def pack_encoded(self, data: bytes, count: int) -> Packed:
         """`pack` for the joined results of `encode_all`, which hold `count` examples."""
+        data = data if self.options.legacy_input else respelled(data)
         packed = pack(data, count, self.learner.rules)
         if entities := self.entities:
             packed.faults.update(pack(data, count, entities.rules).faults | packed.faults)
@@ -134,6 +137,7 @@ class Model:
 
     def configure(self, options: ModelOptions, accept_changes: bool = False) -> None:
         """Adopt a command's options. To change how features are made, `accept_changes`."""
+        options = options.with_reading_of(self.options)
         features_change = check_changes(self.options, options, accept_changes)
         if features_change:
             unused = pruning.unused_rows(self.learner, options)
@@ -161,7 +165,7 @@ class Model:
 
     def forget(self, field: str, value: str) -> bool:
         """Remove every row that names the value, and its `--entity` history. Say if it had any."""
-        name, learner = f"{field}={value}", self.learner
+        name, learner = category_name(field, value, self.options), self.learner
         gone = learner.vocabulary.rows_naming(name)
         if known := bool(gone.any()):
             learner = pruning.without_rows(learner, gone, self.options, self.classes)

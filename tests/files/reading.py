@@ -10,7 +10,6 @@ def read(
     name="rows.csv",
     fields=None,
     unlabelled="refuse",
-    known=None,
     has_header=True,
     encoding="utf-8",
     **options,
@@ -23,7 +22,6 @@ def read(
         fields or Fields(),
         ModelOptions(**options),
         unlabelled=unlabelled,
-        known=known,
         has_header=has_header,
         encoding=encoding,
     )

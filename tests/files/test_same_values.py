@@ -196,6 +196,72 @@ def test_the_weights_field_stays_a_feature_if_it_is_declared_one(replay, form):
     assert "not a feature" not in declared["said"]
 
 
+@EITHER
+@pytest.mark.parametrize(
+    ("clean", "other"),
+    [
+        ("NL", "NL\u00a0"),
+        ("NL", "\ufeffNL\u200b"),
+        ("Le Mans", "Le\u00a0Mans"),
+        ("S\u00e8te", "Se\u0300te"),
+        ("A7", "Ａ７"),
+        ("12", "12.0"),
+        ("true", "TRUE"),
+        (None, " "),
+    ],
+)
+def test_a_category_is_the_same_however_it_was_saved(replay, form, clean, other):
+    def rows(*towns):
+        return [{"town": t, "label": int(t != "Ulm")} for t in ("Ulm", *towns, "Ulm", "Ulm") * 9]
+
+    assert (
+        replay(form(rows(clean or "", other)), FLAT)["scores"]
+        == (replay(rows(clean, clean), FLAT)["scores"])
+    )
+
+
+def branches(*codes):
+    return [{"branch": code, "label": i % 2} for i, code in enumerate(codes * 20)]
+
+
+SCORING = [FLAT, "--warm-start=model", "--no-learn"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        as_csv(branches(204, 305, 410, 110)),
+        as_csv(branches(204.0, 305.0, 410.0, 110.0)),
+        ["Branch;label", *as_csv(branches(204, 305, 410, 110))[1:]],
+        branches(204, 305.0, 410, 110),
+    ],
+)
+def test_what_a_model_learned_as_categories_stays_so(replay, rows):
+    replay(as_csv(branches("007", "110", "204", "305", "410", "110")), "--save=model")
+    scored = replay(rows, *SCORING)
+    assert scored["auc"] == 1
+    assert scored["scores"] == replay(branches("204", "305", "410", "110"), *SCORING)["scores"]
+
+
+@EITHER
+def test_what_a_model_learned_as_numbers_stays_so(replay, form):
+    replay(branches(7, 410, 12, 305), FLAT, "--save=model")
+    scored = replay(form(branches("008", "400", "011", "300.5")), *SCORING)
+    assert scored["auc"] == 1
+    assert scored["scores"] == replay(branches(8, 400, 11, 300.5), *SCORING)["scores"]
+
+
+def test_a_column_of_mixed_codes_scores_alike_when_they_come_as_strings(replay):
+    rows = branches("3", "D", "4", "12", "5", "4 6")
+    replay(as_csv(rows), "--save=model")
+    assert replay(rows, *SCORING)["scores"] == replay(as_csv(rows), *SCORING)["scores"]
+
+
+def test_a_field_that_was_both_is_read_by_each_values_type(replay):
+    replay(branches(7, "7", 12, "12"), FLAT, "--save=model")
+    assert replay(branches(7, "7", 12, "12"), *SCORING)["auc"] == 1
+
+
 def test_a_column_is_found_with_its_accents_composed_either_way(replay):
     header = unicodedata.normalize("NFD", "x,résultat")
     assert replay([header, "1,1"], "--label-field=résultat")["examples"] == 1

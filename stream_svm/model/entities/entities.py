@@ -44,10 +44,9 @@ class Entities:
             raise BadUsage(f"--max-entities must be 1 to {MOST_ENTITIES:,}")
         unread = {*options.ignore, *options.text, *options.categorical, *options.datetime}
         ignore = tuple(unread.union(options.per) - set(options.entity))
+        read = ModelOptions(categorical=options.entity, numeric=options.numeric, ignore=ignore)
         self._fields = EntityFields(
-            rules=rules_for(
-                ModelOptions(categorical=options.entity, numeric=options.numeric, ignore=ignore)
-            ),
+            rules=rules_for(read.with_reading_of(options)),
             names=np.frombuffer(b"".join(names), np.uint8),
             name_bounds=np.cumsum([0, *map(len, names)]),
             binary=binary,

@@ -65,7 +65,7 @@ def image(old: Image) -> Image:
     fields = _arrays(old.fields)
     _share_out_rows(fields, {"changed": ("fields",), "counted": ("tallies",)})
     parts = (to_sections(part, copy=False) for part in (arrays, entities, journal, fields))
-    return Image(3, old.options, old.classes, old.whole, *parts)
+    return Image(3, old.options | {"legacy_input": True}, old.classes, old.whole, *parts)
 
 
 def update(old: StoredUpdate) -> StoredUpdate:

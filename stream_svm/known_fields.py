@@ -1,0 +1,52 @@
+"""Which fields a model has learned as numbers, and which as categories.
+
+A model that is loaded from a file goes on reading them so, whatever a column looks like and
+whichever type another source gives the field.
+"""
+
+import os
+import re
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_svm.features.tokens import CATEGORY, NUMBER
+from stream_svm.features.walk import readings_of
+from stream_svm.limits import MAX_KNOWN_FIELDS
+from stream_svm.model import Model
+from stream_svm.model.file import load
+
+_SPELLS_A_NUMBER = re.compile(rb"=-?[0-9.]+").fullmatch
+
+
+def load_with_known_fields(path: str | os.PathLike[str]) -> Model:
+    model = load(path)
+    declared = readings_of(model.options)
+    numbers, categories = (
+        {field: rests for field, rests in _learned(model, kind).items() if field not in declared}
+        for kind in (NUMBER, CATEGORY)
+    )
+    for field in numbers.keys() & categories.keys():
+        if not any(map(_SPELLS_A_NUMBER, categories[field])):  # They are words among numbers.
+            del categories[field]
+    model.options = replace(
+        model.options,
+        known_numbers=tuple(numbers)[:MAX_KNOWN_FIELDS],
+        known_categories=tuple(categories)[:MAX_KNOWN_FIELDS],
+    )
+    return Model.from_snapshot(model.snapshot())  # Its parts are made anew, with those options.
+
+
+def _learned(model: Model, kind: int) -> dict[str, list[bytes]]:
+    """For each field that gave tokens of this kind, what follows the field in their names."""
+    vocabulary = model.learner.vocabulary
+    entries = vocabulary.entries.rows[vocabulary.named()]
+    entries = entries[entries["kind"] == kind]
+    letters = vocabulary.names.rows.tobytes()
+    starts = entries["chunk"].astype(np.int64) * vocabulary.names.rows.shape[1]
+    bounds = starts, starts + entries["field_length"], starts + entries["length"]
+    fields: dict[str, list[bytes]] = {}
+    for start, middle, end in np.column_stack(bounds).tolist():
+        field = letters[start:middle].decode(errors="ignore")
+        fields.setdefault(field, []).append(letters[middle:end])
+    return fields
