@@ -3,12 +3,18 @@
 import numpy as np
 from msgspec import Struct
 
+from stream_svm.features import tokens
+from stream_svm.model.batches import UNLABELLED, Examples
+from stream_svm.model.encoding.vocabulary import readable_name
 from stream_svm.model.learner.explain import bias_and_squared_norm
 from stream_svm.model.learner.learner import Learner
 from stream_svm.model.monitor.flags import Flagging
 from stream_svm.model.monitor.losses import Totals
 from stream_svm.model.monitor.monitor import Monitor
 from stream_svm.model.monitor.ranking import Ranking
+from stream_svm.model.storage.index import ABSENT
+
+_CHECKED_FEATURES = 1000
 
 
 class Report(Struct, frozen=True):
@@ -76,4 +82,18 @@ def busiest_tenants(learner: Learner, field: str, most: int | None = None) -> li
         for row, (weights, examples, errors, hinge) in zip(
             rows.tolist(), totals.rows[rows].tolist(), strict=True
         )
+    ]
+
+
+def unknown_features(learner: Learner, data: bytes, start: int) -> list[str]:
+    """The numbers, categories and words, among a packed example's first, that have no weight."""
+    items, letters = tokens.this_thread.tokens[:2]
+    items = items[:_CHECKED_FEATURES]
+    items["row"] = 0  # A longer example may have left ABSENT there.
+    alone = Examples(data, np.array([start]), np.array([UNLABELLED]), np.ones(1))
+    learner.run(learner.batch_of(alone, learning=False), 0, 1)
+    unknown = items[(items["row"] == ABSENT) & (items["kind"] <= tokens.WORD)]
+    return [
+        readable_name(letters[at : at + length].tobytes(), key)
+        for key, at, length in unknown[["key", "start", "length"]].tolist()
     ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_svm.errors import Fault, Fenced, Unavailable
 from stream_svm.log.interface import Log, Membership, Partition
-from stream_svm.model.report import Report
+from stream_svm.model.report import Report, unknown_features
 from stream_svm.pipeline.events import decode
 from stream_svm.pipeline.pipeline import predict
 from stream_svm.service.config import Config
@@ -178,6 +178,10 @@ class Daemon:
                 self._membership.close()  # Last, so that the next owner finds all committed.
             self.executor.shutdown(wait=False)
 
+    @property
+    def role(self) -> str:
+        return "active" if self.runners else "standby"
+
     def alive(self) -> bool:
         return self._ticked is None or self.clock() - self._ticked < STUCK_SECONDS
 
@@ -200,7 +204,7 @@ class Daemon:
                 return None
             return {
                 "name": self.config.names.model,
-                "role": "active" if self.runners else "standby",
+                "role": self.role,
                 **state.describe(most_tenants=20),
                 "features_field": self.config.decoder.features_field,
                 **state.model.health()._asdict(),
@@ -216,7 +220,13 @@ class Daemon:
         now = np.full(len(values), int(time.time() * 1000))
         events = decode(self.config.decoder, state.model, values, (), now, needs_time=False)
         with self._reading() as state:
-            return predict(state.model, events, explain) if state else None
+            if state is None:
+                return None
+            answers = predict(state.model, events, explain)
+            for answer, start in zip(answers, events.bounds, strict=False):
+                if explain and not isinstance(answer, Fault):
+                    answer["unknown"] = unknown_features(state.model.learner, events.data, start)
+            return answers
 
     def report(self) -> Report | None:
         if shard := self._first_shard():

@@ -77,5 +77,7 @@ def test_predict_agrees_with_the_topic_and_explains_its_score(broker, name, opti
     for answer in scored:
         total = math.fsum([*answer["contributions"].values(), answer["bias"]])
         assert total == pytest.approx(answer["score"], rel=1e-9, abs=1e-9)
+    unknown = {answer["id"]: answer["unknown"] for answer in scored}
+    assert (unknown[-1], unknown["new"], unknown["nan"]) == ([], ["never seen"], [])
     country = example(-1)["features"]["country"]
     assert {"amount", f"country={country}", "user.age", "<b>"} <= scored[0]["contributions"].keys()
