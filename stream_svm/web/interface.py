@@ -5,13 +5,19 @@ from typing import Protocol
 
 from stream_svm.errors import Fault
 from stream_svm.model.report import Report
+from stream_svm.service.config import Config
 from stream_svm.service.priority import Priority
 
 
 class Service(Protocol):
     """Every method may be called from any thread, and none changes the model."""
 
+    config: Config
     priority: Priority
+
+    @property
+    def role(self) -> str:
+        """Either "active" or "standby"."""
 
     def alive(self) -> bool: ...
 

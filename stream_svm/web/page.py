@@ -6,6 +6,8 @@ from importlib.resources import files
 from string import Template
 from typing import NamedTuple
 
+SCRIPTS = ("text.js", "chart.js", "figures.js", "example.js", "page.js")
+
 
 class Page(NamedTuple):
     html: str
@@ -15,7 +17,7 @@ class Page(NamedTuple):
 
 def build_page() -> Page:
     style = _asset("page.css")
-    script = _asset("chart.js") + _asset("page.js")
+    script = "\n".join(map(_asset, SCRIPTS))
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
         "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "

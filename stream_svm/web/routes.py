@@ -16,9 +16,10 @@ from werkzeug.exceptions import (
 
 from stream_svm.errors import Fault, StreamSVMError
 from stream_svm.web import bodies
-from stream_svm.web.curve import Curve
 from stream_svm.web.interface import Service
 from stream_svm.web.page import build_page
+from stream_svm.web.readings import Readings
+from stream_svm.web.status import status
 
 T = TypeVar("T")
 
@@ -27,13 +28,13 @@ SWITCH = {"true": True, "1": True, "false": False, "0": False}
 
 
 def make_app(
-    service: Service, registry: CollectorRegistry, curve: Curve, token: str | None
+    service: Service, registry: CollectorRegistry, readings: Readings, token: str | None
 ) -> Flask:
-    routes = Routes(service, registry, curve, token)
+    routes = Routes(service, registry, readings, token)
     app = Flask(__name__, static_folder=None)
     app.before_request(routes.guard)
     app.get("/")(routes.page)
-    app.get("/curve")(routes.curve)
+    app.get("/status")(routes.status)
     app.get("/healthz")(routes.healthz)
     app.get("/readyz")(routes.readyz)
     app.get("/metrics")(routes.metrics)
@@ -47,11 +48,11 @@ def make_app(
 
 class Routes:
     def __init__(
-        self, service: Service, registry: CollectorRegistry, curve: Curve, token: str | None
+        self, service: Service, registry: CollectorRegistry, readings: Readings, token: str | None
     ) -> None:
         self._service = service
         self._registry = registry
-        self._curve = curve
+        self._readings = readings
         self._token = token
         self._page = build_page()
 
@@ -70,8 +71,8 @@ class Routes:
     def page(self) -> Response:
         return Response(self._page.html, headers={"Content-Security-Policy": self._page.policy})
 
-    def curve(self) -> Response:
-        return _json(self._curve.points())
+    def status(self) -> Response:
+        return _json(status(self._readings))
 
     def healthz(self) -> Response:
         return _probe(None if self._service.alive() else "the main loop is stuck")

@@ -16,8 +16,8 @@ from waitress.server import create_server
 from stream_svm.errors import Fatal
 from stream_svm.service.priority import Priority
 from stream_svm.web.bodies import MAX_BODY_BYTES
-from stream_svm.web.curve import Curve
 from stream_svm.web.interface import Service
+from stream_svm.web.readings import Readings
 from stream_svm.web.routes import make_app
 
 POLL_SECONDS = 5
@@ -29,12 +29,12 @@ def serving(
     service: Service, registry: CollectorRegistry, address: tuple[str, int], token: str | None
 ) -> Iterator[tuple[str, int]]:
     """Serves on `address` and yields the address bound, which differs when the port is 0."""
-    curve = Curve(service)
-    app = make_app(service, registry, curve, token)
+    readings = Readings(service, registry)
+    app = make_app(service, registry, readings, token)
     with (
         _listen(address) as listener,
         _answering(app, listener, service.priority),
-        curve.recording(),
+        readings.recording(),
     ):
         yield listener.getsockname()[:2]
 

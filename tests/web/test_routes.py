@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from stream_svm.errors import Fatal, Unavailable
 from stream_svm.web import bodies
-from stream_svm.web.curve import POINTS, Curve
 from stream_svm.web.server import serving
 from tests.support.kafka import eventually
 
@@ -146,7 +145,7 @@ def test_probes_need_no_token(guarded, path):
     assert call(guarded, path).status == 200
 
 
-@pytest.mark.parametrize("path", ["/", "/curve", "/metrics", "/model", "/predict"])
+@pytest.mark.parametrize("path", ["/", "/status", "/metrics", "/model", "/predict"])
 def test_everything_else_needs_the_token(service, guarded, path):
     body = EXAMPLE if path == "/predict" else None
     for header in ("", "Bearer", "Bearer s3cr", "Bearer s3crét!", "Basic s3crét"):
@@ -176,14 +175,3 @@ def test_leaving_closes_open_connections_and_frees_the_port(service):
         assert not thread.is_alive()
     with serving(service, service.registry, address, None):
         assert call(address, "/healthz").status == 200
-
-
-def test_the_curve_skips_the_restore_and_stays_bounded(service):
-    curve = Curve(service)
-    service.restored = False
-    curve.sample()
-    assert curve.points() == []
-    service.restored = True
-    for _ in range(POINTS + 5):
-        curve.sample()
-    assert [point["recent_hinge_loss"] for point in curve.points()] == [0.3] * POINTS

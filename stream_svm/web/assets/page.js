@@ -1,219 +1,159 @@
-
-// Names and errors come from users' data, so they only ever go into textContent.
+// Keeps in touch with the daemon, and says at the top how things stand.
 
 const REFRESH_MS = 1000;
-const BARS = 10;
-const FIELDS = 30;
-const RATE_POINTS = 5;
+const PATIENCE_MS = 5000;
+// A request to a hung daemon holds one of its few threads, so it is seldom given up and repeated.
+const GIVE_UP_MS = 30_000;
+const LEVELS = ["failure", "warning", "notice"];
+const KEPT_SECONDS = 180;
+const ADVICE_TITLES = { broken_field: "A field is broken", one_class: "Labels of one class" };
 
-const byId = (id) => document.getElementById(id);
-const count = (n) => Math.round(n).toLocaleString("en");
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const decimal = (n) => (Math.abs(n) < 1e4 ? n.toFixed(3) : n.toExponential(1)).replace(/^-/, "−");
-const measured = (n, format) => (n === null ? "n/a" : format(n));
-const isMulticlass = ({ options, classes }) => options.multiclass || classes.length > 2;
+// What the cards show, and when it came. `restarted` is the last start that this tab witnessed.
+const shown = { model: null, status: null, points: [], at: null, restarted: null };
 
-function element(tag, text = "", className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
-}
+class Refusal extends Error {}
+class TokenNeeded extends Error {}
 
-function write(texts) {
-  for (const [id, text] of Object.entries(texts)) byId(id).textContent = text;
-}
-
-function tell(id, text, trouble = false) {
-  Object.assign(byId(id), { textContent: text, className: trouble ? "trouble" : "" });
-}
-
-async function ask(path, options = {}) {
+async function fetchWithToken(path, options = {}) {
   const token = sessionStorage.getItem("token");
   // A header carries bytes, one to a character.
   const bytes = token && String.fromCharCode(...new TextEncoder().encode(token));
   const headers = token ? { Authorization: `Bearer ${bytes}` } : {};
-  const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Error("the daemon does not answer");
+  const signal = AbortSignal.timeout(GIVE_UP_MS);
+  const response = await fetch(path, { ...options, headers, signal }).catch(() => {
+    throw new Error("The daemon does not answer.");
   });
-  byId("login").hidden = response.status !== 401;
-  if (response.status === 401) {
-    byId("live").hidden = true;
-    throw new Error(token ? "wrong token" : "token needed");
-  }
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error);
-  return body;
+  if (response.status === 401) throw new TokenNeeded(token ? "That token is wrong." : "");
+  return response;
 }
 
-function drawBars(list, pairs) {
-  const largest = Math.max(...pairs.map(([, value]) => Math.abs(value))) || 1;
-  list.replaceChildren(...pairs.map(([name, value]) => {
-    const bar = element("i", "", value < 0 ? "negative" : "positive");
-    bar.style.width = percent(Math.abs(value) / largest);
-    const row = element("li");
-    row.title = name;
-    row.append(element("bdi", name), bar, element("span", decimal(value)));
-    return row;
+async function ask(path, options) {
+  const response = await fetchWithToken(path, options);
+  const body = await response.json().catch(() => null);
+  if (response.ok && body) return body;
+  if (typeof body?.error === "string") throw new Refusal(body.error);
+  throw new Error(`Something in front of the daemon, such as a proxy, answers in its place (HTTP ${response.status}).`);
+}
+
+function showState(level, title) {
+  byId("status").className = level;
+  write({ status: title });
+  const name = shown.model?.name ?? "stream-svm";
+  document.title = level === "healthy" ? name : `${title} · ${name}`;
+}
+
+function showFindings(findings) {
+  const sorted = LEVELS.flatMap((level) => findings.filter((each) => each.level === level));
+  fill(byId("findings"), sorted.map(({ level, title, text }) => {
+    const item = prose("li", ` ${text[0].toUpperCase()}${text.slice(1)}`, level);
+    item.prepend(element("strong", `${title}.`));
+    return item;
   }));
+  const [worst, ...others] = sorted.filter(({ level }) => level !== "notice");
+  if (worst) showState(worst.level, worst.title + (others.length ? `, and ${others.length} more` : ""));
+  else if (shown.model?.role === "standby") showState("notice", "Standby");
+  else if (shown.model && isMeasured(shown.model)) showState("healthy", "Scoring and learning");
+  else showState("notice", "Nothing is measured yet");
 }
 
-function showZones({ examples, zero_one_loss, inside_margin, beyond_margin }) {
-  const zones = { wrong: zero_one_loss, inside: inside_margin, beyond: beyond_margin };
-  for (const [zone, n] of Object.entries(zones)) {
-    const share = percent(n / (examples || 1));
-    byId(zone).textContent = share;
-    byId("zones").querySelector(`.${zone}`).style.width = share;
-  }
+function findingsOf({ paused, advice }) {
+  const pause = {
+    level: "warning", title: "Learning is paused",
+    text: "Examples are scored, and none is learned until `stream-svm model resume`.",
+  };
+  return [...(paused ? [pause] : []), ...advice.map(({ topic, text }) => (topic === "demo"
+    ? { level: "notice", title: "This is a demo", text }
+    : { level: "warning", title: ADVICE_TITLES[topic] ?? "Advice", text }))];
 }
 
-function rate(points) {
-  const [first, last] = [points.slice(-RATE_POINTS)[0], points.at(-1)];
-  return first === last ? 0 : Math.max(0, last.step - first.step) / (last.time - first.time);
+// Greys the cards. `findings` say why they cannot be renewed.
+function showOld(findings) {
+  byId("live").classList.add("old");
+  showFindings(findings);
+  if (!shown.at) return;
+  const age = duration((Date.now() - shown.at) / 1000);
+  showState("failure", `${findings[0].title}. These figures are ${age} old`);
 }
 
-function showFigures(model, points) {
-  const { totals } = model;
-  const overall = (sum, format) => `${format(sum / (totals.examples || 1))} overall`;
-  write({
-    name: model.name === "stream-svm" ? "" : model.name,
-    step: count(model.step),
-    rate: `${count(rate(points))} a second`,
-    hinge: decimal(model.recent_hinge_loss),
-    "hinge-all": overall(totals.hinge_loss, decimal),
-    "zero-one": percent(model.recent_zero_one_loss),
-    "zero-one-all": overall(totals.zero_one_loss, percent),
-    majority: percent(model.recent_majority_error),
-    "majority-all": overall(totals.majority_errors, percent),
-    features: count(model.features),
-    norm: decimal(model.weight_norm),
-    bias: decimal(model.bias),
-    drift: count(totals.drift_events),
-  });
+function askForToken(complaint) {
+  Object.assign(shown, { model: null, status: null, points: [], at: null });
+  [byId("login").hidden, byId("live").hidden] = [false, true];
+  fill(byId("findings"), []);
+  write({ name: "", "login-error": complaint });
+  showState("notice", "Token needed");
 }
 
-function showRanking(model) {
-  const { ranking, flags } = model;
-  byId("ranking").hidden = isMulticlass(model);
-  byId("flags").hidden = byId("flag-key").hidden = !flags;
-  for (const [name, figures] of Object.entries(ranking)) {
-    write({
-      [`auc-${name}`]: measured(figures.auc, decimal),
-      [`average-precision-${name}`]: measured(figures.average_precision, decimal),
-      [`log-loss-${name}`]: measured(figures.log_loss, decimal),
-      [`positives-${name}`]: count(figures.positives),
-    });
-  }
-  if (flags) {
-    write({
-      flagged: count(flags.flagged),
-      "flag-precision": measured(flags.precision, percent),
-      "flag-recall": measured(flags.recall, percent),
-      "flag-threshold": measured(flags.threshold, decimal),
-    });
-  }
-  drawPrecisionRecall(byId("precision-recall"), model.precision_recall, flags);
+// The daemon forgets its curve when it stops, so what this tab has seen is kept before the new one.
+function joinPoints({ points, started, now }) {
+  const earlier = shown.points.filter(({ time }) => time > now - KEPT_SECONDS && time < started);
+  return [...earlier, ...points.map((point, n) => ({ ...point, restart: !n && earlier.length > 0 }))];
 }
 
-// The field and the value that give a feature this name.
-function fieldOf(name, textFields) {
-  const isText = (field) => textFields.some((text) => `${field}.`.startsWith(`${text}.`));
-  const [, textField, words] = name.match(/^([^:]*):(.*)$/s) ?? [];
-  if (words && isText(textField)) {
-    return [textField, words.replace(/^#(\d\d?)$/, (_, digits) => "1".repeat(digits))];
-  }
-  const [field, ...category] = name.split("=");
-  return [field, category.length ? category.join("=") : 1];
+function noteOfRestart({ started, now }) {
+  const text = `The daemon started again ${duration(now - started)} ago, from its last commit.`;
+  const isNews = started === shown.restarted && now - started < KEPT_SECONDS;
+  return isNews ? [{ level: "notice", title: "Restarted", text }] : [];
 }
 
-// Starts the box with the model's own fields, until the reader takes it over.
-function suggestExample({ strongest, classes, options, fields, features_field: path }) {
-  const box = byId("example");
-  if (box.dataset.taken) return;
-  const suffixes = isMulticlass({ options, classes }) ? classes.map((name) => ` → ${name}`) : [];
-  // The daemon derives what lies under these, so a message does not hold it.
-  const sources = [...options.entity, ...options.datetime, options.time_field].filter(Boolean);
-  const isSent = (name) => !sources.some((field) => `${name}.`.startsWith(`${field}.`));
-  const pairs = strongest.filter(([name]) => !name.includes(" × ")).map(([name]) => {
-    const suffix = suffixes.find((each) => name.endsWith(each)) ?? "";
-    return fieldOf(name.slice(0, name.length - suffix.length), options.text);
-  });
-  const [strong, any] = [pairs, fields.map(({ field }) => [field, 1])]
-    .map((each) => each.filter(([field]) => isSent(field)).slice(0, 3));
-  const sent = [...options.entity.map((field) => [field, "1"]), ...(strong.length ? strong : any)];
-  const message = path.split(".").filter(Boolean)
-    .reduceRight((inner, key) => ({ [key]: inner }), Object.fromEntries(sent));
-  box.value = JSON.stringify(message, null, 2);
-}
-
-function showAdvice({ advice }) {
-  const texts = advice.map(({ text }) => text[0].toUpperCase() + text.slice(1));
-  const list = byId("advice").querySelector("ul");
-  byId("advice").hidden = !texts.length;
-  // Unchanged text is left alone, so that an option in it can be selected and copied.
-  if (list.textContent !== texts.join("")) list.replaceChildren(...texts.map((text) => element("li", text)));
-}
-
-function showFields({ fields }) {
-  byId("fields").hidden = !fields.length;
-  write({ "more-fields": fields.length > FIELDS ? `The first ${FIELDS} of ${fields.length}.` : "" });
-  byId("fields").querySelector("tbody").replaceChildren(...fields.slice(0, FIELDS).map((each) => {
-    const [row, name] = [element("tr", "", each.broken ? "broken" : ""), element("th")];
-    name.title = each.field;
-    name.append(element("bdi", each.field), element("small", each.broken ?? ""));
-    const figures = [percent(each.presence), each.shift.toFixed(2), decimal(each.contribution)];
-    row.append(name, ...figures.map((text) => element("td", text)));
-    return row;
-  }));
+function show(model, status) {
+  if (shown.status && shown.status.started !== status.started) shown.restarted = status.started;
+  Object.assign(shown, { model, status, points: joinPoints(status), at: Date.now() });
+  [byId("login").hidden, byId("live").hidden] = [true, false];
+  byId("live").classList.remove("old");
+  write({ name: model.name === "stream-svm" ? "" : model.name });
+  showFindings([...status.findings, ...findingsOf(model), ...noteOfRestart(status)]);
+  showFigures(model, status, shown.points);
+  suggestExample(model);
 }
 
 async function refresh() {
+  const asked = Date.now();
+  let failures = [];
+  const lose = (text) => showOld([...failures, { level: "failure", title: "Lost touch", text }]);
+  const watch = setInterval(() => {
+    if (Date.now() - asked >= PATIENCE_MS) lose("The daemon does not answer.");
+  }, REFRESH_MS);
   try {
-    const [model, curve] = await Promise.all([ask("model"), ask("curve")]);
-    const points = curve.filter((point) => point.step > 0);
-    byId("live").hidden = false;
-    showFigures(model, points);
-    showZones(model.totals);
-    showRanking(model);
-    showAdvice(model);
-    showFields(model);
-    drawChart(byId("chart"), points);
-    drawBars(byId("strongest"), model.strongest.slice(0, BARS));
-    suggestExample(model);
-    const shard = model.shards > 1 ? `, shard ${model.shard} of ${model.shards}` : "";
-    const ready = await fetch("readyz");
-    tell("status", ready.ok ? model.role + shard : await ready.text(), !ready.ok);
+    const status = await ask("status");
+    byId("login").hidden = true;
+    failures = status.findings.filter(({ level }) => level === "failure");
+    show(await ask("model"), status);
   } catch (error) {
-    tell("status", error.message, true);
+    if (error instanceof TokenNeeded) askForToken(error.message);
+    else if (error instanceof Refusal) showOld([{ level: "failure", title: "Not ready", text: error.message }]);
+    else lose(error.message);
   }
+  clearInterval(watch);
   setTimeout(refresh, REFRESH_MS);
 }
 
-// The largest contributions, the rest as one, and the bias: the bars add up to the score.
-function explanation({ contributions, bias }) {
-  const pairs = Object.entries(contributions).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
-  const rest = pairs.splice(BARS);
-  const others = [`${count(rest.length)} more`, rest.reduce((sum, [, value]) => sum + value, 0)];
-  return [...pairs, ...(rest.length ? [others] : []), ["bias", bias]];
-}
-
-async function tryExample(event) {
+// A link cannot carry the token's header, so the page fetches what it points to.
+async function followWithToken(event) {
+  if (!sessionStorage.getItem("token")) return;
   event.preventDefault();
-  byId("example").dataset.taken = "yes";
-  try {
-    const answer = await ask("predict?explain=true", { method: "POST", body: byId("example").value });
-    if (Array.isArray(answer)) throw new Error("give one example here, not a list");
-    tell("verdict", `Prediction ${answer.prediction}, score ${decimal(answer.score)}, `
-      + `probability ${percent(answer.probability)}${answer.flagged ? ", flagged" : ""}`);
-    drawBars(byId("contributions"), explanation(answer));
-  } catch (error) {
-    tell("verdict", error.message, true);
-    drawBars(byId("contributions"), []);
-  }
+  const response = await fetchWithToken(event.target.href).catch(() => null);
+  if (!response) return; // The next refresh says why.
+  location.assign(URL.createObjectURL(new Blob([await response.text()], { type: "text/plain;charset=utf-8" })));
 }
 
-byId("try").addEventListener("submit", tryExample);
+for (const link of document.querySelectorAll("footer a")) link.addEventListener("click", followWithToken);
+byId("try").addEventListener("submit", (event) => {
+  event.preventDefault();
+  tryExample(shown.model);
+});
 byId("example").addEventListener("focus", ({ target }) => { target.dataset.taken = "yes"; });
+byId("example").addEventListener("input", () => {
+  clearAnswer();
+  fitExample();
+});
 byId("login").addEventListener("submit", (event) => {
   event.preventDefault();
   sessionStorage.setItem("token", byId("token").value.trim());
   byId("token").value = "";
+  write({ "login-error": "" });
+});
+addEventListener("resize", () => {
+  if (shown.model) showFigures(shown.model, shown.status, shown.points);
+  fitExample();
 });
 refresh();
