@@ -1,5 +1,6 @@
 """What can go wrong. The type picks the response: dead-letter, retry, rejoin or stop."""
 
+import shlex
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -55,3 +56,12 @@ class Fenced(Unavailable):
 
 class OffsetGone(Fatal):
     """A partition no longer holds the offset that a reader was to go on from."""
+
+
+def shell_word(text: str) -> str:
+    """The value of an option that a message suggests, printable and ready to paste."""
+    if text.isprintable():
+        return shlex.quote(text)
+    octets = text.encode(errors="surrogateescape")
+    spelled = (chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\{b:03o}" for b in octets)
+    return f"$'{''.join(spelled)}'"

@@ -168,7 +168,7 @@ def _check_classes(given: Given, model: "ModelOptions") -> None:
     if assumed is None:
         logger.warning(
             "Every late label is of one class. If an example that gets none is of another, name "
-            "that with --on-timeout, as in --on-timeout 0."
+            "that with --on-timeout (as in --on-timeout 0 for a negative)."
         )
     elif taught == {assumed} == {value}:
         raise BadUsage("--label-value and --on-timeout name the same class, so all would have it.")

@@ -1,19 +1,22 @@
 """Tells of a file's rejected rows: the first few of each cause, and then a count."""
 
+import ast
 import re
 import sys
 from collections import Counter
 from collections.abc import Mapping
-from shlex import quote
 
 import click
 
 from stream_svm.cli.process import printable
-from stream_svm.errors import Fault, Reason
+from stream_svm.errors import Fault, Reason, shell_word
 
 SHOWN = 10
 _MOST_LABELS = 10
-_UNNAMED_LABEL = re.compile(r"label '([^',\\]+)' is not 1/0")
+_UNNAMED_LABEL = re.compile(r"""label ('.*'|".*") is not 1/0""")
+
+_CANNOT_BE_LISTED = re.compile(r",|\.\.\.")
+"""A comma would part the label, and three dots show that it was cut short."""
 
 
 class RejectReport:
@@ -38,17 +41,19 @@ class RejectReport:
             if self._counts[reason] <= SHOWN:
                 self._say(f"line {line}: {reason}: {detail}")
             if len(self._labels) <= _MOST_LABELS and (found := _UNNAMED_LABEL.match(detail)):
-                self._labels.add(found[1])
+                self._labels.add(ast.literal_eval(found[1]))
 
-    def finish(self) -> None:
+    def finish(self, some_usable: bool = False) -> None:
+        """The labels of usable rows are not known here, so with those, none is listed."""
         if max(self._counts.values(), default=0) <= SHOWN:
             return
         causes = ", ".join(f"{count:,} {reason}" for reason, count in self._counts.most_common())
         total = self._counts.total()
         self._say(f"{total:,} rows were rejected: {causes}. Up to {SHOWN} of each are shown.")
         if self._counts[Reason.LABEL_NOT_IN_CLASSES] > SHOWN:
-            listed = 2 <= len(self._labels) <= _MOST_LABELS
-            names = quote(",".join(sorted(self._labels))) if listed else "A,B"
+            whole = not some_usable and not any(map(_CANNOT_BE_LISTED.search, self._labels))
+            listed = whole and 2 <= len(self._labels) <= _MOST_LABELS
+            names = shell_word(",".join(sorted(self._labels))) if listed else "A,B"
             self._say(
                 f"Name every label, as in --classes {names} (of two, the second is positive), "
                 "or pass --multiclass."

@@ -19,7 +19,7 @@ from stream_svm.cli.process import (
     with_progress,
 )
 from stream_svm.cli.rejects import RejectReport
-from stream_svm.errors import BadUsage, Fatal
+from stream_svm.errors import BadUsage, Fatal, shell_word
 
 if TYPE_CHECKING:
     from stream_svm.files import Rows
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from stream_svm.offline.replay import FileInput, Replay
     from stream_svm.options import ModelOptions
 
+_FEWEST_LABELS = 10
 _NO_LABEL_JOINED = (
     "no label found its example. Check that --label-id-field and --id-field hold the same ids, "
     "and that --label-wait is long enough."
@@ -66,17 +67,18 @@ def replay(**given: Any) -> None:
             for warning in model.take_warnings(final=True) if epoch == 0 else []:
                 logging.getLogger(__name__).warning("%s", warning)
     for report in reports:
-        report.finish()
+        report.finish(some_usable=0 in job.usable_inputs)
 
     summary = job.summary()
     failure = _failure(given, job, reports, bool(summary["examples"]) or model.report().step > step)
+    failure = failure or _one_class(given, job, model)
     if given["save"] and not failure:
         save(model, given["save"])
     click.echo(json.dumps(summary) if given["as_json"] else _table(summary), err=path == "-")
     if failure:
         raise Fatal(printable(failure))
     if given["label_input"] and not job.joined_a_label:
-        click.echo(f"Only --on-timeout gave labels: {_NO_LABEL_JOINED}", err=True)
+        click.echo(f"--label-input taught nothing: {_NO_LABEL_JOINED}", err=True)
 
 
 def _failure(
@@ -99,8 +101,28 @@ def _failure(
         return f"Nothing was learned: {_NO_LABEL_JOINED}"
     return (
         f"Nothing was learned: no example has a label in {given['label_field']!r}. Name their "
-        "field with --label-field, or a file of labels with --label-input. To score without "
-        "learning, pass --label-field ''."
+        "field with --label-field, or a file of labels with --label-input. Or pass "
+        "--label-field '' to score without learning."
+    )
+
+
+def _one_class(given: options.Given, job: "Replay", model: "Model") -> str | None:
+    """A new model whose late labels left it with one class can tell nothing apart."""
+    totals = model.report().totals
+    positives = totals.true_positives + totals.false_negatives
+    negatives = totals.true_negatives + totals.false_positives
+    if not given["label_input"] or given["warm_start"] or model.classes.multiclass:
+        return None
+    if min(positives, negatives) or max(positives, negatives) < _FEWEST_LABELS:
+        return None
+    if not job.joined_a_label:
+        return f"Only one class was learned: {_NO_LABEL_JOINED}"
+    if given["on_timeout"]:
+        return None
+    other = (model.options.classes or ("0", "1"))[0 if positives else 1]
+    return (
+        f"Only one class was learned: pass --on-timeout {shell_word(other)} if the examples that "
+        "get no label are of the other."
     )
 
 
@@ -117,10 +139,10 @@ def _check_usage(given: options.Given) -> None:
         raise BadUsage("--no-learn needs --warm-start: a new model scores everything 0.")
     for flag in ("--label-input", "--on-timeout", "--publish-from"):
         if options.value(given, flag) and not given["time_field"]:
-            raise BadUsage(f"{flag} needs --time-field: a file has no other times.")
+            raise BadUsage(f"{flag} needs --time-field: the field of each example's time.")
     label_fields = labels.label_fields(given)
     if not all(fields.time for fields in label_fields.values()):
-        raise BadUsage("--label-input needs --label-time-field: a file has no other times.")
+        raise BadUsage("--label-input needs --label-time-field: the field of each label's time.")
     if given["time_field"] and given["label_wait"] and given["shuffle"] is not None:
         raise BadUsage("--shuffle would break the order of time that --label-wait goes by.")
     if given["on_timeout"] and given["epochs"] > 1:
@@ -198,6 +220,7 @@ def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
     model.configure(chosen, given["accept_changes"])
     model.paused = given["no_learn"]
     model.clear_totals()
+    model.fields.input_will_end = True
     if inputs.is_table:  # Its reader has checked these against the header, and drops the ignored.
         model.fields.take_as_found(
             chosen.text + chosen.categorical + chosen.numeric + chosen.ignore + chosen.per

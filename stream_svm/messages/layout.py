@@ -1,10 +1,10 @@
 """Where a stream's messages hold things, as dotted paths."""
 
-import shlex
 from typing import Any
 
 from msgspec.structs import replace
 
+from stream_svm.errors import shell_word
 from stream_svm.messages.faults import quote
 from stream_svm.messages.parts import PARTS
 from stream_svm.options import Fields, ModelOptions
@@ -53,7 +53,7 @@ def weight_as_feature(name: str, options: ModelOptions) -> tuple[bool, str]:
         return name in options.numeric and not options.legacy_input, ""
     return False, (
         f"{quote(name)} is each example's weight, so it is not a feature; "
-        f"--numeric {shlex.quote(name)} makes it both"
+        f"--numeric {shell_word(name)} makes it both"
     )
 
 

@@ -1,6 +1,6 @@
 """Which of a stored model's options a command may change."""
 
-from stream_svm.errors import Fatal
+from stream_svm.errors import Fatal, shell_word
 from stream_svm.options import ModelOptions
 
 _FIXED = ("lam", "classes", "multiclass", "max_features")
@@ -38,5 +38,5 @@ def as_flag(field: str, value: object) -> str:
         return f"no {flag}"
     if isinstance(value, tuple):
         values = [",".join(value)] if field == "classes" else value
-        return " ".join(f"{flag} {item}" for item in values)
-    return flag if value is True else f"{flag} {value}"
+        return " ".join(f"{flag} {shell_word(item)}" for item in values)
+    return flag if value is True else f"{flag} {shell_word(str(value))}"

@@ -1,6 +1,8 @@
 """Advice on a loss that would mislead, as `replay` and Python give it."""
 
 import json
+import re
+import subprocess
 import warnings
 
 import numpy as np
@@ -138,3 +140,129 @@ def test_python_the_log_and_the_page_say_the_same(caplog):
     for flag in ("entity", "categorical", "numeric"):
         texts = [text.replace(f"--{flag}", f"`{flag}`") for text in texts]
     assert [str(each.message) for each in caught] == texts
+
+
+def test_a_table_whose_labels_come_later_is_not_said_to_lack_them(advice, tmp_path):
+    rows = "".join(f"e{i},{1_700_000_000 + i},{x}\n" for i, x in enumerate(NOISE[:60]))
+    late = "".join(f"e{i},{1_700_000_005 + i},{y}\n" for i, y in enumerate(MIXED[:60]))
+    (tmp_path / "late.csv").write_text("id,at,label\n" + late)
+    options = ["--time-field", "at", "--label-time-field", "at", "--label-wait", "1m"]
+    assert advice("id,at,x\n" + rows, "--label-input", tmp_path / "late.csv", *options) == []
+
+
+@pytest.mark.parametrize("table", [False, True])
+def test_the_calendar_gets_no_advice(advice, table):
+    times = [1_700_000_000 + 3600 * i for i in range(40)]
+    rows = [{"at": t, "x": x, "label": t // 3600 % 2} for t, x in zip(times, NOISE, strict=False)]
+    text = "at,x,label\n" + "".join("{at},{x},{label}\n".format(**row) for row in rows)
+    assert advice(text if table else rows, "--time-field", "at", "--features-field", ".") == []
+
+
+@pytest.mark.parametrize("positive", [{0}, {0, 1}, {7, 8}, {0, 39}])
+def test_a_count_with_sharp_steps_is_not_codes(advice, positive):
+    days = np.random.default_rng(1).integers(40, size=2000).tolist()
+    labels = [int(day in positive) for day in days]
+    said = advice(messages([{"age days": day} for day in days], labels), "--flag-rate", "5%")
+    assert said == []
+
+
+@pytest.mark.parametrize(("share", "rare"), [(0.06, 1), (0.2, 1), (0.1, 0)])
+def test_a_class_that_is_hardly_ever_predicted(advice, share, rare):
+    labels = np.where(np.random.default_rng(1).random(2500) < share, rare, 1 - rare).tolist()
+    (said,) = advice(messages(ROWS, labels))
+    assert f"of those {labels.count(rare)}, " in said
+    assert "--class-weight balanced " in said
+    assert advice(messages(ROWS, labels), "--class-weight", "balanced") == []
+    live = replayed(messages(ROWS, labels)).pipeline.model
+    assert [each.topic for each in live.health().advice] == ["rare_class"]
+
+
+def test_a_file_is_not_blamed_for_a_class_that_the_model_comes_to_find(advice):
+    labels = (np.random.default_rng(1).random(6000) < 0.1).astype(int).tolist()
+    rows = [{"x": x + 9 * labels[i] * (i > 3000)} for i, x in enumerate(NOISE.tolist())]
+    assert advice(messages(rows, labels)) == []
+
+
+def with_refunds(filled, empty, label=1, coverage=1.0, strays=0.0):
+    chances = np.random.default_rng(2).random(600)
+    has = chances < np.where(np.equal(MIXED[:600], label), coverage, strays)
+    rows = [row | {"refund": filled if has[i] else empty} for i, row in enumerate(ROWS[:600])]
+    return messages(rows, MIXED)
+
+
+@pytest.mark.parametrize(
+    ("filled", "empty", "label", "coverage"),
+    [
+        (30, None, 1, 1),
+        (0, None, 1, 0.4),
+        ("stolen", "", 1, 0.7),
+        (["a"], [], 1, 1),
+        (30, 0, 1, 1),
+        (True, False, 1, 1),
+        ("sent", None, 0, 1),
+    ],
+)
+def test_a_field_that_is_filled_for_one_class(advice, filled, empty, label, coverage):
+    stream = with_refunds(filled, empty, label, coverage)
+    (said,) = advice(stream)
+    assert f"'refund' is filled only when the label is '{1 if label else -1}'" in said
+    assert "may leak the label" in said
+    assert advice(stream, "--categorical", "refund")[0].endswith(said.partition(" warning ")[2])
+    assert advice(stream, "--ignore", "refund") == []
+
+
+def test_a_telling_field_is_no_leak(advice):
+    assert advice(with_refunds(30, None, coverage=0.9, strays=0.1)) == []
+    assert advice(with_refunds(30, None, coverage=0.1)) == []
+    assert advice(with_refunds(30, 0, coverage=0.5)) == []
+    optional = [row | {"note": 1} if i % 4 == 1 else row for i, row in enumerate(ROWS)]
+    assert advice(messages(optional, RARE), "--flag-rate", "1%") == []
+
+
+def test_values_that_come_back_are_entities_and_not_ids(advice):
+    cards = np.random.default_rng(1).integers(5000, size=4000).tolist()
+    stream = messages([{"card": f"c{card}", "txn": f"t{i}"} for i, card in enumerate(cards)], MIXED)
+    card, txn = advice(stream)
+    assert "pass --entity card " in card and "--ignore" not in card
+    assert "pass --ignore txn " in txn
+
+
+def pasted(message, flag):
+    """The word that a shell reads after `flag`, if one pastes the rest of the message's line."""
+    rest = message.partition(f"{flag} ")[2]
+    word = re.match(r"""(?:'[^']*'|"[^"]*"|[^\s'"])+""", rest)[0]
+    return subprocess.check_output(["bash", "-c", f"printf %s {word}"], encoding="utf-8")
+
+
+ODD_NAMES = ["age days", "it's", '$HOME "a"; *', "-x", "a\\b,c", "größe\u00a0€", "a\tb's"]
+SUSPECTS = {
+    "--numeric": lambda i: f"{i % 200}.5",
+    "--text": lambda i: f"I saw {i} ships",
+    "--ignore": lambda i: 30 if MIXED[i] else None,
+    "--entity": lambda i: f"c{i % 550}",
+}
+
+
+@pytest.mark.parametrize("name", ODD_NAMES)
+@pytest.mark.parametrize("flag", SUSPECTS)
+def test_suggested_options_can_be_pasted(advice, flag, name):
+    stream = messages([row | {name: SUSPECTS[flag](i)} for i, row in enumerate(ROWS[:600])], MIXED)
+    (said,) = advice(stream)
+    assert {pasted(said, each) for each in re.findall(r"(?:pass|or) (--[a-z]+)", said)} == {name}
+    assert not any("feature" in line for line in advice(stream, flag, pasted(said, flag)))
+
+
+@pytest.mark.parametrize("name", ODD_NAMES)
+def test_options_in_other_messages_can_be_pasted(tmp_path, name):
+    def said(labels, *options):
+        stream = messages([{name: 1, "x": x} for x in NOISE[:40]], labels * 20)
+        file = streams.write_jsonl(tmp_path / "in.jsonl", stream)
+        return CliRunner().invoke(main, ["replay", str(file), *map(str, options)]).stderr
+
+    assert pasted(said([0, 1], "--weight-field", f"features.{name}"), "--numeric") == name
+    said([0, 1], "--text", name, "--save", tmp_path / "model")
+    changed = said([0, 1], "--text", "x", "--warm-start", tmp_path / "model")
+    assert pasted(changed.replace(", but", " but"), "--text") == name
+    classes = "A,B" if "," in name else ",".join(sorted([name, "ok"]))
+    assert pasted(said([name, "ok"]), "as in --classes") == classes
+    assert pasted(said([name, "ok", 1]), "as in --classes") == "A,B"

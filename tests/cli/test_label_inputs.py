@@ -161,7 +161,7 @@ ANSWERS = {
 
 
 @pytest.mark.parametrize("table", [False, True])
-def test_each_message_names_the_option_to_set_next(tmp_path, table, caplog):
+def test_each_message_names_the_option_to_set_next(tmp_path, table):
     made, chargebacks = payments.payments(900)
     flat = [{"original.txn": c["original"]["txn"], "reported": c["reported"]} for c in chargebacks]
     write = write_csv if table else streams.write_jsonl
@@ -169,11 +169,8 @@ def test_each_message_names_the_option_to_set_next(tmp_path, table, caplog):
     write(tmp_path / "c", flat if table else chargebacks)
     flags = []
     while "--on-timeout" not in flags:
-        caplog.clear()
-        works = "--id-field" in flags
-        result = command("replay", "p", *flags, "--save", "m", status=(0,) if works else (1, 2))
-        assert (tmp_path / "m").exists() == works
-        said = result.stderr + caplog.text if works else result.stderr.splitlines()[-1]
+        said = command("replay", "p", *flags, "--save", "m", status=(1, 2)).stderr.splitlines()[-1]
+        assert not (tmp_path / "m").exists()
         named = [flag for flag in re.findall("--[a-z-]+", said) if flag in ANSWERS.keys() - flags]
         assert named, f"{shlex.join(flags)}: {said}"
         flags += [named[0], ANSWERS[named[0]]]
@@ -187,6 +184,15 @@ def test_examples_without_ids_fail_although_a_label_is_assumed_for_each(tmp_path
         streams.write_jsonl(tmp_path / name, rows)
     flags = [flag for flag in payments.FLAGS if flag not in ("--id-field", "txn")]
     assert "Set --id-field" in command("replay", "p", "--label-input", "c", *flags, status=1).stderr
+
+
+@pytest.mark.parametrize("mistake", [("--id-field", "card"), ("--label-wait", "1s")])
+def test_a_new_model_that_no_label_reached_is_a_failure(tmp_path, mistake):
+    for name, rows in zip("pc", payments.payments(900), strict=True):
+        streams.write_jsonl(tmp_path / name, rows)
+    flags = ["--label-input", "c", *payments.FLAGS, *mistake, "--save", "m"]
+    assert mistake[0] in command("replay", "p", *flags, status=1).stderr.splitlines()[-1]
+    assert not (tmp_path / "m").exists()
 
 
 def test_a_run_that_was_asked_only_to_score_need_not_learn(tmp_path):

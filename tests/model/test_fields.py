@@ -192,5 +192,5 @@ def test_each_suspect_field_is_warned_of_once():
         ]
         traffic(model, features, [0, 1] * 250)
         warnings += model.take_warnings()
-    advice = [warning.split("pass ")[1].split(",")[0] for warning in warnings]
+    advice = [warning.split("pass ")[1].split(" (")[0] for warning in warnings]
     assert sorted(advice) == ["--ignore uid", "--numeric price", "--text note"]

@@ -7,25 +7,38 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from stream_svm.errors import shell_word
 from stream_svm.model.health.fields import FieldReport
+from stream_svm.model.health.survey import Finding
 from stream_svm.model.monitor.losses import Totals
 
-TOPICS = ("one_class", "sorted_labels", "rare_class", "broken_field", "no_such_field", "field_type")
+TOPICS = (
+    "one_class",
+    "sorted_labels",
+    "rare_class",
+    "broken_field",
+    "no_such_field",
+    "field_type",
+    "leak",
+)
 
 _FEWEST_LABELS = 10
 _LONG_RUN, _LONG_RUN_OF_NEGATIVES = 200, 10_000
 _USUAL_RUNS = 100
-_RARE, _VERY_RARE, _FEW_FOUND = 0.05, 0.015, 0.1
-_ENOUGH_RARE, _PLENTY_RARE = 25, 2000
+_RARE, _VERY_RARE, _FEW_FOUND, _SELDOM_PREDICTED = 0.05, 0.015, 0.1, 0.5
+_ENOUGH_VERY_RARE, _ENOUGH_RARE, _PLENTY_RARE = 25, 150, 2000
 _FIELD_TYPES = {
     "numbers": "looks like numbers sent as strings, and each is being learned as a category: "
-    "pass --numeric {field}, or --categorical {field} if that is right",
+    "pass --numeric {field} (or --categorical {field} if that is right)",
     "text": "looks like free text, and each whole value is being learned as a category: "
     "pass --text {field}",
     "id": "looks like an id, since nearly every value is new, and it only uses up "
-    "--max-features: pass --ignore {field}",
+    "--max-features: pass --ignore {field} (or --entity {field} if values come back)",
+    "entity": "looks like a card, user or address, since it has very many values and they come "
+    "back: pass --entity {field} to learn from each one's recent past (or --categorical {field} if "
+    "it is a plain category)",
     "codes": "looks like codes, since neighbouring values have unrelated labels, and it is being "
-    "learned as a quantity: pass --categorical {field}, or --numeric {field} if that is right",
+    "learned as a quantity: pass --categorical {field} (or --numeric {field} if that is right)",
 }
 
 
@@ -79,15 +92,17 @@ def on_a_rare_class(
     # The first late labels judge predictions that were made before anything was learned.
     caught_up = sum(sizes) >= 0.8 * examples
     # Any model misses the first few, so only a very rare class is worth an early word.
-    early = caught_up and _ENOUGH_RARE <= size <= _VERY_RARE * sum(sizes)
-    enough = early or size >= (_FEWEST_LABELS if final else _PLENTY_RARE)
-    if enough and size <= _RARE * sum(sizes) and found[rare] <= _FEW_FOUND * size:
+    needed = _ENOUGH_VERY_RARE if size <= _VERY_RARE * sum(sizes) else _ENOUGH_RARE
+    enough = size >= (_FEWEST_LABELS if final else needed if caught_up else _PLENTY_RARE)
+    predicted = found[rare] + sizes[1 - rare] - found[1 - rare]
+    seldom = predicted <= max(_SELDOM_PREDICTED * size, _RARE * sum(sizes))
+    if enough and seldom and found[rare] <= _FEW_FOUND * size:
         share = f"{100 * size / sum(sizes):.2g}%"
         flag = f"--flag-rate {share} to flag the highest scores"
         text = (
-            f"only {share} of the labels are {names[rare]!r}, and the model found "
+            f"{share} of the labels are {names[rare]!r}, and the model found only "
             f"{found[rare]:,} of those {size:,}, which a low loss hides: pass --class-weight "
-            f"balanced, or {flag if rare else 'name that class last in --classes for --flag-rate'}"
+            f"balanced or {flag if rare else 'name that class last in --classes for --flag-rate'}"
         )
         yield Advice("rare_class", None, text)
 
@@ -113,6 +128,14 @@ def on_an_unknown_field(option: str, field: str, known: list[str]) -> Advice:
     return Advice("no_such_field", field, text)
 
 
-def on_a_field_type(field: str, kind: str) -> Advice:
-    text = f"feature {field!r} {_FIELD_TYPES[kind].format(field=field)}"
+def on_a_finding(field: str, finding: Finding, names: Sequence[str]) -> Advice:
+    word = shell_word(field)
+    if finding.kind == "leak":
+        text = (
+            f"feature {field!r} is filled only when the label is {names[finding.label]!r}, so it "
+            f"may leak the label and flatter every figure: pass --ignore {word} unless it is known "
+            "before the label is"
+        )
+        return Advice("leak", field, text)
+    text = f"feature {field!r} {_FIELD_TYPES[finding.kind].format(field=word)}"
     return Advice("field_type", field, text)

@@ -4,9 +4,11 @@ A field is not a feature: a whole list or text is one field, and an ignored fiel
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, compress, repeat
+from types import NoneType
 from typing import Any, NamedTuple
 
 import msgspec
@@ -36,47 +38,53 @@ class Column(NamedTuple):
     types: set[type]
 
 
-def columns_of(examples: list[bytes]) -> Iterator[Column]:
-    """Examples that are lists have the one field "". An object's own column is empty."""
+def columns_of(examples: list[bytes], fewest: int = 1) -> Iterator[Column]:
+    """Examples that are lists have the one field "". Nulls and objects are no values.
+
+    Fields that fewer than `fewest` examples have may be left out.
+    """
     decoded = msgspec.msgpack.decode(b"".join([_ARRAY_32, len(examples).to_bytes(4), *examples]))
-    return _flatten("", "", range(len(decoded)), decoded)
+    return _flatten("", "", range(len(decoded)), decoded, fewest)
 
 
 def _flatten(
-    field: str, prefix: str, places: Sequence[int], values: Sequence[Any]
+    field: str, prefix: str, places: Sequence[int], values: Sequence[Any], fewest: int
 ) -> Iterator[Column]:
     column = Column(field, places, values, set(map(type, values)))
-    if dict not in column.types:
-        yield column
-        return
-    yield only(column, column.types - {dict})
-    for key, members in _members(only(column, {dict})):
-        path = prefix + spelling(key)
-        yield from _flatten(path, f"{path}.", *members)
+    yield only(column, column.types - {dict, NoneType})
+    if dict in column.types:
+        for key, members in _members(only(column, {dict}), fewest).items():
+            path = prefix + spelling(key)
+            yield from _flatten(path, f"{path}.", *members, fewest)
 
 
-def _members(objects: Column) -> Iterator[tuple[Any, tuple[Sequence[int], Sequence[Any]]]]:
-    """For each key of a column of objects, the places that have it and its values there."""
-    keys = list(objects.values[0])
-    if all(map(keys.__eq__, map(list, objects.values))):  # A table can simply be transposed.
-        transposed = zip(*map(dict.values, objects.values), strict=True)
-        return zip(keys, ((objects.places, values) for values in transposed), strict=True)
-    members: dict[Any, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-    for place, each in zip(objects.places, objects.values, strict=True):
+def _members(objects: Column, fewest: int) -> Mapping[Any, tuple[Sequence[int], Sequence[Any]]]:
+    """For each key of a column of objects, the places that may have it and its values there."""
+    _, places, values, _ = objects
+    order = list(values[0])
+    if all(map(order.__eq__, map(list, values))):  # A table can simply be transposed.
+        transposed = zip(*map(dict.values, values), strict=True)
+        return {key: (places, column) for key, column in zip(order, transposed, strict=True)}
+    counts = Counter(chain.from_iterable(values))
+    keys = [key for key, count in counts.items() if count >= fewest]
+    if len(keys) * len(values) <= 2 * counts.total():  # Most have most keys, so ask each for all.
+        return {key: (places, list(map(dict.get, values, repeat(key)))) for key in keys}
+    members: dict[Any, tuple[list[int], list[Any]]] = {key: ([], []) for key in keys}
+    for place, each in zip(places, values, strict=True):
         for key, value in each.items():
-            places, values = members[key]
-            places.append(place)
-            values.append(value)
-    return iter(members.items())
+            if found := members.get(key):
+                found[0].append(place)
+                found[1].append(value)
+    return members
 
 
 def only(column: Column, types: set[type]) -> Column:
     """The part of a column whose values have these types."""
-    if column.types <= types:
+    field, places, values, had = column
+    if had <= types:
         return column
-    kept = [i for i, value in enumerate(column.values) if type(value) in types] if types else []
-    places, values = [column.places[i] for i in kept], [column.values[i] for i in kept]
-    return Column(column.field, places, values, column.types & types)
+    kept = list(map(types.__contains__, map(type, values))) if had & types else []
+    return Column(field, list(compress(places, kept)), list(compress(values, kept)), had & types)
 
 
 def spelling(value: str | float) -> str:

@@ -120,7 +120,7 @@ class FieldTable:
             return
         rows, fields, tallies = np.array(list(by_row)), self._fields.rows, self._tallies.rows
         counts, sizes = histograms.count_numbers(
-            numbers=list(chain.from_iterable(by_row.values())),
+            numbers=chain.from_iterable(by_row.values()),
             lengths=list(map(len, by_row.values())),
             usual=fields["usual_sizes"][rows],
             newer=fields["recent_sizes"][rows] + tallies["sizes"][rows],

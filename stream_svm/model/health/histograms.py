@@ -7,7 +7,7 @@ seldom does.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -36,21 +36,24 @@ _DECADES = 1.4
 """25-fold."""
 _STANDARD_ERRORS = 6
 _HASHED_LETTERS = 64
-_GRAIN = 4096
+_GRAIN = 1 << 15
 """Sizes and shares are multiples of 1 / _GRAIN. Their sums are then exact, however batched."""
 
 Array = NDArray[np.float64]
 
 
 def count_numbers(
-    numbers: list[float], lengths: list[int], usual: Array, newer: Array
+    numbers: Iterable[float], lengths: list[int], usual: Array, newer: Array
 ) -> tuple[Array, Array]:
     """The histogram and the moments of each of some columns, which lie end to end in `numbers`.
 
     The knots are one standard deviation apart, around the size that each column's `usual` moments
     give. While those count too few, the `newer` moments and the numbers so far are added to them.
     """
-    values, columns = np.array(numbers, float), np.arange(len(lengths)).repeat(lengths)
+    values, columns = (
+        np.fromiter(numbers, float, sum(lengths)),
+        np.arange(len(lengths)).repeat(lengths),
+    )
     nonzero = values != 0
     values, columns = values[nonzero], columns[nonzero]
     sizes = np.rint(np.log10(np.abs(values)) * _GRAIN) / _GRAIN

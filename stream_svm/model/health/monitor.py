@@ -36,7 +36,7 @@ _LIST_ITEMS_PER_VALUE = 6
 """So many items of a list cost as much to count as one named value."""
 _MOST_WAITING_BYTES = 1 << 20
 
-_SUMMARY = record(**asdict(Schedule(gap=10)))  # Format 2 stored no gap, and had about this one.
+_SUMMARY = record(**asdict(Schedule(gap=0)))
 _LABELS = record(counts=np.zeros(MAX_CLASSES, np.int64), last=0, run=0, changes=0)
 """This input's count of each class, the last label and its run, and how often the class changed."""
 _TYPES = {"summary": _SUMMARY, "labels": _LABELS, "found": np.dtype(np.uint64)}
@@ -57,6 +57,8 @@ class HealthMonitor:
     def __init__(self, options: ModelOptions) -> None:
         self.refused_labels = 0
         """The model adds each label that names no class."""
+        self.input_will_end = False
+        """If so, a rare class is judged only then: a model may come to find it."""
         self._schedule, self._table = Schedule(), FieldTable()
         self._labels = np.zeros(1, _LABELS)
         self._samples: list[bytes] = []
@@ -93,7 +95,7 @@ class HealthMonitor:
 
     def forget_labels(self) -> None:
         """Labels are counted by class number, so call this if the classes are renumbered."""
-        self._labels[0] = 0
+        self._labels[0], self._survey = 0, Survey(self._modes)
 
     def take_as_found(self, fields: tuple[str, ...]) -> None:
         """Say that these fields, which options name, are known to be in the input."""
@@ -131,7 +133,7 @@ class HealthMonitor:
             if schedule.sampled % WINDOW == 0:
                 self._count(explained_up_to=numbers[-1])
                 schedule.broken = self._table.end_window()
-                schedule.start_window()
+                schedule.start_window(numbers[-1])
         if self._waiting_bytes > _MOST_WAITING_BYTES:
             self._count()
 
@@ -182,7 +184,8 @@ class HealthMonitor:
         options = self._options
         binary = not options.multiclass and len(classes) == 2
         said = list(advice.on_labels(self._labels[0], classes, binary, self.refused_labels, final))
-        if binary and not (said or options.flagging or options.class_weight):
+        due = final or not self.input_will_end
+        if binary and due and not (said or options.flagging or options.class_weight):
             said += advice.on_a_rare_class(totals, classes, self.examples, final)
         if self._schedule.broken:
             broken = (field for field in self.report(_MOST_BROKEN) if field.broken)
@@ -190,7 +193,8 @@ class HealthMonitor:
         if self.examples >= (1 if final else _ENOUGH_TO_FIND_A_FIELD):
             said += self._on_unknown_fields()
         self._survey.read(final)
-        return said + [advice.on_a_field_type(*each) for each in self._survey.findings.items()]
+        findings = self._survey.findings.items()
+        return said + [advice.on_a_finding(field, each, classes) for field, each in findings]
 
     def _on_unknown_fields(self) -> Iterator[Advice]:
         options = self._options
@@ -251,7 +255,7 @@ class HealthMonitor:
             self._read_as(options)
         if "summary" in arrays:
             schedule = self._schedule = Schedule(*arrays["summary"][0].item())
-            schedule.next_sample = max(schedule.next_sample, schedule.examples + 1)
+            schedule.resume()
             self._labels[:] = arrays["labels"]
             found = arrays["found"].tolist() if "found" in arrays else []
             self._unfound = {field for field in self._modes if hash_name(field) not in found}

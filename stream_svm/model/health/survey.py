@@ -1,24 +1,27 @@
-"""A survey of some labelled examples in a row, for fields that the model reads in the wrong way.
+"""A survey of some labelled examples in a row, for fields that are misread or leak the label.
 
 Each process takes its own, and none of it is stored.
 """
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_svm.features.packing import cut_out
-from stream_svm.features.walk import BY_TYPE
+from stream_svm.features.walk import BY_TYPE, IGNORE
 from stream_svm.model.health.columns import Column, columns_of, mode_of, only
+from stream_svm.model.health.leaks import Leaks
 
 _STAGES = (100, 1000, 4000)
 """The survey is read when it has this many examples, and the last reading ends it."""
 _MOST_BYTES = 2 << 20
-_CUT_AT_ONCE = 64
+_CUT_AT_ONCE = 500
 _ENOUGH_STRINGS, _ENOUGH_FOR_AN_ID = 30, 500
 _JUDGED_STRINGS = 100
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
@@ -26,16 +29,24 @@ _FEWEST_CODES = 12
 _FEWEST_OF_OTHER_CLASSES = 30
 _ROUGH = 0.2
 _STANDARD_ERRORS = 5
+_STEPS_OF_A_QUANTITY = 3
+_FEWEST_VALUES = 8
+
+
+class Finding(NamedTuple):
+    kind: str
+    """What a field looks like: "numbers", "text", "id", "entity", "codes" or "leak"."""
+    label: int = 0
+    """The class that a leak is filled for."""
 
 
 class Survey:
     def __init__(self, modes: dict[str, int]) -> None:
-        self.findings: dict[str, str] = {}
-        """By field, what it looks like: "numbers", "text", "id" or "codes"."""
+        self.findings: dict[str, Finding] = {}
         self.fields: set[str] = set()
         """All that it has seen."""
         self.is_open = True
-        self._earlier: dict[str, str] = {}
+        self._earlier: dict[str, Finding] = {}
         self._modes, self._read_at, self._bytes = modes, 0, 0
         self._examples: list[bytes] = []
         self._labels: list[int] = []
@@ -46,12 +57,15 @@ class Survey:
 
     def add(self, data: bytes, starts: NDArray[np.int64], labels: NDArray[np.int64]) -> None:
         for at in range(0, len(starts), _CUT_AT_ONCE):
-            for i, example in enumerate(cut_out(data, starts[at : at + _CUT_AT_ONCE]), at):
-                if not self.is_open or self._is_full:
-                    return
-                self._examples.append(example)
-                self._labels.append(int(labels[i]))
-                self._bytes += len(example)
+            if self._is_full:
+                return
+            room = min(_STAGES[-1] - len(self._examples), _CUT_AT_ONCE)
+            examples = cut_out(data, starts[at : at + room])
+            sizes = list(accumulate(map(len, examples), initial=self._bytes))
+            count = min(bisect_left(sizes, _MOST_BYTES), len(examples))
+            self._examples += examples[:count]
+            self._labels += labels[at : at + count].tolist()
+            self._bytes = sizes[count]
 
     def read(self, final: bool) -> None:
         """Bring `findings` up to date. With `final` no more examples will come."""
@@ -69,20 +83,30 @@ class Survey:
         self.is_open, self._read_at, self._bytes = True, 0, 0
         self._earlier = self.findings
 
-    def _find(self, size: int) -> Iterator[tuple[str, str]]:
+    def _find(self, size: int) -> Iterator[tuple[str, Finding]]:
         examples, labels = self._examples[:size], np.array(self._labels[:size])
-        columns = [column for column in columns_of(examples) if column.values]
+        columns = [column for column in columns_of(examples, _FEWEST_VALUES) if column.values]
         self.fields |= {column.field for column in columns}
         # A copy of an example, as in a second epoch, would make any value seem to tell its label.
         original = np.zeros(size, np.bool_)
         original[list({example: i for i, example in enumerate(examples)}.values())] = True
         original |= len(columns) == 1  # Examples of one field are often equal by chance.
+        sparse = 4 * sum(len(column.values) for column in columns) < size * len(columns)
+        leaks = Leaks(labels, original, sparse)
         for column in columns:
-            if column.field.isprintable() and mode_of(column.field, self._modes) == BY_TYPE:
-                if kind := _kind_of_strings(column, size):
-                    yield column.field, kind
-                elif _are_codes(only(column, {int, float}), labels, original):
-                    yield column.field, "codes"
+            mode = mode_of(column.field, self._modes)
+            if mode == IGNORE or not column.field:  # No option can name a whole example.
+                continue
+            if (label := leaks.class_of(column, mode)) is not None:
+                yield column.field, Finding("leak", label)
+            elif mode == BY_TYPE and (kind := _kind_of(column, labels, original)):
+                yield column.field, Finding(kind)
+
+
+def _kind_of(column: Column, labels: NDArray[Any], original: NDArray[np.bool_]) -> str | None:
+    if kind := _kind_of_strings(column, len(labels)):
+        return kind
+    return "codes" if _are_codes(only(column, {int, float}), labels, original) else None
 
 
 def _kind_of_strings(column: Column, examples: int) -> str | None:
@@ -99,7 +123,12 @@ def _kind_of_strings(column: Column, examples: int) -> str | None:
     many = len(distinct) >= _ENOUGH_STRINGS and new_share > 0.2
     if many and sum(map(_is_sentence, judged)) > 0.5 * len(judged):
         return "text"
-    return "id" if len(distinct) >= max(_ENOUGH_FOR_AN_ID, 0.8 * len(strings)) else None
+    filled = len(strings) - strings.count("")
+    if len(distinct) < max(_ENOUGH_FOR_AN_ID, filled / 2):
+        return None
+    if list in column.types:  # An entity is one value.
+        return "id" if len(distinct) >= 0.8 * filled else None
+    return "id" if len(distinct) > 0.99 * filled else "entity"
 
 
 def _is_sentence(value: str) -> bool:
@@ -112,7 +141,7 @@ def _are_codes(column: Column, labels: NDArray[Any], original: NDArray[np.bool_]
 
     A code tells the label, and the next code tells another, while a quantity's neighbouring values
     have much the same labels. So this compares the chance that two labels agree at one value with
-    that at two neighbouring values.
+    that at two neighbouring values. A quantity may have a few sharp steps, which are left out.
     """
     first = column.values[:_JUDGED_STRINGS]
     if len(column.values) < 2 * _FEWEST_CODES or any(value % 1 for value in first):
@@ -130,7 +159,8 @@ def _are_codes(column: Column, labels: NDArray[Any], original: NDArray[np.bool_]
     sizes = counts.sum(1)
     within = (counts * (counts - 1)).sum(1) / (sizes * (sizes - 1))
     between = (counts[1:] * counts[:-1]).sum(1) / (sizes[1:] * sizes[:-1])
-    roughness = ((within[1:] + within[:-1]) / 2 - between) @ np.minimum(sizes[1:], sizes[:-1])
+    steps = ((within[1:] + within[:-1]) / 2 - between) * np.minimum(sizes[1:], sizes[:-1])
+    roughness = np.sort(steps)[:-_STEPS_OF_A_QUANTITY].sum()
     impurity = 1 - np.square(classes / classes.sum()).sum()
     chance = 2 * math.sqrt(len(counts))
     return bool(roughness / impurity > max(_ROUGH * classes.sum(), _STANDARD_ERRORS * chance))
