@@ -17,6 +17,7 @@ from river.utils import dataframe
 from stream_svm.compiled.arrays import Floats
 from stream_svm.limits import MAX_NESTING
 from stream_svm.options import ModelOptions
+from stream_svm.spelling import plain_decimal
 
 Label = bool | int | float | str
 
@@ -79,7 +80,7 @@ def _plain_scalar(value: Any) -> Any:
         value = value.astype(value.dtype.str[:3] + "[us]")  # Nanoseconds would give a bare count.
     value = _item(value)
     if isinstance(value, Decimal):
-        return int(value) if value.is_finite() and value.as_tuple().exponent == 0 else float(value)
+        return plain_decimal(value)
     if isinstance(value, bytes):
         return "0x" + value.hex()
     if kind == "Interval":

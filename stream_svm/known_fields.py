@@ -6,6 +6,7 @@ whichever type another source gives the field.
 
 import os
 import re
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,10 +14,13 @@ from msgspec.structs import replace
 from stream_svm.features.tokens import CATEGORY, NUMBER
 from stream_svm.features.walk import readings_of
 from stream_svm.limits import MAX_KNOWN_FIELDS
+from stream_svm.messages.faults import quote
 from stream_svm.model import Model
 from stream_svm.model.file import load
 
 _SPELLS_A_NUMBER = re.compile(rb"=-?[0-9.]+").fullmatch
+
+_FIRST_ROWS = 10_000
 
 
 def load_with_known_fields(path: str | os.PathLike[str]) -> Model:
@@ -37,10 +41,24 @@ def load_with_known_fields(path: str | os.PathLike[str]) -> Model:
     return Model.from_snapshot(model.snapshot())  # Its parts are made anew, with those options.
 
 
-def _learned(model: Model, kind: int) -> dict[str, list[bytes]]:
+def near_twins(model: Model) -> Iterator[str]:
+    """A warning for each field with two categories that a person would take for one word."""
+    for field, rests in _learned(model, CATEGORY, _FIRST_ROWS).items():
+        first_of: dict[str, str] = {}
+        for value in (rest[1:].decode(errors="ignore") for rest in rests):
+            word = value.casefold().removesuffix(".")
+            if len(word) > 2 and (first := first_of.setdefault(word, value)) != value:
+                yield (
+                    f"field {quote(field)} has both {quote(first)} and {quote(value)}, which are "
+                    "different categories; if they mean the same, spell them alike"
+                )
+                break
+
+
+def _learned(model: Model, kind: int, most_rows: int | None = None) -> dict[str, list[bytes]]:
     """For each field that gave tokens of this kind, what follows the field in their names."""
     vocabulary = model.learner.vocabulary
-    entries = vocabulary.entries.rows[vocabulary.named()]
+    entries = vocabulary.entries.rows[vocabulary.named()[:most_rows]]
     entries = entries[entries["kind"] == kind]
     letters = vocabulary.names.rows.tobytes()
     starts = entries["chunk"].astype(np.int64) * vocabulary.names.rows.shape[1]

@@ -49,6 +49,7 @@ _NO_LABEL_JOINED = (
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
 def replay(**given: Any) -> None:
     """Learn from FILE as the daemon would from a topic. '-' is standard input."""
+    from stream_svm.known_fields import near_twins
     from stream_svm.model.file import save
 
     interrupt_on_sigterm()
@@ -66,6 +67,8 @@ def replay(**given: Any) -> None:
             _report(job, reports, first_epoch=epoch == 0)
             for warning in model.take_warnings(final=True) if epoch == 0 else []:
                 logging.getLogger(__name__).warning("%s", warning)
+    for warning in near_twins(model):
+        logging.getLogger(__name__).warning("%s", warning)
     for report in reports:
         report.finish(some_usable=0 in job.usable_inputs)
 

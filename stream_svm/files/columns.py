@@ -276,7 +276,9 @@ def read_codes(cells: Sequence[str]) -> list[Any]:
 
 def read_ids(cells: Sequence[str], faults: dict[int, Fault]) -> list[Any]:
     """An id that has lost digits would join the wrong example, so it adds a fault."""
-    for i, cell in enumerate(cells if "+" in "".join(cells) else ()):
+    text = "".join(cells)
+    cells = list(map(numbers.as_id, cells)) if "," in text or '="' in text else cells
+    for i, cell in enumerate(cells if "+" in text else ()):
         if numbers.is_rounded(cell):
             detail = f"the id {quote(cell)} has lost digits; save the column of ids as text"
             faults.setdefault(i, Fault(Reason.BAD_ID, detail))

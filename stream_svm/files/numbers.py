@@ -35,6 +35,7 @@ _AMOUNT = re.compile(
 )
 
 _WHOLE_WITH_COMMA = re.compile(r"(-?[0-9]+),0{1,2}")
+_GROUPED_OR_FORMULA = re.compile(r'([1-9][0-9]{0,2}(?:,[0-9]{3})+)|="([^"]*)"')
 _SCIENTIFIC = re.compile(r"[-+]?[0-9](?:[.,](?P<decimals>[0-9]+))?[eE]\+(?P<power>[0-9]{2})")
 
 has_unit = re.compile(r"[-+]?\d[\d.,]*+\s?[^\d\s]{1,4}|[A-Z]{3} [-+]?\d[\d.,]*+").fullmatch
@@ -67,6 +68,17 @@ def as_code(cell: str) -> str:
     if _SCIENTIFIC.fullmatch(cell) and not is_rounded(cell):
         number = Decimal(cell.replace(",", "."))
         return str(int(number)) if number == int(number) else cell
+    return cell
+
+
+def as_id(cell: str) -> str:
+    """An id without a spreadsheet's thousands separators, or the formula that keeps it text.
+
+    >>> [as_id(cell) for cell in ("1,002", '="007"', "10,2")]
+    ['1002', '007', '10,2']
+    """
+    if found := _GROUPED_OR_FORMULA.fullmatch(cell):
+        return found[1].replace(",", "") if found[1] else found[2]
     return cell
 
 

@@ -16,6 +16,7 @@ from stream_svm.files.roles import Example, Request, Roles, assign_roles, encode
 from stream_svm.messages.faults import cause, quote
 from stream_svm.messages.time_types import DATE, TIME_OF_DAY, TimeType
 from stream_svm.options import Fields, ModelOptions
+from stream_svm.spelling import plain_decimal
 
 BATCH_ROWS = 2000
 BATCH_VALUES = 500_000
@@ -162,8 +163,7 @@ def _plain(column: Any) -> list[Any]:
         counts = column.cast(pa.int64() if kind.bit_width == 64 else pa.int32()).to_pylist()
         return [count and count * 1000 // _PER_SECOND[kind.unit] for count in counts]
     elif pa.types.is_decimal(kind):
-        number = float if kind.scale else int
-        return [None if value is None else number(value) for value in column.to_pylist()]
+        return [None if value is None else plain_decimal(value) for value in column.to_pylist()]
     elif _is_binary(kind):
         return [None if value is None else "0x" + value.hex() for value in column.to_pylist()]
     values: list[Any] = column.to_pylist()

@@ -24,7 +24,7 @@ also find a clock in a count of milliseconds, or in a date's offset."""
 _NUMBER = re.compile(r"[-+]?[0-9]{1,20}(?:\.[0-9]{0,30})?(?:E[-+]?[0-9]{1,2})?")
 _ISO = re.compile(
     r"""(?P<date> \d{4}-\d\d-\d\d | \d{4}-?W\d\d-?\d | \d{8} )
-    (?: (?:T|\ +) (?P<clock> \d\d (?::?\d\d (?::?\d\d (?:[.,]\d+)? )? )? ) )?
+    (?: (?: [T_] | \ + | (?<=\d{8}) ) (?P<clock> \d\d (?::?\d\d (?::?\d\d (?:[.,]\d+)? )? )? ) )?
     \ ?(?P<utc> Z | UTC | GMT )?
     (?: (?P<offset> [-+]\d\d (?::?\d\d){0,2} ) (?: \ [A-Z]{3,5} | \[[-+\w/]+\] )? | \[UTC\] )?""",
     re.VERBOSE | re.ASCII,
@@ -46,10 +46,13 @@ _MONTH_NUMBERS = {
 }
 _WRAPPERS = {"long", "int", "double", "string", "array", "$date", "$numberLong"}
 """The one key of the object in which Avro's JSON puts a union's value, and MongoDB's a date."""
-_INSTANTS = {"seconds": "nanos", "epochSecond": "nano", "_seconds": "_nanoseconds"}
+_INSTANTS = [("seconds", "nanos"), ("epochSecond", "nano")]
+_INSTANTS += [("seconds", "nanoseconds"), ("_seconds", "_nanoseconds")]
 """The members of an instant from Protobuf, Jackson and Firestore."""
 _DAY_COUNTS = range(10_000_000, 80_000_000)
 """The times that today's dates give as days since 1900 or 1970, if they are read as seconds."""
+_DIGIT_DATES = {6: ["%y%m%d", "%Y%m"], 8: ["%d%m%Y", "%m%d%Y", "%y%m%d%H"], 10: ["%Y%m%d%H"]}
+"""By their length, the dates in digits that cannot be told from a count of seconds."""
 
 
 def time_zone(name: str) -> tzinfo:
@@ -122,14 +125,19 @@ class TimeReader:
         """Only the field's first times are judged, as a count of seconds may pass through these."""
         known = {time: value for value, time in zip(values, times, strict=True) if time is not None}
         self._may_be_days = not known
-        if known and all(time in _DAY_COUNTS for time in known):
-            first = str(next(iter(known.values())))
-            if _NUMBER.fullmatch(first):
-                self._notify(
-                    f"the times in {quote(self.name)}, such as {first}, are read as seconds since "
-                    "1970; if they count days, as a spreadsheet's serial dates do, write them as "
-                    "dates, like 2024-03-25 14:05:00"
-                )
+        texts = {time: str(value) for time, value in known.items()}
+        if not texts or not _NUMBER.fullmatch(first := next(iter(texts.values()))):
+            return
+        if all(time in _DAY_COUNTS for time in known):
+            doubt = "count days, as a spreadsheet's serial dates do"
+        elif all(_may_be_a_date(text, time) for time, text in texts.items()):
+            doubt = "are the digits of dates"
+        else:
+            return
+        self._notify(
+            f"the times in {quote(self.name)}, such as {first}, are read as seconds since 1970; "
+            f"if they {doubt}, write them as dates, like 2024-03-25 14:05:00"
+        )
 
     def _from_usual(self, texts: Sequence[str]) -> list[int] | None:
         offset: Any = self._zone.utcoffset
@@ -143,7 +151,7 @@ class TimeReader:
         return [s.days * 86_400_000 + s.seconds * 1000 + s.microseconds // 1000 for s in spans]
 
     def _from_number(self, number: float, is_text: bool) -> int | None:
-        long = 19e12 < number < 21e12 or 19e15 < number < 21e15
+        long = 19e12 < number < 21e12 or 19e15 < number < 21e15 or 19e18 < number < 21e18
         if not (self.compact and (long or 19e6 < number < 21e6 or 19e10 < number < 21e10)):
             return _from_count(number)
         digits = str(int(number))
@@ -234,6 +242,15 @@ def _tidied(text: str) -> str:
     return ascii_digits(text).strip().upper()
 
 
+def _may_be_a_date(text: str, time: int) -> bool:
+    """Whether digits that were read as this many milliseconds since 1970 also spell a date."""
+    for form in _DIGIT_DATES.get(len(text), ()) if text.lstrip("0") + "000" == str(time) else ():
+        with suppress(ValueError):
+            if 1900 <= datetime.strptime(text, form).year < 2100:
+                return True
+    return False
+
+
 def _from_count(number: float) -> int | None:
     """Seconds, ms, µs or ns. Size tells them apart for every time from March 1973 to 5138."""
     size = abs(number)
@@ -247,7 +264,7 @@ def _from_count(number: float) -> int | None:
 
 
 def _from_instant(members: dict[Any, Any]) -> int | None:
-    for seconds, nanos in _INSTANTS.items():
+    for seconds, nanos in _INSTANTS:
         if seconds in members and members.keys() <= {seconds, nanos}:
             with suppress(ValueError, TypeError, OverflowError):
                 time = int(members[seconds]) * 1000 + int(members.get(nanos) or 0) // 1_000_000

@@ -12,6 +12,7 @@ from stream_svm.errors import BadUsage, Fault, Reason
 from stream_svm.limits import MAX_CLASSES, MAX_WEIGHT
 from stream_svm.model.batches import UNLABELLED
 from stream_svm.options import ModelOptions
+from stream_svm.spelling import canonical
 
 MAX_CLASS_NAME = 256
 BALANCED = ("balanced",)
@@ -36,6 +37,7 @@ def _spelling(label: object) -> str | None:
 
 def _loose(name: str) -> str:
     """What "Spam" shares with "spam", and "+1.0" with "1"."""
+    name = canonical(name)
     whole, point, decimals = name.removeprefix("+").partition(".")
     if whole.removeprefix("-").isdecimal() and not decimals.strip("0"):
         return whole

@@ -3,7 +3,10 @@
 import json
 import random
 import unicodedata
+from decimal import Decimal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
@@ -47,7 +50,10 @@ EITHER = pytest.mark.parametrize("form", [as_csv, list], ids=["csv", "jsonl"])
 @pytest.mark.parametrize(
     "labels",
     [
-        *(["id;at", f"{id_};1700000100"] for id_ in ("100000.0", "100000,0", "1e+05")),
+        *(
+            ["id;at", f"{id_};1700000100"]
+            for id_ in ("100000.0", "100000,0", "1e+05", "100,000", '="100000"')
+        ),
         ["id;at", f"{100_000:.18e};1700000100"],
         *(
             [{"id": id_, "at": 1_700_000_100}]
@@ -58,6 +64,20 @@ EITHER = pytest.mark.parametrize("form", [as_csv, list], ids=["csv", "jsonl"])
 def test_an_id_joins_however_it_was_saved(replay, form, labels):
     summary = replay(form(PAYMENTS), FLAT, "--label-input", save("labels", labels), *JOIN)
     assert (summary["examples"], summary["unmatched_labels"]) == (1, 0)
+
+
+def test_a_long_id_keeps_its_digits_in_a_column_of_decimals(replay):
+    ids = pa.array([Decimal(2**60 + 1)], pa.decimal128(38, 9))
+    pq.write_table(pa.table({"id": ids, "at": [6]}), "labels")
+    payments = [{"id": 2**60 + 1, "at": 5, "amount": 1}]
+    assert replay(payments, FLAT, "--label-input=labels", *JOIN)["examples"] == 1
+
+
+@EITHER
+def test_a_blank_id_is_none(replay, form):
+    payments = [{"id": id_, "at": 5, "amount": 1} for id_ in ("", "", "a")]
+    labels = save("labels", form([{"id": id_, "at": 6} for id_ in ("", "a")]))
+    assert replay(form(payments), FLAT, "--label-input", labels, *JOIN)["examples"] == 1
 
 
 def test_ids_that_differ_stay_apart(replay):
@@ -146,6 +166,18 @@ def test_serial_dates_are_named(replay, form, option, name):
     assert "serial" not in replay(form(rows), FLAT, option, name)["said"]
 
 
+@EITHER
+@pytest.mark.parametrize("spelling", ["2403{}", "{}032024", "202403{}10", "2403{}10"])
+def test_dates_in_digits_that_may_be_counts_are_named(replay, form, spelling):
+    def said(*times):
+        rows = [{"at": at, "x": i, "label": i % 2} for i, at in enumerate(times)]
+        return replay(form(rows), FLAT, "--time-field=at")["said"]
+
+    assert "the digits of dates" in said(*map(spelling.format, range(10, 20)))
+    assert "the digits of dates" not in said(*map(spelling.format, range(25, 35)))
+    assert "the digits of dates" not in said("20101010", "20101011")
+
+
 def test_a_column_of_mixed_codes_is_learned(replay):
     berths = ["3", "D", "12", "4 6", "7", "1,2,3", "8 10", "5"] * 10
     summary = replay(as_csv([{"berth": b, "label": int(" " in b)} for b in berths]))
@@ -204,6 +236,7 @@ def test_the_weights_field_stays_a_feature_if_it_is_declared_one(replay, form):
         ("NL", "\ufeffNL\u200b"),
         ("Le Mans", "Le\u00a0Mans"),
         ("S\u00e8te", "Se\u0300te"),
+        ("O'Hare-2", "O\u2019Hare\u20132"),
         ("A7", "Ａ７"),
         ("12", "12.0"),
         ("true", "TRUE"),
@@ -218,6 +251,22 @@ def test_a_category_is_the_same_however_it_was_saved(replay, form, clean, other)
         replay(form(rows(clean or "", other)), FLAT)["scores"]
         == (replay(rows(clean, clean), FLAT)["scores"])
     )
+
+
+@EITHER
+@pytest.mark.parametrize(("other", "named"), [("ULM", True), ("Ulm.", True), ("Ulmen", False)])
+def test_categories_that_nearly_match_are_named(replay, form, other, named):
+    said = replay(form(branches("Ulm", "a", other, "A")), FLAT)["said"]
+    assert ("has both" in said) == (f"field 'branch' has both 'Ulm' and '{other}'" in said) == named
+
+
+@pytest.mark.parametrize("option", ["--multiclass", "--classes=th\u00e9,caf\u00e9,7"])
+def test_a_label_is_the_same_however_it_was_saved(replay, option):
+    def rows(*labels):
+        return [{"x": i % 4, "label": y} for i, y in enumerate(("caf\u00e9", "7", *labels) * 9)]
+
+    expected = replay(rows("caf\u00e9", "7"), FLAT, option)["scores"]
+    assert replay(rows("cafe\u0301", "７\u200b"), FLAT, option)["scores"] == expected
 
 
 def branches(*codes):
