@@ -25,7 +25,8 @@ TOPICS = (
 _FEWEST_LABELS = 10
 _LONG_RUN, _LONG_RUN_OF_NEGATIVES = 200, 10_000
 _USUAL_RUNS = 100
-_RARE, _VERY_RARE, _FEW_FOUND, _SELDOM_PREDICTED = 0.05, 0.015, 0.1, 0.5
+_MINORITY, _RARE, _VERY_RARE = 0.4, 0.05, 0.015
+_FEW_FOUND, _SELDOM_PREDICTED = 0.1, 0.5
 _ENOUGH_VERY_RARE, _ENOUGH_RARE, _PLENTY_RARE = 25, 150, 2000
 _FIELD_TYPES = {
     "numbers": "looks like numbers sent as strings, and each is being learned as a category: "
@@ -96,7 +97,8 @@ def on_a_rare_class(
     enough = size >= (_FEWEST_LABELS if final else needed if caught_up else _PLENTY_RARE)
     predicted = found[rare] + sizes[1 - rare] - found[1 - rare]
     seldom = predicted <= max(_SELDOM_PREDICTED * size, _RARE * sum(sizes))
-    if enough and seldom and found[rare] <= _FEW_FOUND * size:
+    minority = size <= _MINORITY * sum(sizes)  # Weights do nothing for classes of much one size.
+    if enough and minority and seldom and found[rare] <= _FEW_FOUND * size:
         share = f"{100 * size / sum(sizes):.2g}%"
         flag = f"--flag-rate {share} to flag the highest scores"
         text = (
