@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from msgspec.structs import replace
-
 from stream_svm.demo import payments, stream
 from stream_svm.log.interface import Outgoing
 from stream_svm.messages import Decoder
@@ -69,11 +67,10 @@ class Fraud:
     DAYS_A_SECOND, FLAG_RATE, LINES_MEASURED = 2, 0.01, 5
     caveat = ""
     about = (
-        f"Streaming made-up payments and their chargebacks, {DAYS_A_SECOND} days a second. "
-        "No row repeats.\n"
-        f"A payment is learned {payments.WAIT.days} days later, as fraud if it was charged back. "
-        f"The top {FLAG_RATE:.0%} are flagged.\n"
-        f"Precision and recall are the flag's, on what the last {LINES_MEASURED} lines learned."
+        f"Streaming made-up payments, {DAYS_A_SECOND} days a second. No row repeats.\n"
+        "Analysts review a few within hours, and chargebacks take from minutes to weeks.\n"
+        f"The top {FLAG_RATE:.0%} are flagged. Precision and recall are the flag's, on the "
+        f"payments whose {payments.WAIT.days} days' wait\nended in the last {LINES_MEASURED} lines."
     )
     heading = "  learned    flagged   precision   recall"
 
@@ -82,16 +79,15 @@ class Fraud:
         options = ModelOptions(
             entity=("card", "terminal"), time_field="at", flag_rate=self.FLAG_RATE
         )
-        labels = replace(
-            fields, features="", id="original.txn", time="reported", label_value="1", keep=()
-        )
+        chargebacks = Fields(features="", id="original.txn", time="reported", label_value="1")
+        reviews = Fields(features="", id="payment", time="decided", label="verdict")
         self.config = Config(
             names=names,
-            inputs=("payments", "chargebacks"),
+            inputs=tuple(payments.TOPICS.values()),
             output=names.predictions,
             options=options,
             decoder=Decoder(fields, None, options),
-            label_decoders={"chargebacks": Decoder(labels)},
+            label_decoders={"chargebacks": Decoder(chargebacks), "reviews": Decoder(reviews)},
             label_wait=LabelWait(wait_ms=int(payments.WAIT.total_seconds() * 1000), on_timeout="0"),
         )
         self._history: deque[Flagging] = deque(maxlen=self.LINES_MEASURED + 1)
@@ -100,10 +96,10 @@ class Fraud:
         records = payments.records()
         size = self.DAYS_A_SECOND * payments.PAYMENTS_A_DAY // TICKS_A_SECOND
         while True:
-            made, charged_back = payments.encoded(records, size)
-            yield Tick(
-                [Outgoing("payments", made), Outgoing("chargebacks", charged_back)], len(made)
-            )
+            some = list(itertools.islice(records, size))
+            lines = payments.encoded(some)
+            outgoing = [Outgoing(topic, values) for topic, values in lines.items()]
+            yield Tick(outgoing, len(lines["payments"]), _attack_news(some))
 
     def line(self, report: Report) -> str:
         assert report.flags is not None
@@ -119,6 +115,13 @@ class Fraud:
 
 
 SCENARIOS: dict[str, type[Scenario]] = {"phishing": Phishing, "fraud": Fraud}
+
+
+def _attack_news(records: list[payments.Record]) -> str:
+    for record in records:
+        if isinstance(record, payments.Payment) and payments.starts_attack(record.txn):
+            return f"Terminal {record.terminal} is attacked. Analysts confirm it within minutes."
+    return ""
 
 
 def _share(part: int, rest: int) -> str:
