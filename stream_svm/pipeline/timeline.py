@@ -132,11 +132,10 @@ def _look_ahead(
     partition ends with some that have come back. In a sparse partition, a record may have come
     back although it is later than `own`. It is then about one leap behind the records ahead.
     """
-    present, floor, leap = _present(latest, context), latest - context.tolerance, own - latest
-    if latest == NO_TIME:  # With nothing before it, the window's own length sets the scale.
-        at_end, leap = False, 0
-        if len(window) and own < window[-1]:
-            floor = own - (window[-1] - own) - context.tolerance
+    present, is_first = _present(latest, context), latest == NO_TIME
+    if is_first:  # It is judged as if it had leapt by as much as the times later step back.
+        latest, at_end, skew = own - _lasting_drop(own, window, present), False, 0
+    floor, leap = latest - context.tolerance, own - latest
     margin, ahead = max(leap // 2, context.tolerance), own
     bound, lead, returned, outvoted = NEVER, 1, 0, False
     for stated in window:
@@ -150,8 +149,27 @@ def _look_ahead(
         bound, outvoted = min(bound, time), outvoted or lead < 0
     if own < floor:
         return bound != NEVER, bound
+    if is_first and bound != NEVER:
+        bound = min(bound, latest)
     ends_back = at_end and returned > 0 and returned >= min(lead, _LASTING_RETURN)
     return own > present or outvoted or ends_back, bound
+
+
+@compiled
+def _lasting_drop(first: int, window: Ints, present: int) -> int:
+    """The largest step back, or 0 if a step forward undoes it and the times end after the first."""
+    drop, last, limit = 0, first, present if first <= present else NEVER
+    for time in window:
+        if NO_TIME < time <= limit:
+            drop, last = max(drop, last - time), time
+    if first < last <= present:
+        last = first
+        for time in window:
+            if NO_TIME < time <= limit:
+                if abs(time - last - drop) < drop // 4:
+                    return 0
+                last = time
+    return drop
 
 
 @compiled

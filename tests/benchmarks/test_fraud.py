@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from benchmarks.payments import DAY, WAIT_SECONDS, Payment, Repeated
 from benchmarks.quality import labels
@@ -116,3 +117,12 @@ def test_each_chargeback_is_sent_once_across_backlogs_and_passes(payments):
     assert labelled == sent
     assert charged == list(np.flatnonzero(frauds))[: len(charged)]
     assert len(charged) >= sum(frauds[: raw.learned(3200)]) > 300
+
+
+def test_river_finds_the_terminal_that_cheats(disputed):
+    """The other peers are only in the bench extra."""
+    times, reported = np.array([p.at for p in disputed]), features.report_times(disputed)
+    test, table = np.arange(1000, 1500), features.as_labels_come(disputed)
+    task = peers.Task(table, times, reported, 7 * DAY, test, shortlist=True)
+    found = [roc_auc_score(reported[test] < np.inf, s) for _, s in peers.river(task)]
+    assert min(found) > 0.95

@@ -1,10 +1,13 @@
 """Wrong times in `replay`: they harm only their own records, and are reported."""
 
+import itertools
 import json
+import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from stream_svm.demo import payments as demo
 from tests.cli.test_time_and_labels import command
 from tests.support import payments, streams
 
@@ -93,3 +96,80 @@ def test_wrong_times_fade_no_history_without_a_label_wait(tmp_path):
     expected = scores(rows)
     assert scores(shifted(rows, "at", range(1500, 2000), YEAR)) == expected
     assert scores(shifted(rows, "at", range(1500, 2000), -YEAR)) == expected
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    """What `python -m stream_svm.demo.payments` writes, the options, and its summary."""
+    lines = demo.encoded(itertools.islice(demo.records(), 60_000))
+    made, chargebacks = (list(map(json.loads, lines[name])) for name in ("payments", "chargebacks"))
+    flags = [{"1h": "14d"}.get(flag, flag) for flag in payments.FLAGS]
+    found, _ = replayed(tmp_path_factory.mktemp("sample"), made, chargebacks, flags)
+    assert (found["frauds"] > 200, found["wrong_times"]) == (True, 0)
+    return made, chargebacks, flags, found
+
+
+@pytest.mark.parametrize(
+    ("file", "first", "length", "by"),
+    [
+        ("chargebacks", 201, 5, YEAR),
+        ("payments", 30_001, 5, YEAR),
+        ("payments", 30_001, 3, SIX_DAYS),
+    ],
+    ids=str,
+)
+def test_wrong_times_in_the_demos_sample_lose_no_fraud(tmp_path, sample, file, first, length, by):
+    made, chargebacks, flags, expected = sample
+    run = range(first - 1, first - 1 + length)
+    if file == "payments":
+        made = shifted(made, "at", run, by)
+    else:
+        chargebacks = shifted(chargebacks, "reported", run, by)
+    found, logged = replayed(tmp_path, made, chargebacks, flags)
+    assert (found["frauds"], found["wrong_times"]) == (expected["frauds"], length)
+    assert (found["examples"], found["unmatched_labels"]) == (expected["examples"], 0)
+    assert found["average_precision"] > 0.9 * expected["average_precision"]
+    assert f"{file}, from line {first}" in logged
+
+
+def half_fraud():
+    """Payments ten seconds apart, with delays of up to the wait. Later ones then end each wait."""
+
+    def at(seconds):
+        return (payments.START + timedelta(seconds=seconds)).isoformat()
+
+    chance, seconds = random.Random(0), [*range(0, 50_000, 10), *range(50_000, 60_000, 500)]
+    made = [{"txn": n, "at": at(second), "amount": n % 9} for n, second in enumerate(seconds)]
+    due = sorted((10 * n + chance.randrange(5, 3500), n) for n in range(0, 5000, 2))
+    return made, [{"original": {"txn": n}, "reported": at(second)} for second, n in due]
+
+
+HOURS = timedelta(hours=5)
+ERRORS = {
+    "a year ahead": lambda time, _: time + YEAR,
+    "a year behind": lambda time, _: time - YEAR,
+    "hours ahead": lambda time, _: time + HOURS,
+    "hours behind": lambda time, _: time - HOURS,
+    "minutes ahead": lambda time, _: time + HOURS / 15,
+    "stuck in 1970": lambda *_: datetime(1970, 1, 2, tzinfo=UTC),
+    "at random": lambda time, chance: time + YEAR * chance.uniform(-1, 1),
+}
+
+
+@pytest.mark.parametrize("error", ERRORS)
+@pytest.mark.parametrize("run", [range(1000), range(300, 1300)], ids=["first", "later"])
+@pytest.mark.parametrize("field", ["at", "reported"])
+def test_a_thousand_wrong_times_lose_under_1_percent_of_other_frauds(tmp_path, field, run, error):
+    """The wrong records are made honest, so that only the others' frauds are counted."""
+    (made, labels), chance = half_fraud(), random.Random(1)
+    labels = [label | {"label": 1} for label in labels]
+    for row in (made if field == "at" else labels)[run.start : run.stop]:
+        row[field] = ERRORS[error](datetime.fromisoformat(row[field]), chance).isoformat()
+        if field == "reported":
+            row["label"] = 0
+    if field == "at":
+        labels = [label for label in labels if label["original"]["txn"] not in run]
+    flags = [*payments.FLAGS[:10], "--label-wait", "1h", "--on-timeout", "0"]
+    found, _ = replayed(tmp_path, made, labels, flags)
+    others = sum(label["label"] for label in labels)
+    assert 0.99 * others < found["frauds"] <= others

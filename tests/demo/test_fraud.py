@@ -86,9 +86,7 @@ def metric(daemon, name):
     return daemon.metrics.registry.get_sample_value(f"stream_svm_{name}")
 
 
-def test_within_half_a_minute_the_flag_catches_fraud_and_the_topics_stay_short(
-    monkeypatch, capsys
-):
+def test_within_half_a_minute_the_flag_catches_fraud_and_the_topics_stay_short(monkeypatch, capsys):
     monkeypatch.setattr(show, "KEPT_RECORDS", 10_000)
     daemon = watch(scenarios.Fraud(), 28, monkeypatch)
 

@@ -120,6 +120,21 @@ def test_a_run_of_times_that_are_each_wrong_in_their_own_way_stays_within_its_sp
     assert times[1499] - HOUR <= min(found[1500:2500]) <= max(found[1500:2500]) <= times[2500]
 
 
+@pytest.mark.parametrize("error", [2 * HOUR, 20 * HOUR, YEAR, 50 * YEAR])
+@pytest.mark.parametrize("length", [5, 1000])
+def test_a_partition_that_starts_ahead_is_set_back_to_where_it_goes_on(error, length):
+    times = steady(4000)
+    stated = [time + error * (n < length) for n, time in enumerate(times)]
+    assert believed(stated) == [time + MINUTE * (n < length) for n, time in enumerate(times)]
+
+
+@pytest.mark.parametrize("error", [-YEAR, -2 * HOUR, 2 * HOUR, YEAR, 50 * YEAR])
+def test_a_first_time_is_believed_although_wrong_ones_follow_it(error):
+    times, run = steady(4000), range(1, 51)
+    stated = [time + error * (n in run) for n, time in enumerate(times)]
+    assert believed(stated) == [time - MINUTE * (n in run) for n, time in enumerate(times)]
+
+
 @pytest.mark.parametrize("error", [6 * DAY, YEAR])
 def test_wrong_times_at_the_start_or_near_the_end_hold_up_no_others(error):
     times = steady(3000)

@@ -178,3 +178,13 @@ def test_back_filled_labels_without_a_time_field_are_pointed_out(back_filled, ca
     send(log, "chargebacks", [{"id": 1}], None if back_filled else [START + 30 * MINUTE])
     finished(started(log, decoder=Decoder(Fields(time="at"))), 100)
     assert ("set --label-time-field" in caplog.text) == back_filled
+
+
+@pytest.mark.parametrize("age", [50 * MINUTE, 2 * YEAR], ids=["live", "in a backlog"])
+def test_a_label_dated_a_year_ahead_joins_and_ends_no_wait(age):
+    log, start = backlog(1, 0), int(time.time() * 1000) - age
+    write(log, "payments", 0, range(20), range(start, start + 20 * MINUTE, MINUTE))
+    write(log, "chargebacks", 0, [3], [start + YEAR])
+    daemon = started(log, ASSUMING).wait_for("late_labels_total", 1, outcome="joined")
+    assert wrong_times(finished(daemon, 20)) == [0, 1]
+    assert read_state(log, Names("m")).waiting.pending == 20

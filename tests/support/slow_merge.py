@@ -1,6 +1,7 @@
 """The merge by time, one record at a time in plain Python: what the real one must equal."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 from stream_svm.pipeline import timeline
@@ -30,13 +31,13 @@ class SlowPartition:
         if latest is not None and abs(own - latest) <= self.tolerance and own <= self.present:
             return self._right()
         window = self.times[1 : 1 + timeline.WINDOW]
-        floor = -math.inf if latest is None else latest - self.tolerance
-        if latest is None and window and window[-1] is not None and window[-1] > own:
-            floor = 2 * own - window[-1] - self.tolerance
+        before = own - self._lasting_drop(window) if latest is None else latest
+        floor = before - self.tolerance
         resuming = [time for time in window if time is not None and floor <= time <= self.present]
-        if own > self.present or (resuming and (own < floor or self._comes_back(resuming))):
+        outvoted = resuming and (own < floor or self._comes_back(resuming, own - before))
+        if own > self.present or outvoted:
             if latest is None:
-                time = min(resuming, default=self.present - 60_000)
+                time = min(before, *resuming) if resuming else self.present - 60_000
             else:
                 time = self._kept_in_step(min(resuming, default=self.present))
             return Verdict(time, time, "wrong")
@@ -54,9 +55,17 @@ class SlowPartition:
         time = self.times[0] - self.error
         return time if self.error and self.latest - self.tolerance <= time <= most else self.latest
 
-    def _comes_back(self, times):
+    def _lasting_drop(self, window):
+        own = self.times[0]
+        limit = self.present if own <= self.present else math.inf
+        times = [own, *(time for time in window if time is not None and time <= limit)]
+        steps = [later - earlier for earlier, later in pairwise(times)]
+        drop = -min([0, *steps])
+        undone = any(abs(step - drop) < drop // 4 for step in steps)
+        return 0 if undone and own < times[-1] <= self.present else drop
+
+    def _comes_back(self, times, leap):
         ahead = own = self.times[0]
-        leap = 0 if self.latest is None else own - self.latest
         margin, backs = max(leap // 2, self.tolerance), [False]
         for time in times:
             backs.append(time < own - self.tolerance or (leap > 0 and time < ahead - margin))

@@ -130,7 +130,7 @@ def vowpal_wabbit(task: Task) -> SetUps:
         with data.open("w") as file:
             file.writelines(label + rows[row] for label, row in lines)
         # By default it clips a hinge score to ±1, which would tie the top of the ranking.
-        fixed = f"--quiet --onethread --min_prediction -50 --max_prediction 50 -c -d {data}"
+        fixed = f"--quiet --min_prediction -50 --max_prediction 50 -c -d {data}"
         for options in task.tried(_VW_OPTIONS):
             Workspace(f"{fixed} -p {output} {options}").finish()
             yield f"`{options}`", np.loadtxt(output)[asked].tolist()
