@@ -14,7 +14,7 @@ test: .venv/.dev
 # The compiled code's property tests and a few simulation seeds, with every index checked.
 checked: .venv/.dev
 	NUMBA_BOUNDSCHECK=1 .venv/bin/pytest --numprocesses 2 --dist loadfile tests/faults/checked.py \
-		tests/model/test_properties.py tests/model/test_storage.py tests/pipeline
+		tests/model/test_properties.py tests/model/test_respelling.py tests/model/test_storage.py tests/pipeline
 
 # Real daemons on the in-memory log, with faults injected at every call.
 simulation: .venv/.dev

@@ -189,3 +189,16 @@ def test_every_source_gives_the_same_joins(sender):
         assert load_with_known_fields(model).step == len(labels), (first, second)
         scored[first, second] = sender.run("pandas", later, model).scores
     assert [pair for pair in pairs if scored[pair] != scored["csv", "csv"]] == []
+
+
+def test_a_daemon_keeps_a_loaded_models_reading_after_a_restart(tmp_path):
+    model, log = StreamSVM(), MemoryLog()
+    model.learn_many([{"branch": "110"}, {"branch": "204"}] * 20, [True, False] * 20)
+    model.save(tmp_path / "model")
+    log.create_topic("rows", 1, {})
+    for count, seed in enumerate([load_with_known_fields(tmp_path / "model").snapshot(), None], 1):
+        send(log, "rows", [{"features": {"branch": 110}}])
+        daemon = Threaded(log, "model", ["rows"], seed=seed).ready()
+        daemon.until(lambda count=count: len(published(log, "model")) == count)
+        daemon.stop()
+    assert [p["score"] for p in published(log, "model")] == [model.score_one({"branch": "110"})] * 2
