@@ -14,7 +14,7 @@ SILENT_SECONDS = 10.0
 STALLED_SECONDS = 30.0
 _USUAL_GAPS, _LABELS_DUE = 10, 20
 _FEW = 10
-_DEAD_SHARE = 0.01
+_BAD_SHARE = 0.01
 _LONG_LAG = 10_000
 _ENOUGH_EXAMPLES, _CHANCE_AUC = 500, 0.55
 
@@ -59,7 +59,7 @@ def findings(readings: Readings) -> Iterator[Finding]:
         yield from _dead_letters(readings)
         yield from list(_lag(readings)) or _input(readings)
         yield from _labels(readings)
-        yield from _lost_work(readings)
+        yield from _join(readings)
     yield from _quality(last)
 
 
@@ -76,7 +76,7 @@ def _dead_letters(readings: Readings) -> Iterator[Finding]:
             f"{_reasons(unscored)}. {where}"
         )
         yield Finding("failure", "Every message is dead-lettered", text)
-    elif lately["dead_letters"] > _DEAD_SHARE * lately["messages"]:
+    elif lately["dead_letters"] > _BAD_SHARE * lately["messages"]:
         text = f"Of the last {lately['messages']:,} messages: {_reasons(lately)}. {where}"
         share = lately["dead_letters"] / lately["messages"]
         yield Finding("warning", f"{share:.0%} of messages are dead-lettered", text)
@@ -142,7 +142,7 @@ def _labels(readings: Readings) -> Iterator[Finding]:
         yield Finding("warning", "No labels", text)
 
 
-def _lost_work(readings: Readings) -> Iterator[Finding]:
+def _join(readings: Readings) -> Iterator[Finding]:
     lately = readings.last.counts - readings.busy[0].counts
     if (unmatched := lately["late_labels:unmatched"]) >= max(_FEW, lately["late_labels"] / 2):
         text = (
@@ -153,6 +153,9 @@ def _lost_work(readings: Readings) -> Iterator[Finding]:
     if dropped := lately["expired_examples:overflow"]:
         text = f"{dropped:,} were lately pushed out before their wait ended. Raise `--max-pending`."
         yield Finding("warning", "Waiting examples are dropped", text)
+    if (wrong := lately["wrong_times"]) > _BAD_SHARE * lately["messages"]:
+        text = f"{wrong:,} recent records had a time that was not believed. The log says where."
+        yield Finding("warning", "Times are wrong", text)
 
 
 def _quality(last: Reading) -> Iterator[Finding]:

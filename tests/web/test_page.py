@@ -196,8 +196,8 @@ def test_flag_figures_are_recent_and_say_how_late_they_are(service, page):
         expect(page.locator("#flag-precision, #flag-recall")).to_have_text(["80.0%", "50.0%"])
         spans = page.locator("#flag-precision-span, #flag-recall-span").all_inner_texts()
     assert spans == [
-        "of the last 250 flags counted, and 24.0% over all",
-        "of the last 400 positives counted, and 33.3% over all",
+        "of the last 250 flags counted; 24.0% over all",
+        "of the last 400 positives counted; 33.3% over all",
     ]
 
 

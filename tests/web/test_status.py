@@ -93,6 +93,11 @@ def test_labels_that_never_join_and_examples_that_are_lost(service, watch):
     assert titles == ["No labels", "Labels find no example", "Waiting examples are dropped"]
 
 
+def test_wrong_times_count_by_their_share(watch):
+    assert watch.run(60, **LABELLED, wrong_times=1) == []
+    assert watch.run(1, **LABELLED, wrong_times=50) == ["Times are wrong"]
+
+
 def test_records_that_wait_are_a_stall_only_once_they_have_waited(service, watch):
     watch.run(5, **LABELLED)
     watch.run(100)

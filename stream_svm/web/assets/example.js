@@ -98,7 +98,7 @@ function showAnswer(answer, model) {
   const isKnown = Object.keys(answer.contributions).some((name) => !time || !isUnder(name, [time]));
   const notes = unknown.slice(0, NAMED_UNKNOWN).map((name) => whyUnknown(name, model));
   if (unknown.length > NAMED_UNKNOWN) notes.push(`${count(unknown.length - NAMED_UNKNOWN)} more are unknown.`);
-  if (!model.step) {
+  if (!answer.step && !isKnown) {
     clearAnswer("No prediction: the model has learned nothing yet.");
     return;
   }

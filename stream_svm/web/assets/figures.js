@@ -16,7 +16,7 @@ function drawBars(list, rows) {
   fill(list, rows.map(([name, value, isWords]) => {
     const [row, bar] = [element("li"), element("i", "", value < 0 ? "negative" : "positive")];
     bar.style.width = percent(Math.abs(value) / largest);
-    row.append(element(isWords ? "em" : "bdi", name), bar, element("span", decimal(value)));
+    row.append(isWords ? element("em", name) : featureName(name), bar, element("span", decimal(value)));
     return row;
   }));
 }
@@ -96,7 +96,7 @@ function showFlags(flags, recent) {
   for (const node of document.querySelectorAll(".of-flags")) node.hidden = !flags;
   if (!flags) return;
   const { true_positives: caught, false_positives: wrong, false_negatives: missed } = recent ?? flags;
-  const overall = (share) => (recent ? `, and ${measured(share, percent)} over all` : "");
+  const overall = (share) => (recent ? `; ${measured(share, percent)} over all` : "");
   const of = (n, things) => (n ? `of ${recent ? "the last" : "all"} ${count(n)} ${things}` : `no ${things} yet`);
   write({
     "flag-precision": measured(caught / (caught + wrong), percent),
@@ -119,7 +119,7 @@ function showRanking(model, { wait, recent_flags }) {
   if (first.nextElementSibling !== second) second.before(first);
 
   const span = (figure) => (recent[figure] === null ? "needs both classes"
-    : `of about the last ${count(Number(examples(recent).toPrecision(2)))} examples, and ${decimal(all[figure])} over all`);
+    : `in about the last ${count(Number(examples(recent).toPrecision(2)))} examples; ${decimal(all[figure])} over all`);
   write({
     "ranking-title": flags ? "Flags and ranking" : "Ranking",
     "ranking-span": `A positive is an example of class ${classes[1]}. ${lateness(wait)}`,
@@ -157,7 +157,7 @@ function showFields({ fields }) {
   write({ "more-fields": fields.length > FIELDS ? `The first ${FIELDS} of ${fields.length}.` : "" });
   fill(byId("fields").querySelector("tbody"), fields.slice(0, FIELDS).map((each) => {
     const [row, name] = [element("tr", "", each.broken ? "broken" : ""), element("th")];
-    name.append(element("bdi", each.field), element("small", each.broken ?? ""));
+    name.append(featureName(each.field), element("small", each.broken ?? ""));
     const figures = [percent(each.presence), each.shift.toFixed(2), decimal(each.contribution)];
     row.append(name, ...figures.map((text) => element("td", text)));
     return row;

@@ -16,6 +16,13 @@ function element(tag, text = "", className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
+// A long name wraps, at its dots and underscores where it can.
+function featureName(name) {
+  const node = element("bdi");
+  node.append(...name.split(/(?<=[._=:])/).flatMap((part) => [part, element("wbr")]));
+  return node;
+}
+
 // Unchanged text is left alone, so that it can be selected and copied.
 function write(texts) {
   for (const [id, text] of Object.entries(texts)) {
