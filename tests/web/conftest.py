@@ -12,7 +12,7 @@ from stream_svm.options import ModelOptions
 from stream_svm.service.config import Config
 from stream_svm.service.priority import Priority
 from stream_svm.state.names import Names
-from stream_svm.web import readings
+from stream_svm.web import readings, status
 from tests.support.needs import missing
 
 FLAGS = [
@@ -134,6 +134,7 @@ def page(browser, monkeypatch):
     The tab and the daemon both take their readings five times a second.
     """
     monkeypatch.setattr(readings, "INTERVAL_SECONDS", 0.2)
+    monkeypatch.setattr(status, "SILENT_SECONDS", 3600.0)  # A scripted service gets no input.
     page = browser.new_page()
     page.add_init_script(HURRY)
     errors = []
