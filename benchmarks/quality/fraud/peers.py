@@ -23,14 +23,15 @@ _VW_OPTIONS = (
     "--loss_function logistic -l 16 -q ::",
     "--loss_function logistic --coin",
     "--loss_function logistic --nn 10 --inpass",
+    "--loss_function logistic -l 4 -q :: --classweight 1:4",
 )
 _LIGHTGBM_SETTINGS = (
     {},
     {"learning_rate": 0.05, "lambda_l2": 10, "num_leaves": 15},
 )
 _SHORTLIST = {
-    *("logistic, SGD(0.001)", "logistic, AdaGrad", "logistic"),
-    *(_VW_OPTIONS[n] for n in (1, 2, 4, 6, 8)),
+    *("logistic, SGD(0.001)", "logistic, AdaGrad", "logistic, SGD(0.001), frauds × 4"),
+    *(_VW_OPTIONS[n] for n in (1, 2, 4, 6, 8, 9)),
     "`learning_rate=0.05`, `lambda_l2=10`, `num_leaves=15`",
 }
 
@@ -97,6 +98,7 @@ def river(task: Task) -> SetUps:
         "logistic": linear(),
         "logistic, SGD(0.001)": linear(optim.SGD(0.001)),
         "logistic, AdaGrad": linear(optim.AdaGrad()),
+        "logistic, SGD(0.001), frauds × 4": linear(optim.SGD(0.001), optim.losses.Log(4)),
         "Hoeffding tree": tree.HoeffdingTreeClassifier(max_share_to_split=1),  # Or it never splits.
     }
 
