@@ -16,3 +16,5 @@ NO_TIME = -(2**62)
 """In a column of times, a record that has none. It is before every real time."""
 MAX_KNOWN_FIELDS = 1000
 """How many fields of numbers, and of categories, a loaded model remembers as such."""
+LONGEST_WAIT_MS = 2**60
+"""A longer wait means the same as this, which compiled code can add to a time."""

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 
 DEFAULT_MAX_FEATURES = 1_000_000
 DEFAULT_MAX_ENTITIES = 1_000_000
-DEFAULT_MAX_PENDING = 1_000_000
 
 
 class ModelOptions(Struct, frozen=True, kw_only=True):
@@ -98,6 +97,6 @@ class LabelWait(Struct, frozen=True, kw_only=True):
     """How long, in event time, and how many examples may wait for a late label."""
 
     wait_ms: int
-    max_pending: int = DEFAULT_MAX_PENDING
+    max_pending: int | None = None
     on_timeout: str | None = None
-    """The label of an example that gets none. Then every example waits until its deadline."""
+    """The label that an example is assumed to have until another comes."""

@@ -4,7 +4,7 @@ import time
 from contextlib import closing, suppress
 
 from stream_svm.errors import StreamSVMError
-from stream_svm.log.interface import Log, Partition
+from stream_svm.log.interface import Log
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.state.control import Control
 from stream_svm.state.names import Names
@@ -22,7 +22,7 @@ def wait_until_applied(log: Log, names: Names, offset: int, seconds: float) -> b
     """Whether every shard committed the request in time. Then it is trimmed, with all before it."""
     deadline, reached, shards = time.monotonic() + seconds, list[int](), 1
     while len(reached) < shards:
-        with closing(StateReader(log, Partition(names.state, len(reached)))) as reader:
+        with closing(StateReader(log, names, len(reached))) as reader:
             while not ((state := reader.follower.state) and state.head.next_control > offset):
                 if time.monotonic() > deadline:
                     return False

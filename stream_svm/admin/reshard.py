@@ -2,38 +2,46 @@
 
 import threading
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import msgspec
 
+from stream_svm.admin.dealing import deal
 from stream_svm.errors import Fatal
-from stream_svm.join.waiting import deal
-from stream_svm.log.interface import Log, Partition, Writer
+from stream_svm.join.folder import Folder
+from stream_svm.log.interface import Log, Writer
 from stream_svm.model import Model
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.recovery.takeover import read_to_barrier, write_shards
 from stream_svm.service.shard.exchange import Exchange
 from stream_svm.service.topics import prepare_state_topics
 from stream_svm.state.names import Names
-from stream_svm.state.reading import read_state, read_to_end, state_topic
+from stream_svm.state.reading import peek_state, read_state, read_to_end, state_topic
 from stream_svm.state.shard_state import Position, ShardState
 
 
-def reshard(log: Log, names: Names, shards: int) -> ShardState:
+def reshard(log: Log, names: Names, shards: int, state_dir: Path | None = None) -> ShardState:
     """Returns the new shard 0. If it is cut short, the old shards stand, and it can be rerun."""
     _require_stopped(log, names)
     count = read_state(log, names).head.shards
-    prepare_state_topics(log, names, shards)  # First, so that the writers see new partitions.
+    waits = log.topic(names.waiting) is not None or _has_format2_rows(log, names, count)
+    prepare_state_topics(log, names, shards, waits)  # First, so that writers see new partitions.
     with ExitStack() as stack:
         writers = [
             stack.enter_context(closing(log.writer(names.transactional_id(n))))
             for n in range(count)
         ]
-        old = [_restore(log, names, writer, n) for n, writer in enumerate(writers)]
+        old = [
+            _restore(log, names, writer, n, state_dir, stack) for n, writer in enumerate(writers)
+        ]
         _require_same_controls(old)
         if count > 1:
             for state in old:
                 _merge_the_rest(log, names, state)
+        _require_same_classes(old)
         new = _divide(old, shards)
+        for state, waiting in zip(new, deal(log, names, writers[0], old, shards), strict=False):
+            state.waiting = waiting
         _require_stopped(log, names)
         write_shards(log, names, writers[0], new)
     return new[0]
@@ -52,10 +60,24 @@ def _require_same_controls(states: list[ShardState]) -> None:
         raise Fatal("Only some shards have applied the last `model` command. Run the daemon once.")
 
 
-def _restore(log: Log, names: Names, writer: Writer, shard: int) -> ShardState:
-    with closing(StateReader(log, Partition(names.state, shard))) as state_reader:
+def _has_format2_rows(log: Log, names: Names, shards: int) -> bool:
+    states = (peek_state(log, names, shard) for shard in range(shards))
+    return any(state and state.waiting.format2 and len(state.waiting) for state in states)
+
+
+def _restore(
+    log: Log, names: Names, writer: Writer, shard: int, state_dir: Path | None, stack: ExitStack
+) -> ShardState:
+    """Its waiting rows are cached in a folder that is deleted when the stack closes."""
+    folder = Folder(state_dir / "reshard", temporary=True) if state_dir else None
+    with closing(StateReader(log, names, shard, folder)) as state_reader:
         read_to_barrier(writer, state_reader, threading.Event())
-        return state_reader.follower.restored(names.state)
+        state = state_reader.follower.restored(names.state)
+        state_reader.attach_rows(state.waiting, threading.Event())
+    stack.callback(state.waiting.store.close)
+    if len(state.waiting):
+        state.waiting.migrate()
+    return state
 
 
 def _merge_the_rest(log: Log, names: Names, state: ShardState) -> None:
@@ -93,7 +115,6 @@ def _divide(old: list[ShardState], shards: int) -> list[ShardState]:
                 new[partition % shards].head.inputs[name].leader_epochs[partition] = epoch
             for partition, timeline in position.timelines.items():
                 new[partition % shards].head.inputs[name].timelines[partition] = timeline
-    _deal_waiting_rows(old, new[:shards])
     _share_entities(old, new[:shards])
     return new
 
@@ -116,10 +137,11 @@ def _share_entities(old: list[ShardState], new: list[ShardState]) -> None:
         sources = [state.model]
 
 
-def _deal_waiting_rows(old: list[ShardState], new: list[ShardState]) -> None:
-    if any(len(s.waiting) and s.model.classes.outputs != old[0].model.classes.outputs for s in old):
+def _require_same_classes(old: list[ShardState]) -> None:
+    outputs = old[0].model.classes.outputs
+    if any(s.waiting.marks.rows and s.model.classes.outputs != outputs for s in old):
         raise Fatal(
             "The shards met the classes in different orders, so their waiting examples cannot be "
-            "moved. Reshard when no examples are waiting; --label-wait 1ms gives up on them."
+            "moved. Reshard when no examples are waiting. To give up on them, run once with "
+            "--accept-changes and no --label-wait."
         )
-    deal([state.waiting for state in old], [state.waiting for state in new])

@@ -4,7 +4,10 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
 
 from stream_svm.cli import kinds, options
 from stream_svm.cli.config import F, setting, together
@@ -80,6 +83,14 @@ def _check_weight(text: str) -> None:
     raise ValueError(f"the weight {text!r} is not a number from 0 to {MAX_WEIGHT:,.0f}")
 
 
+state_dir_option: Callable[[Any], Any] = setting(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Where to cache waiting examples, if not in the user's cache folder.",
+)
+
+
 def label_options(source: str, kind: Callable[[str], LabelInput]) -> Callable[[F], F]:
     """`source` is what --label-input names: a TOPIC or a FILE."""
     return together(
@@ -87,13 +98,14 @@ def label_options(source: str, kind: Callable[[str], LabelInput]) -> Callable[[F
             "--label-wait",
             type=kinds.duration,
             metavar="DURATION",
-            help="Hold unlabelled examples this long for a late label.",
+            help="For how long an example's label may come, or change.",
         ),
-        setting("--max-pending", type=kinds.COUNT, help="The most examples that wait for a label."),
+        setting("--max-pending", type=kinds.COUNT, help="Drop examples once so many are waiting."),
+        state_dir_option,
         setting(
             "--on-timeout",
             metavar="LABEL",
-            help="Learn every example when its wait ends, with this label if it has none.",
+            help="The label that an example is assumed to have until another comes.",
         ),
         setting(
             "--label-input",
@@ -132,7 +144,7 @@ def label_fields(given: Given) -> dict[str, "Fields"]:
 
 
 def label_wait(given: Given, model: "ModelOptions") -> "LabelWait | None":
-    from stream_svm.options import DEFAULT_MAX_PENDING, LabelWait
+    from stream_svm.options import LabelWait
 
     for flag, needed in _NEEDS.items():
         if options.value(given, flag) and not options.value(given, needed):
@@ -142,9 +154,16 @@ def label_wait(given: Given, model: "ModelOptions") -> "LabelWait | None":
         return None
     return LabelWait(
         wait_ms=round(given["label_wait"] * 1000),
-        max_pending=given["max_pending"] or DEFAULT_MAX_PENDING,
+        max_pending=given["max_pending"],
         on_timeout=given["on_timeout"],
     )
+
+
+def state_dir(given: Given) -> Path:
+    from platformdirs import user_cache_path
+
+    folder: Path = given["state_dir"] or user_cache_path("stream-svm") / "state"
+    return folder
 
 
 def _check_classes(given: Given, model: "ModelOptions") -> None:

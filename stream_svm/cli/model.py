@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from stream_svm.cli import controls, kinds, options
+from stream_svm.cli import controls, kinds, labels, options
 from stream_svm.cli.fields import fields
 from stream_svm.cli.process import interrupt_on_sigterm, printable, spell_time, start_logging
 
@@ -121,11 +121,12 @@ def history(as_json: bool, **given: Any) -> None:
 @model.command()
 @options.stored_model
 @click.option("--shards", type=kinds.SHARDS, required=True, help="The new number of shards.")
+@labels.state_dir_option
 def reshard(shards: int, **given: Any) -> None:
     """Move a stopped model to another number of shards, keeping its place in the input."""
     from stream_svm.admin.reshard import reshard
     from stream_svm.state.names import Names
 
     with closing(options.connect(given)) as log:
-        step = reshard(log, Names(given["name"]), shards).model.step
+        step = reshard(log, Names(given["name"]), shards, labels.state_dir(given)).model.step
     click.echo(f"The model is at step {step}. Start it with --shards {shards}.")

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +58,7 @@ def replay(**given: Any) -> None:
     inputs, model, job = _prepare(given)
     path, step = given["predictions"], model.report().step
     reports = list(map(RejectReport, ["", *labels.label_fields(given)]))
-    with click.open_file(path, "wb") if path else nullcontext() as output:
+    with closing(job), click.open_file(path, "wb") if path else nullcontext() as output:
         for epoch in range(given["epochs"]):
             for predictions in job.run(inputs.next_epoch()):
                 _report(job, reports, first_epoch=epoch == 0)
@@ -221,7 +221,7 @@ def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
 
     model = seed or Model(chosen)
     model.configure(chosen, given["accept_changes"])
-    model.paused = given["no_learn"]
+    model.frozen = given["no_learn"]
     model.clear_totals()
     model.fields.input_will_end = True
     if inputs.is_table:  # Its reader has checked these against the header, and drops the ignored.
@@ -229,7 +229,7 @@ def _prepare(given: options.Given) -> tuple[_Inputs, "Model", "Replay"]:
             chosen.text + chosen.categorical + chosen.numeric + chosen.ignore + chosen.per
         )
     names = [printable(name) for name in (given["file"], *labels.label_fields(given))]
-    return inputs, model, Replay(model, label_wait, publish_from, names)
+    return inputs, model, Replay(model, label_wait, publish_from, names, labels.state_dir(given))
 
 
 def _table(summary: dict[str, float | None]) -> str:

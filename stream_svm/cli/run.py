@@ -110,6 +110,7 @@ def _config(given: options.Given) -> "Config":
         decoder=Decoder(options.fields(given), registry, chosen),
         label_decoders={topic: Decoder(fields, registry) for topic, fields in label_fields.items()},
         label_wait=labels.label_wait(given, chosen),
+        state_dir=labels.state_dir(given),
         shards=given["shards"],
         seed=seed.snapshot() if seed else None,
         start_latest=given["start"] == "latest",

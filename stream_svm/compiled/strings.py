@@ -54,6 +54,10 @@ class ByteStrings(Sequence[bytes | None]):
             done += len(part)
         return ByteStrings(data, starts, sizes)
 
+    def copy_to(self, target: Bytes, at: int) -> None:
+        """Put the strings there back to back. There must be room."""
+        _gather(self.data, self.starts, self.sizes, target, at, np.empty_like(self.sizes))
+
     @property
     def lengths(self) -> Ints:
         """The sizes, with 0 for None."""

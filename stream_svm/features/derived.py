@@ -17,8 +17,11 @@ NAMES = (
     *("positives_1h", "positives_1d", "positives_30d"),
     *("idle", "positives_in_a_row", "run_age"),
     *("vs_usual", "lately_unusual"),
+    *("reported_1d", "reported_7d", "reported_30d"),
+    *("reported_share_1d", "reported_share_7d", "reported_share_30d"),
 )
 COUNT, POSITIVES, IDLE, RUN, RUN_AGE, VS_USUAL, LATELY = 0, 3, 6, 7, 8, 9, 10
+REPORTED, REPORTED_SHARE = 11, 14
 MEMBER_BYTES = 4
 
 _UNIT = 1024.0

@@ -1,1 +1,1 @@
-"""Late labels: who waits for whom, and for how long. Start with rules.py."""
+"""Late labels: the examples that wait, and what each event does to them. Start with rules.py."""

@@ -82,13 +82,6 @@ class Clock(msgspec.Struct, forbid_unknown_fields=True):
         """How much more silence it takes to move the clock."""
         return max(min(_PAUSE_MS, wait_ms - self.silence_ms), 1)
 
-    def run_on(self, milliseconds: int, wait_ms: int) -> int:
-        """Takes in more silence, and returns the time by which rows now expire."""
-        self.silence_ms += milliseconds
-        if self.silence_ms >= wait_ms:  # Whatever their times, all have waited long enough.
-            return -NO_TIME
-        return self.reading + self.silence_ms
-
 
 @entry_point
 def _follow(

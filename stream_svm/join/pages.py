@@ -1,52 +1,80 @@
-"""The stored form of a table: pages of keys removed, or of rows added with a payload for each.
+"""Pages: the stored form of new and changed rows. Each is written once, to the waiting topic."""
 
-A field added to `ROW` takes its default in the rows that were stored without it.
-"""
-
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+import secrets
+import zlib
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
+import zstandard
 
-from stream_svm.compiled.arrays import Records
-from stream_svm.join.keys import Keys
-from stream_svm.join.store import ROW, Rows
-from stream_svm.join.table import NO_KEYS, Excerpt, Payloads
-from stream_svm.model.storage.formats import read_page
-from stream_svm.model.storage.forms import FORMAT, StoredPage, reading
-from stream_svm.model.storage.sections import from_sections, to_sections
+from stream_svm.compiled.arrays import Bytes, Ints, Records
+from stream_svm.join.rows import LAYOUT, ROW, Rows, back_to_back
+from stream_svm.model.storage.forms import reading
+from stream_svm.model.storage.sections import Unknown
 
-_PAGE_BYTES = 400_000
-_KEYS_PER_PAGE = _PAGE_BYTES // 16
-_EMPTY: dict[str, Records] = {"removed": NO_KEYS, "rows": np.empty(0, ROW)}
-_TYPES = {"removed": NO_KEYS.dtype, "rows": ROW}
+PAGE_ROWS = 4096
+_LAYOUT = zlib.crc32(LAYOUT.encode())
 
 
-def encode_pages(excerpts: Iterable[Excerpt]) -> Iterator[bytes]:
-    """Pages are encoded as they are drawn, so that no copy of a table piles up."""
-    for number, (removed, rows, places, payloads) in enumerate(excerpts):
-        for start in range(0, len(removed), _KEYS_PER_PAGE):
-            sections = to_sections({"removed": removed[start : start + _KEYS_PER_PAGE]})
-            yield msgspec.msgpack.encode(StoredPage(FORMAT, number, sections, []))
-        for page in _slices(payloads):
-            sections = to_sections({"rows": rows.take(places[page])})
-            yield msgspec.msgpack.encode(
-                StoredPage(FORMAT, number, sections, payloads[page].tolist())
-            )
+class Place(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Names a page. Rows that are written anew, as by `reshard`, begin another generation."""
+
+    generation: int = 0
+    number: int = 0
+    tag: int = 0
+    """Random, so that a page from another history is never taken for this one."""
+
+    @classmethod
+    def first(cls) -> "Place":
+        return cls(secrets.randbits(63))
+
+    def next(self) -> "Place":
+        return Place(self.generation, self.number + 1, secrets.randbits(63))
 
 
-def decode_page(data: bytes) -> tuple[int, Keys, Rows, Payloads]:
+class Page(NamedTuple):
+    place: Place
+    previous: Place
+    first: int
+    """The number of its first new row."""
+    new: Rows
+    """Their payloads lie back to back."""
+    changed: Ints
+    changes: Records
+
+
+class _Stored(msgspec.Struct, forbid_unknown_fields=True):
+    layout: int
+    place: Place
+    previous: Place
+    first: int
+    changed: list[int]
+    rows: bytes
+    """The new rows and then the changed ones, byte column by byte column, in Zstandard."""
+    payloads: bytes
+
+
+def encode_page(page: Page) -> bytes:
+    parts = [
+        rows.view(np.uint8).reshape(-1, ROW.itemsize) for rows in (page.new.rows, page.changes)
+    ]
+    columns: Bytes = np.ascontiguousarray(np.concatenate(parts).T)
+    compress = zstandard.ZstdCompressor(level=1).compress
+    rows, payloads = compress(columns.data), compress(page.new.payloads.data.data)
+    changed = page.changed.tolist()
+    stored = _Stored(_LAYOUT, page.place, page.previous, page.first, changed, rows, payloads)
+    return msgspec.msgpack.encode(stored)
+
+
+def decode_page(data: bytes) -> Page:
     with reading("a page of waiting rows"):
-        page = read_page(data)
-        arrays = _EMPTY | from_sections(page.sections, _TYPES)
-    payloads = np.fromiter(page.payloads, object, len(page.payloads))
-    return page.table, arrays["removed"].copy(), arrays["rows"], payloads
-
-
-def _slices(payloads: Payloads) -> list[slice]:
-    if not len(payloads):
-        return []
-    sizes = np.fromiter(map(len, payloads), np.int64, len(payloads)) + ROW.itemsize
-    starts = 1 + np.flatnonzero(np.diff(sizes.cumsum() // _PAGE_BYTES))
-    return [slice(*ends) for ends in pairwise([0, *starts.tolist(), len(payloads)])]
+        stored = msgspec.msgpack.decode(data, type=_Stored)
+        if stored.layout != _LAYOUT:
+            raise Unknown("another layout")
+        columns = np.frombuffer(zstandard.decompress(stored.rows), np.uint8)
+        rows = columns.reshape(ROW.itemsize, -1).T.copy().view(ROW)[:, 0]
+        new, changes = np.split(rows, [len(rows) - len(stored.changed)])
+        payloads = back_to_back(zstandard.decompress(stored.payloads), new)
+    changed = np.array(stored.changed, np.int64)
+    return Page(stored.place, stored.previous, stored.first, Rows(new, payloads), changed, changes)

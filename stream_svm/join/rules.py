@@ -1,44 +1,38 @@
-"""What becomes of each event. A published prediction takes at most one label.
+"""What becomes of each event.
 
-The rules turn events into steps for the model: score this example, learn that one. An event's fate
-depends on the events before it alone, never on where a batch ends or when a commit falls.
+The rules turn events into steps for the model: score this example, teach it that label, count it.
+An example can be taught several times within its wait, and is counted once. An event's fate depends
+on the events before it alone, never on where a batch ends or when a commit falls.
+
+They work on a copy of the rows that the batch can touch, which join.py fetches and stores again.
 """
 
 from math import isnan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_svm.compiled.arrays import Flags, Floats, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.join.keys import Key, Keys
-from stream_svm.join.store import (
-    ABSENT,
-    RowStore,
-    add,
-    find,
-    first_before,
-    key_at,
-    peek,
-    remove,
-    take,
-    trim,
-)
-from stream_svm.model.batches import UNLABELLED
+from stream_svm.join.keys import Keys
+from stream_svm.join.rows import EARLY_LABEL, EXAMPLE, GONE, LEARNED_ID
+from stream_svm.model.batches import ASSUMED, COUNT, SCORE, TEACH, UNLABELLED
+from stream_svm.model.storage.index import ABSENT, Index
+from stream_svm.model.storage.sections import record
 
-OUTCOMES = ("joined", "repeated", "unmatched", "timeout", "overflow", "replaced")
-_JOINED, _REPEATED, _UNMATCHED, _TIMEOUT, _OVERFLOW, _REPLACED, STEPS = range(len(OUTCOMES) + 1)
-
-STEP = np.dtype(
-    [
-        ("event", "i8"),  # The example to score, or ABSENT to learn one that has waited.
-        ("place", "i8"),  # The example's row, or ABSENT if it does not wait.
-        ("label", "i8"),
-        ("weight", "f8"),
-        ("time", "i8"),
-    ]
+LABEL_OUTCOMES = ("joined", "revised", "withdrawn", "repeated", "unmatched")
+EXAMPLE_OUTCOMES = ("timeout", "overflow", "replaced")
+TALLY = record(
+    **dict.fromkeys(LABEL_OUTCOMES + EXAMPLE_OUTCOMES, 0),
+    steps=0,  # how many are filled in
+    delays=0,
+    head=0,  # the first row that has not expired
+    end=0,  # where the next new row goes
+    pending=0,
 )
-_STEPS_PER_EVENT = 2
+STEP = record(action=0, event=0, row=0, label=0, weight=0.0, time=0, date=0)
+"""`event` is the example to score, or ABSENT. `row` is ABSENT if the example does not wait."""
+STEPS_PER_EVENT = 2
 
 
 class Arrivals(NamedTuple):
@@ -48,185 +42,244 @@ class Arrivals(NamedTuple):
     has_id: Flags
     has_features: Flags
     times: Ints
+    label_times: Ints
+    """What decides which of two labels is the later."""
     partitions: Ints
     labels: Ints
     weights: Floats
+    """NaN where the message has none."""
     starts: Ints
     """Of the packed features."""
 
 
-class Tables(NamedTuple):
+class Settings(NamedTuple):
+    wait: int
+    assumed: int
+    """The class number of `--on-timeout`, or UNLABELLED."""
+    labels_lost_before: int
+    max_pending: int
+    silence: int
+    """For how long every input has been silent."""
+
+
+class Desk(NamedTuple):
     """All that the rules read and write, apart from the events."""
 
-    examples: RowStore
-    labels: RowStore
-    answered: RowStore
-    """Ids that have had their label. With `on_timeout`, it is kept here until the deadline."""
-    wait_ms: int
-    max_pending: int
-    on_timeout: int
-    """A class number, which makes every example wait until its deadline. Otherwise UNLABELLED."""
+    rows: Records
+    """The oldest rows, then those that the events' ids have, and then room for new ones."""
+    window: int
+    """How many of them follow on from the oldest."""
+    by_key: Index
+    dirty: Flags
     steps: Records
-    counts: Ints
-    """One for each of OUTCOMES, and at STEPS, how many of `steps` are filled in."""
+    delays: Ints
+    """From an example to its first label."""
+    tally: Records
+    settings: Settings
 
 
 @entry_point
-def decide(tables: Tables, events: Arrivals, clock: Ints, first: int) -> tuple[int, int]:
-    """Goes through the events from `first` on, until `steps` is full. Returns where it stopped.
+def decide(desk: Desk, events: Arrivals, clock: Ints, first: int) -> int:
+    """Go through the events from `first` on. `clock` has a reading for each, and one for the end.
 
-    `clock` has a reading for each event, and one for after the last. The second result means
-    nothing, but without it the compiler would drop `_prefetch`.
+    Return where it stopped, which is early if more rows are due than the window holds.
     """
-    seen = _prefetch(tables, events.keys[first:])
     for i in range(first, len(clock)):
-        if not _expire(tables, clock[i]):
-            return i, seen
-        if i < len(events.times):
-            key = events.keys[i, 0], events.keys[i, 1]
-            time = max(events.times[i], clock[i])  # A straggler gets a whole wait too.
-            _expire_key(tables, key, time)
-            if events.has_features[i]:
-                _on_example(tables, events, i, key, time)
-            else:
-                _on_label(tables, events, i, key, time)
-    return len(clock), seen
-
-
-@compiled
-def _on_example(tables: Tables, events: Arrivals, i: int, key: Key, time: int) -> None:
-    """It is scored at once. It is learned at once too, or else it waits."""
-    examples, holding = tables.examples, tables.on_timeout != UNLABELLED
-    label, weight, partition = events.labels[i], events.weights[i], events.partitions[i]
-    early, answer = take(tables.labels, key), take(tables.answered, key)
-    if take(examples, key) != ABSENT:
-        tables.counts[_REPLACED] += 1
-        if answer != ABSENT and label == UNLABELLED:  # A label that was kept passes to the heir.
-            label, weight = _labelled_by(tables.answered, answer, weight)
-    if early != ABSENT:
-        tables.counts[_JOINED if label == UNLABELLED else _REPEATED] += 1
-        if label == UNLABELLED:
-            label, weight = _labelled_by(tables.labels, early, weight)
-
-    if holding and examples.marks[0].size >= tables.max_pending:
-        # Pushing out the oldest would keep every example from reaching its deadline.
-        tables.counts[_OVERFLOW] += 1
-        _step(tables, i, ABSENT, UNLABELLED, weight, time)
-        return
-    if label != UNLABELLED and (holding or events.has_id[i]):
-        _answer(tables, key, time, weight, partition, label)
-    if holding or (label == UNLABELLED and events.has_id[i]):
-        _step(tables, i, examples.marks[0].end, UNLABELLED, weight, time)
-        add(examples, key, time, weight, partition, 0)
-        tables.counts[_OVERFLOW] += trim(examples, tables.max_pending)
-    else:
-        _step(tables, i, ABSENT, label, weight, time)
-
-
-@compiled
-def _on_label(tables: Tables, events: Arrivals, i: int, key: Key, time: int) -> None:
-    """It joins its example, or waits for it, unless it is a repeat."""
-    label, weight, partition = events.labels[i], events.weights[i], events.partitions[i]
-    place = find(tables.examples, key)
-    if find(tables.answered, key) != ABSENT or find(tables.labels, key) != ABSENT:
-        tables.counts[_REPEATED] += 1
-    elif place == ABSENT:
-        add(tables.labels, key, time, weight, partition, label)
-        tables.counts[_UNMATCHED] += trim(tables.labels, tables.max_pending)
-    else:
-        tables.counts[_JOINED] += 1
-        example = tables.examples.rows[place]
-        if tables.on_timeout != UNLABELLED:
-            time = example.time  # The label is kept for just as long as its example.
+        if not _expire(desk, clock[i]):
+            return i
+        if i == len(events.times):
+            break
+        time = max(events.times[i], clock[i])  # A straggler gets a whole wait too.
+        at = desk.by_key.find(events.keys[i, 0])
+        if at != ABSENT and desk.rows[at].kind >= EXAMPLE and _is_due(desk, desk.rows[at], time):
+            _end_wait(desk, at)  # The clock trails the events, but an id's wait ends on the dot.
+        if at != ABSENT and desk.rows[at].kind < EXAMPLE:
+            at = ABSENT
+        if at != ABSENT and desk.rows[at].key_high != events.keys[i, 1]:
+            at = ABSENT
+        if events.has_features[i]:
+            _on_example(desk, events, i, at, time)
         else:
-            remove(tables.examples, place)
-            _step(tables, ABSENT, place, label, example.weight if isnan(weight) else weight, time)
-        _answer(tables, key, time, weight, partition, label)
+            _on_label(desk, events, i, at, time)
+    return len(clock)
 
 
 @compiled
-def _expire(tables: Tables, clock: int) -> bool:
-    """Ends the waits that the clock has passed. False if `steps` has no room for what is next."""
-    before = clock - tables.wait_ms
-    while tables.counts[STEPS] + _STEPS_PER_EVENT <= len(tables.steps):
-        place = first_before(tables.examples, before)
-        if place == ABSENT:
-            tables.counts[_UNMATCHED] += _drop_before(tables.labels, before)
-            _drop_before(tables.answered, before)
+def _on_example(desk: Desk, events: Arrivals, i: int, earlier: int, time: int) -> None:
+    """It is scored at once, and taught whatever label it has or is assumed to have."""
+    tally, settings = desk.tally[0], desk.settings
+    holding, row = settings.assumed != UNLABELLED, _draft(desk, events, i, EXAMPLE, time)
+    if earlier != ABSENT:
+        _succeed(desk, earlier, row)
+    if holding and tally.pending >= settings.max_pending:
+        # Pushing out the oldest would keep every example from its slower labels.
+        tally.overflow += 1
+        _step(desk, SCORE, i, ABSENT, UNLABELLED, 1.0, time, time)
+        return
+    row.counts_at_end = holding
+    row.assumed = settings.assumed if time >= settings.labels_lost_before else UNLABELLED
+    at = _keep_draft(desk) if holding or events.has_id[i] else ABSENT
+    tally.pending += at != ABSENT and not row.counted
+    _teach(desk, row, at, SCORE, i, time)
+
+
+@compiled
+def _succeed(desk: Desk, at: int, heir: Any) -> None:
+    """An example finds a row with its id: a label that came first, or an earlier version."""
+    old, tally = desk.rows[at], desk.tally[0]
+    inherits = old.has_label and not heir.has_label
+    if old.kind == EARLY_LABEL:
+        inherits = inherits or old.label_time > heir.label_time
+        if not inherits:
+            tally.repeated += 1
+        else:
+            _count_label(desk, heir, old.label, old.label_time)
+    elif old.kind == EXAMPLE:
+        revised = old.has_label and heir.has_label and old.label != heir.label
+        tally.revised += revised
+        tally.replaced += not old.counted
+        inherits = inherits and not old.counted
+        if revised or not old.counted:  # Otherwise it is the id's next example, not its correction.
+            _step(desk, TEACH, ABSENT, at, UNLABELLED, 0.0, heir.time, old.time)
+    if inherits and old.kind != LEARNED_ID:
+        _set_label(heir, old.label, old.label_weight, old.label_time)
+    _remove(desk, at)
+
+
+@compiled
+def _on_label(desk: Desk, events: Arrivals, i: int, at: int, time: int) -> None:
+    """The latest label stands. One whose example has not come waits for it."""
+    if at == ABSENT:
+        _draft(desk, events, i, EARLY_LABEL, time)
+        _keep_draft(desk)
+        return
+    row, tally, label_time = desk.rows[at], desk.tally[0], events.label_times[i]
+    if row.kind == LEARNED_ID or (row.has_label and label_time < row.label_time):
+        tally.repeated += 1
+        return
+    _count_label(desk, row, events.labels[i], label_time)
+    _set_label(row, events.labels[i], events.weights[i], label_time)
+    desk.dirty[at] = True
+    if row.kind == EXAMPLE:  # Even a repeat is taught, for the first may have come in a pause.
+        _teach(desk, row, at, 0, ABSENT, time)
+
+
+@compiled
+def _count_label(desk: Desk, row: Any, label: int, time: int) -> None:
+    tally = desk.tally[0]
+    if row.has_label and row.label == label:
+        tally.repeated += 1
+    elif label == UNLABELLED:
+        tally.withdrawn += 1
+    elif row.has_label:
+        tally.revised += 1
+    else:
+        tally.joined += 1
+    if not row.has_label:
+        desk.delays[tally.delays] = time - row.time if time > row.time else 0
+        tally.delays += 1
+
+
+@compiled
+def _teach(desk: Desk, row: Any, at: int, action: int, event: int, time: int) -> None:
+    """Without `--on-timeout`, the losses do not wait: they count an example's first label."""
+    label, weight = _standing_label(row)
+    action |= TEACH if row.has_label else TEACH | ASSUMED
+    if label != UNLABELLED and not (row.counted or row.counts_at_end):
+        action, row.counted = action | COUNT, True
+        desk.tally[0].pending -= at != ABSENT
+    row.untaught = False
+    _step(desk, action, event, at, label, weight, time, row.time)
+
+
+@compiled
+def _standing_label(row: Any) -> tuple[int, float]:
+    """A weight of 0 says that the outcome is unknown."""
+    label, weight = np.int64(row.label if row.has_label else row.assumed).item(), row.weight
+    if row.has_label and not isnan(row.label_weight):
+        weight = row.label_weight
+    return (label if weight else UNLABELLED), weight
+
+
+@compiled
+def _expire(desk: Desk, clock: int) -> bool:
+    """End the waits that are over, oldest first. False if the next row is beyond the window."""
+    tally, settings = desk.tally[0], desk.settings
+    while tally.head != desk.window:
+        if tally.head == tally.end:
             return True
-        _end_wait(tables, place)
+        row = desk.rows[tally.head]
+        if row.kind < EXAMPLE:
+            pass
+        elif _is_due(desk, row, clock):
+            _end_wait(desk, tally.head)
+        elif settings.assumed == UNLABELLED and tally.pending > settings.max_pending:
+            tally.overflow += row.kind == EXAMPLE and not row.counted
+            tally.unmatched += row.kind == EARLY_LABEL
+            _remove(desk, tally.head)
+        else:
+            return True
+        tally.head += 1
     return False
 
 
 @compiled
-def _expire_key(tables: Tables, key: Key, time: int) -> None:
-    """The clock trails the events a little. An event ends its own id's waits on the dot."""
-    before = time - tables.wait_ms
-    place = find(tables.examples, key)
-    if place != ABSENT and tables.examples.rows[place].time < before:
-        _end_wait(tables, place)
-    tables.counts[_UNMATCHED] += _drop_if_before(tables.labels, key, before)
-    _drop_if_before(tables.answered, key, before)
+def _is_due(desk: Desk, row: Any, clock: int) -> bool:
+    """After a silence as long as its wait, a row is due whatever its time."""
+    return bool(row.time < clock - row.wait or row.wait <= desk.settings.silence)
 
 
 @compiled
-def _end_wait(tables: Tables, place: int) -> None:
-    example = tables.examples.rows[place]
-    remove(tables.examples, place)
-    label, weight = tables.on_timeout, example.weight
-    answer = take(tables.answered, key_at(tables.examples, place))
-    if answer == ABSENT:
-        tables.counts[_TIMEOUT] += 1
-    else:
-        label, weight = _labelled_by(tables.answered, answer, weight)
-    if label != UNLABELLED:
-        _step(tables, ABSENT, place, label, weight, example.time + tables.wait_ms)
+def _end_wait(desk: Desk, at: int) -> None:
+    row, tally = desk.rows[at], desk.tally[0]
+    tally.unmatched += row.kind == EARLY_LABEL
+    if row.kind == EXAMPLE and not row.counted:
+        tally.timeout += not row.has_label
+        label, weight = _standing_label(row)
+        action = COUNT | TEACH * row.untaught | ASSUMED * (not row.has_label)
+        if label != UNLABELLED:
+            _step(desk, action, ABSENT, at, label, weight, row.time + row.wait, row.time)
+    _remove(desk, at)
 
 
 @compiled
-def _drop_before(store: RowStore, before: int) -> int:
-    count, place = 0, first_before(store, before)
-    while place != ABSENT:
-        remove(store, place)
-        count, place = count + 1, first_before(store, before)
-    return count
+def _draft(desk: Desk, events: Arrivals, i: int, kind: int, time: int) -> Any:
+    """Fill in the row past the end, for this event."""
+    row = desk.rows[desk.tally[0].end]
+    row.key, row.key_high, row.kind = events.keys[i, 0], events.keys[i, 1], kind
+    row.time, row.wait, row.partition = time, desk.settings.wait, events.partitions[i]
+    row.weight = 1.0 if isnan(events.weights[i]) else events.weights[i]
+    _set_label(row, events.labels[i], events.weights[i], events.label_times[i])
+    row.has_label = kind == EARLY_LABEL or events.labels[i] != UNLABELLED
+    row.assumed, row.counts_at_end, row.counted = UNLABELLED, False, False
+    return row
 
 
 @compiled
-def _drop_if_before(store: RowStore, key: Key, before: int) -> bool:
-    place = find(store, key)
-    if place == ABSENT or store.rows[place].time >= before:
-        return False
-    remove(store, place)
-    return True
+def _keep_draft(desk: Desk) -> int:
+    at: int = desk.tally[0].end
+    desk.by_key.add(at)
+    desk.tally[0].end += 1
+    return at
 
 
 @compiled
-def _labelled_by(store: RowStore, place: int, weight: float) -> tuple[int, float]:
-    """A label's class, and its weight if it has one, or else the example's."""
-    row = store.rows[place]
-    return np.int64(row.detail).item(), (weight if isnan(row.weight) else row.weight)
+def _set_label(row: Any, label: int, weight: float, time: int) -> None:
+    row.has_label, row.label, row.label_weight, row.label_time = True, label, weight, time
 
 
 @compiled
-def _answer(tables: Tables, key: Key, time: int, weight: float, partition: int, label: int) -> None:
-    add(tables.answered, key, time, weight, partition, label)
-    trim(tables.answered, tables.max_pending)
+def _remove(desk: Desk, at: int) -> None:
+    row = desk.rows[at]
+    desk.tally[0].pending -= row.kind == EXAMPLE and not row.counted
+    row.kind, desk.dirty[at] = GONE, True
 
 
 @compiled
-def _step(tables: Tables, event: int, place: int, label: int, weight: float, time: int) -> None:
-    step = tables.steps[tables.counts[STEPS]]
-    step.event, step.place, step.label, step.time = event, place, label, time
-    step.weight = 1.0 if isnan(weight) else weight
-    tables.counts[STEPS] += 1
-
-
-@compiled
-def _prefetch(tables: Tables, keys: Keys) -> int:
-    """Draws the batch's index slots into the processor's cache, which halves the rules' cost."""
-    seen = 0
-    for i in range(len(keys)):
-        key = keys[i, 0], keys[i, 1]
-        seen ^= peek(tables.examples, key) ^ peek(tables.labels, key) ^ peek(tables.answered, key)
-    return seen
+def _step(
+    desk: Desk, action: int, event: int, at: int, label: int, weight: float, time: int, date: int
+) -> None:
+    step = desk.steps[desk.tally[0].steps]
+    step.action, step.event, step.row, step.label = action, event, at, label
+    step.weight, step.time, step.date = weight, time, date
+    desk.tally[0].steps += 1

@@ -1,210 +1,197 @@
-"""Rows by key, by age and by time, in arrays that compiled code works on.
+"""A shard's rows, by number and by id: the newest in memory, and the older ones on disk.
 
-Rows are appended and never rewritten; removing one only clears its flag. So the index needs no
-tombstones, and another thread can read old rows while new ones arrive. Nothing here checks for
-room: `Table.reserve` makes it beforehand.
+New rows go into the active segment. Once that is large it is frozen, and another thread spills it
+to disk. So a short wait never touches the disk, and memory does not grow with a long one.
 """
 
-import secrets
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_svm.compiled.arrays import Flags
-from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.join.keys import Key, Keys
+from stream_svm.compiled.arrays import Ints, Records
+from stream_svm.compiled.strings import ByteStrings
+from stream_svm.errors import Unavailable
+from stream_svm.join.disk import CacheDamaged, Contents, Disk
+from stream_svm.join.folder import Folder
+from stream_svm.join.keys import Keys
+from stream_svm.join.pages import Page, Place
+from stream_svm.join.rows import ROW, Rows
+from stream_svm.join.segment import Segment
+from stream_svm.model.storage.index import ABSENT
+from stream_svm.model.storage.table import opaque
 
-ROW = np.dtype(
-    [
-        ("low", "<u8"),  # The key's two words.
-        ("high", "<u8"),
-        ("time", "<i8"),  # When its wait began, in milliseconds.
-        ("weight", "<f8"),  # NaN if the message had none.
-        ("partition", "<i4"),
-        ("detail", "<i4"),  # An example's memo width, or a label's class number.
-    ],
-    align=True,
-)
-"""The same in memory and in the state topic, so it must never change."""
-Rows = NDArray[np.void]
+logger = logging.getLogger(__name__)
 
-ABSENT = -1
-
-_MARKS = np.dtype([(name, np.int64) for name in ("end", "size", "oldest", "deaths", "queued")])
+SEGMENT_BYTES = 48 << 20
 
 
-class RowStore(NamedTuple):
-    marks: Rows
-    """One record: rows used, rows alive, a place with none alive before it, deaths, and queued."""
-    rows: Rows
-    alive: Flags
-    deaths: NDArray[np.int32]
-    """The places of the rows removed since `Table.settle`."""
-    queue: NDArray[np.int32]
-    """Places in a binary heap, by time and then place. A dead row leaves it when its time comes."""
-    slots: NDArray[np.int32]
-    """The index, at most half full: the place of each key's latest row, by linear probing.
-
-    The bits that a place leaves free hold a tag, which spares reading the rows of other keys.
-    """
-    salt: np.uint64
-    """Random, so that no choice of ids crowds the index. No result depends on it."""
+class DiskUnusable(Unavailable):
+    """The folder is full, or cannot be written to. Nothing has been lost."""
 
 
-def empty_store(capacity: int) -> RowStore:
-    return RowStore(
-        marks=np.zeros(1, _MARKS),
-        rows=np.empty(capacity, ROW),
-        alive=np.zeros(capacity, np.bool_),
-        deaths=np.empty(capacity, np.int32),
-        queue=np.empty(capacity, np.int32),
-        slots=np.full(1 << (2 * capacity).bit_length(), ABSENT, np.int32),
-        salt=np.uint64(secrets.randbits(64) | 1),
-    )
+class _Frozen(NamedTuple):
+    segment: Segment
+    contents: Contents
+    """What the disk holds once it has this segment."""
 
 
-@compiled
-def key_at(store: RowStore, place: int) -> Key:
-    return store.rows[place].low, store.rows[place].high
+class Store:
+    """One thread uses it, but another may call `spill`. With no folder, it is all in memory."""
 
+    def __init__(self, folder: Folder | None = None) -> None:
+        self._folder, self._disk_lock = folder, threading.Lock()
+        self._disk: Disk | None = None
+        self._frozen: _Frozen | None = None
+        if folder and not folder.temporary and folder.parent.exists():
+            self._open_earlier(folder)
+        contents = self._disk.contents if self._disk else Contents()
+        self._active, self.oldest = Segment(contents.end), contents.oldest
+        self.place, self.offset = contents.place, contents.offset
+        """The last page that it holds, and an offset at or before the next one."""
+        self._purges = contents.purges
 
-@compiled
-def _home(store: RowStore, key: Key) -> tuple[int, int]:
-    """Where in the index the search for a key starts, and the key's tag."""
-    mixed, mask = np.int64((key[0] * store.salt) >> np.uint64(33)).item(), len(store.slots) - 1
-    return mixed & mask, mixed & ~mask
+    def _open_earlier(self, folder: Folder) -> None:
+        try:
+            if folder.claim().exists():
+                self._disk = Disk(folder.claim())
+        except (CacheDamaged, OSError) as error:
+            logger.warning("%s It will be rebuilt from Kafka.", error)
+            folder.empty()
 
+    @property
+    def end(self) -> int:
+        return self._active.end
 
-@compiled
-def _probe(store: RowStore, key: Key) -> tuple[int, int]:
-    """The index's slot for a key, and the place of its latest row or ABSENT."""
-    slot, tag = _home(store, key)
-    mask = len(store.slots) - 1
-    while store.slots[slot] != ABSENT:
-        place = store.slots[slot] ^ tag
-        if place <= mask and key_at(store, place) == key:
-            return slot, place
-        slot = (slot + 1) & mask
-    return slot, ABSENT
+    def _tiers(self) -> Iterator[tuple[int, Segment | Disk]]:
+        """Newest first, each with the number of its first row."""
+        frozen = self._frozen  # Read before the disk, which the other thread sets first.
+        yield self._active.first, self._active
+        if frozen:
+            yield frozen.segment.first, frozen.segment
+        if self._disk:
+            yield 0, self._disk
 
+    def find(self, keys: Keys) -> Ints:
+        """The number of each key's latest row, alive or not, or ABSENT."""
+        numbers = np.full(len(keys), ABSENT)
+        for first, tier in self._tiers():
+            missing = (numbers == ABSENT).nonzero()[0]
+            numbers[missing] = tier.find(keys[missing])
+            if first <= self.oldest:
+                break
+        return np.where(numbers < self.oldest, ABSENT, numbers)
 
-@compiled
-def peek(store: RowStore, key: Key) -> int:
-    """Reads the slot that a search starts at. A run of these waits for memory once, not each."""
-    return int(store.slots[_home(store, key)[0]])
+    def read(self, numbers: Ints) -> Records:
+        """`numbers` are in order, as they are for `payloads`."""
+        rows, tiers = np.empty(len(numbers), ROW), list(self._parts(numbers))
+        for tier, part in reversed(tiers):
+            if part.stop > part.start:
+                opaque(rows)[part] = opaque(tier.read(numbers[part]))
+            if isinstance(tier, Segment):
+                tier.apply_changes(numbers[: part.start], rows)
+        return rows
 
+    def payloads(self, numbers: Ints) -> ByteStrings:
+        """They lie back to back, in a buffer of their own."""
+        parts = [(tier, numbers[part]) for tier, part in self._parts(numbers)]
+        found = [tier.payloads(own) for tier, own in reversed(parts) if len(own)]
+        return ByteStrings.gathered(found or [ByteStrings.nones(0)])
 
-@compiled
-def find(store: RowStore, key: Key) -> int:
-    """The place of a key's living row, or ABSENT."""
-    place = _probe(store, key)[1]
-    return place if place != ABSENT and store.alive[place] else ABSENT
+    def _parts(self, numbers: Ints) -> Iterator[tuple[Segment | Disk, slice]]:
+        stop = len(numbers)
+        for first, tier in self._tiers():
+            start = int(numbers[:stop].searchsorted(first))
+            yield tier, slice(start, stop)
+            if not (stop := start):
+                return
+        raise LookupError(f"row {numbers[0]} is not stored")
 
+    def update(self, numbers: Ints, rows: Records) -> None:
+        self._active.update(numbers, rows)
 
-@compiled
-def add(store: RowStore, key: Key, time: int, weight: float, partition: int, detail: int) -> None:
-    marks = store.marks[0]
-    row = store.rows[marks.end]
-    row.low, row.high = key
-    row.time, row.weight, row.partition, row.detail = time, weight, partition, detail
-    _admit(store, key)
+    def append(self, new: Rows) -> None:
+        self._active.append(new, self.oldest)
 
+    def expire(self, oldest: int) -> None:
+        """Rows before this one will not be asked for again."""
+        self.oldest = oldest
+        if oldest > self.end:
+            self._active = Segment(oldest)
+        if self._disk and not self._frozen and oldest >= self._disk.contents.end:
+            self._drop_disk()
 
-@compiled
-def _admit(store: RowStore, key: Key) -> None:
-    """Brings the row past the end to life, instead of any other with its key."""
-    marks = store.marks[0]
-    slot, place = _probe(store, key)
-    if place != ABSENT and store.alive[place]:
-        remove(store, place)
-    store.slots[slot] = _home(store, key)[1] | marks.end
-    store.alive[marks.end] = True
-    _enqueue(store, marks.end)
-    marks.end += 1
-    marks.size += 1
+    def apply(self, page: Page, offset: int) -> None:
+        """Take in a page that begins at or before `end`. `offset` is the one just past it."""
+        known, wanted = max(self.end - page.first, 0), page.changed >= self.oldest
+        self.update(page.changed[wanted], page.changes[wanted])
+        self.append(Rows(page.new.rows[known:], page.new.payloads[known:]))
+        self.place, self.offset = page.place, offset
 
+    def clear(self, place: Place, first: int = 0) -> None:
+        self._drop_disk()
+        self._active, self.oldest, self.place, self.offset = Segment(first), first, place, 0
 
-@compiled
-def take(store: RowStore, key: Key) -> int:
-    """Removes a key's row, which stays readable, and returns its place or ABSENT."""
-    place = find(store, key)
-    if place != ABSENT:
-        remove(store, place)
-    return place
+    def _drop_disk(self) -> None:
+        with self._disk_lock:
+            self._close_disk()
+            if self._folder:
+                self._folder.empty()
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether no more should be added until the spill that is under way has ended."""
+        return bool(self._frozen) and self._active.bytes_from(self.oldest) > SEGMENT_BYTES
 
-@compiled
-def remove(store: RowStore, place: int) -> None:
-    marks = store.marks[0]
-    store.alive[place] = False
-    store.deaths[marks.deaths] = place
-    marks.deaths += 1
-    marks.size -= 1
+    def owes_purge(self, purges: int) -> bool:
+        return self._folder is not None and purges != self._purges
 
+    def freeze_if_due(self, purges: int | None = None) -> bool:
+        """Say whether there is a segment to spill. Call it when all rows are in pages.
 
-@compiled
-def _oldest(store: RowStore) -> int:
-    marks = store.marks[0]
-    while not store.alive[marks.oldest]:
-        marks.oldest += 1
-    return int(marks.oldest)
+        `purges` counts the times that `forget` has finished. After each, the disk is rewritten.
+        """
+        if self._folder and not self._frozen:
+            purges = self._purges if purges is None else purges
+            purging, self._purges = purges != self._purges, purges
+            if purging:
+                self._folder.remove_unclaimed()
+            if self._active.bytes_from(self.oldest) > SEGMENT_BYTES or (purging and self._disk):
+                contents = Contents(self.oldest, self.end, self.place, self.offset, purges)
+                self._frozen, self._active = _Frozen(self._active, contents), Segment(self.end)
+        return self._frozen is not None
 
+    def spill(self) -> None:
+        """Call it only once the frozen segment's pages are committed. It may be tried again."""
+        with self._disk_lock:
+            if not (self._frozen and self._folder):
+                return
+            try:
+                self._disk = self._disk or Disk(self._folder.claim(), anew=True)
+                self._disk.write(*self._frozen)
+            except OSError as error:
+                raise DiskUnusable(
+                    f"Waiting examples cannot be written to {self._folder.parent}: "
+                    f"{error.strerror}. Make room there, or give another --state-dir."
+                ) from error
+            self._frozen = None
 
-@compiled
-def trim(store: RowStore, most: int) -> int:
-    """Removes the oldest rows until at most `most` are left, and counts them."""
-    excess: int = max(store.marks[0].size - most, 0)
-    for _ in range(excess):
-        remove(store, _oldest(store))
-    return excess
+    def _close_disk(self) -> None:
+        disk, self._disk, self._frozen = self._disk, None, None
+        if disk:
+            with suppress(CacheDamaged, OSError):
+                disk.close()
 
-
-@compiled
-def first_before(store: RowStore, before: int) -> int:
-    """The place of the living row with the earliest time, if that is before `before`."""
-    marks = store.marks[0]
-    while marks.queued and store.rows[store.queue[0]].time < before:
-        if store.alive[store.queue[0]]:
-            return int(store.queue[0])
-        _dequeue(store)
-    return ABSENT
-
-
-@compiled
-def _precedes(store: RowStore, place: int, other: int) -> bool:
-    return (store.rows[place].time, place) < (store.rows[other].time, other)
-
-
-@compiled
-def _enqueue(store: RowStore, place: int) -> None:
-    marks = store.marks[0]
-    at = marks.queued
-    marks.queued += 1
-    while at and _precedes(store, place, store.queue[(at - 1) // 2]):
-        store.queue[at], at = store.queue[(at - 1) // 2], (at - 1) // 2
-    store.queue[at] = place
-
-
-@compiled
-def _dequeue(store: RowStore) -> None:
-    marks, queue = store.marks[0], store.queue
-    marks.queued -= 1
-    last, at = queue[marks.queued], 0
-    while 2 * at + 1 < marks.queued:
-        child = 2 * at + 1
-        if child + 1 < marks.queued and _precedes(store, queue[child + 1], queue[child]):
-            child += 1
-        if _precedes(store, last, queue[child]):
-            break
-        queue[at], at = queue[child], child
-    queue[at] = last
-
-
-@entry_point
-def load(store: RowStore, removed: Keys, count: int) -> None:
-    """Removes keys, then takes in the `count` rows written past the end, as replacements."""
-    for i in range(len(removed)):
-        take(store, (removed[i, 0], removed[i, 1]))
-    for _ in range(count):
-        _admit(store, key_at(store, store.marks[0].end))
+    def close(self) -> None:
+        """A cache that has proved damaged is deleted, so that the next start rebuilds it."""
+        with self._disk_lock:
+            folder, damaged = self._folder, self._disk and self._disk.damaged
+            self._close_disk()
+            self._folder = None
+            if folder and damaged:
+                folder.empty()
+            if folder:
+                folder.release()

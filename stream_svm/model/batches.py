@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_svm.compiled.arrays import Bytes, Flags, Floats, Ints, Records
+from stream_svm.model.storage.sections import record
 
 UNLABELLED = -1
 NO_CLASS = -1
@@ -12,28 +13,50 @@ NO_CLASS = -1
 NO_FLAG, NOT_FLAGGED, FLAGGED = range(3)
 """A prediction has NO_FLAG without `--threshold` or `--flag-rate`."""
 
-SAVED_PREDICTION = np.dtype(
-    [
-        ("lead", "<f8"),  # A binary model's score, or else the winner's lead over the runner-up.
-        ("probability", "<f8"),  # NaN if it is not known.
-        ("votes", "i1", (2, 8)),  # The class that each of the default learner's lanes predicted.
-        ("predicted", "i1"),
-        ("flag", "u1"),
-    ]
+SCORE, TEACH, COUNT, ASSUMED = 1, 2, 4, 8
+"""The bits of an action. SCORE makes an example's prediction. TEACH makes the label the one that
+the model has learned for it, in place of any earlier one. COUNT adds it to the losses. ASSUMED says
+that the label is only the one from `--on-timeout`."""
+
+SAVED = record(
+    # The prediction.
+    lead=0.0,  # A binary model's score, or else the winner's lead over the runner-up.
+    probability=0.0,  # NaN if it is not known.
+    votes=np.zeros((2, 8), np.int8),  # The class that each of the default learner's lanes chose.
+    predicted=np.int8(0),
+    flag=np.uint8(0),
+    # The lesson: the label that was last learned, and the step that it caused.
+    label=np.int8(0),
+    assumed=False,
+    weight=np.float32(0),  # The example's weight with that label, or 0 if there is no lesson.
+    stamp=0.0,  # When it was learned: see eras.py.
+    t=0.0,
+    step_weight=np.float32(0),
+    lengths=np.zeros((1, 8), np.float32),
+    rivals=np.zeros((1, 8), np.int8),
+    # When it entered and left its entities' positives, or 0.
+    positive_since=0.0,
+    positive_until=0.0,
 )
-"""All that a late label needs of its example's prediction. It is stored with the example."""
+"""All that a later label needs to know of its example. It is stored with the example."""
 
 
 class LateLabels(NamedTuple):
-    """Links each example of a batch to the prediction that its label is judged by.
+    """Turns a batch into steps, several of which may concern one example.
 
-    `sources[i]` is i for an example that is scored now. For a late label it is an earlier example
-    of the batch, or else the batch's length plus a row of `saved` and `class_scores`.
+    The model updates `saved` in place. It has a row for each step, and then one for each example
+    from an earlier batch. `sources[i]` is the row of step i's example: i itself if it is scored.
     """
 
+    actions: Ints
     sources: Ints
+    dates: Ints
+    """The time of each step's example."""
     saved: Records
     class_scores: Floats
+    """Of the examples from earlier batches."""
+    assumed: int = UNLABELLED
+    """The class number of `--on-timeout`."""
 
 
 class Examples(NamedTuple):
@@ -52,9 +75,15 @@ class Examples(NamedTuple):
     def sources(self) -> Ints:
         return self.late.sources if self.late else np.arange(len(self.starts))
 
+    @property
+    def actions(self) -> Ints:
+        if self.late:
+            return self.late.actions
+        return np.where(np.asarray(self.labels) == UNLABELLED, SCORE, SCORE | TEACH | COUNT)
+
 
 class Scores(NamedTuple):
-    """What the model said of each example before learning it. Undefined for a late label."""
+    """What the model said of each example before learning it. Undefined without SCORE."""
 
     classes: Ints
     scores: Floats
@@ -86,20 +115,24 @@ class Batch(NamedTuple):
     starts: Ints
     labels: Ints
     weights: Floats
+    step_weights: Floats
+    """The weights that the learner goes by: see learner/lessons.py."""
+    actions: Ints
     sources: Ints
     learned: Flags
     """Whether to learn it. The loop clears this where the example cannot be read."""
+    undone: Ints
+    """The label to take back first, or UNLABELLED."""
+    undone_weights: Floats
     saved: Records
-    """Its prediction. Rows past the batch's own hold those of earlier batches."""
     class_scores: Floats
+    """[row of `saved`, output]."""
     tenants: Ints
     ends: Ints
 
 
 class Labelled(NamedTuple):
-    """A batch's labelled examples, each with the prediction that was published for it."""
+    """The examples that a batch counts, each with the prediction that was published for it."""
 
     labels: Ints
-    learned: Flags
     saved: Records
-    class_scores: Floats

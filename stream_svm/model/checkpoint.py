@@ -7,6 +7,7 @@ import msgspec
 
 from stream_svm.model.classes import Classes
 from stream_svm.model.entities.entities import Entities
+from stream_svm.model.eras import Eras
 from stream_svm.model.health import HealthMonitor
 from stream_svm.model.learner.journal import Journal, learn_again
 from stream_svm.model.learner.learner import Learner
@@ -25,6 +26,7 @@ class Parts(Protocol):
     monitor: Monitor
     entities: Entities | None
     fields: HealthMonitor
+    eras: Eras
 
 
 def image_of(
@@ -45,6 +47,7 @@ def image_of(
         entities=to_sections(entities.stored.dump(whole), copy=False) if entities else {},
         journal=journal.dump() if journal else {},
         fields=model.fields.dump(whole) if with_history else {},
+        eras=model.eras.ends,
     )
 
 
@@ -75,7 +78,7 @@ class Checkpoint:
 
     def load(self, model: Parts, image: Image) -> None:
         """Overwrite a model that already has the image's options and classes."""
-        learner, self.journal = model.learner, None
+        learner, self.journal, model.eras = model.learner, None, Eras(image.eras)
         types = learner.tables.types() | learner.counts.types() | model.monitor.stored.types()
         arrays = from_sections(image.sections, types)
         if image.journal:

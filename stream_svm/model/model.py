@@ -7,19 +7,29 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from stream_svm.compiled.arrays import Ints
+from stream_svm.compiled.arrays import Floats, Ints
 from stream_svm.errors import Fault
 from stream_svm.features.packing import Packed, encode_all, pack
 from stream_svm.features.respelling import respelled
 from stream_svm.features.tokens import hash_name
 from stream_svm.features.walk import category_name
-from stream_svm.model.batches import NO_CLASS, UNLABELLED, Batch, Examples, Scores
+from stream_svm.model.batches import (
+    COUNT,
+    NO_CLASS,
+    SCORE,
+    UNLABELLED,
+    Batch,
+    Examples,
+    LateLabels,
+    Scores,
+)
 from stream_svm.model.changes import check_changes
 from stream_svm.model.checkpoint import Checkpoint, image_of
 from stream_svm.model.classes import Classes
 from stream_svm.model.entities.entities import Entities
+from stream_svm.model.eras import Eras
 from stream_svm.model.health import Health, HealthMonitor
-from stream_svm.model.learner import pruning
+from stream_svm.model.learner import lessons, pruning
 from stream_svm.model.learner.explain import explain
 from stream_svm.model.learner.learner import Learner
 from stream_svm.model.monitor.monitor import Monitor
@@ -45,7 +55,9 @@ class Model:
         self.checkpoint = Checkpoint()
         self.shards = 1
         self.paused = False
-        """Then labels are judged and counted, and nothing is learned."""
+        """Then labels are counted, and reach neither the weights nor the entities."""
+        self.frozen = False
+        """Then they reach the entities, but not the weights."""
 
     def _make_parts(self, options: ModelOptions) -> None:
         self.options, self.classes = options, Classes(options)
@@ -53,6 +65,7 @@ class Model:
         self.monitor = Monitor(options, self.classes.multiclass)
         self.entities = Entities.of(options, self.classes.multiclass)
         self.fields = HealthMonitor(options)
+        self.eras = Eras()
         self._baseline: Baseline | None = None
 
     @property
@@ -82,24 +95,41 @@ class Model:
             self.learner.configure(self.options, self.classes)
         return numbers, faults
 
+    def assume(self, label: int) -> None:
+        """Make an untaught model predict the label that examples are assumed to have."""
+        if label != UNLABELLED and not self.learner.clock:
+            self.learner.start_at(label)
+            self.monitor.start_at(label)
+            self.checkpoint.journal = None
+
     def enrich(self, examples: Examples, times: Ints) -> Examples:
-        """Add each example's entity history, before it is run."""
-        return self.entities.enrich(examples, times) if self.entities else examples
+        """Add each example's entity history, and add the examples and their labels to that."""
+        if examples.late:
+            self.eras.void(examples.late.saved)
+        if not self.entities:
+            return examples
+        return self.entities.enrich(examples, times, None if self.paused else self._stamp)
+
+    @property
+    def _stamp(self) -> float:
+        return self.eras.stamp(self.learner.clock)
 
     def run(self, examples: Examples) -> Scores:
         """Score and learn each example in turn. Then the monitor goes over the scores."""
-        learner, n = self.learner, len(examples.starts)
-        batch = learner.batch_of(examples, learning=not self.paused)
+        learner, n, late = self.learner, len(examples.starts), examples.late
+        learning = not (self.paused or self.frozen)
+        batch = learner.batch_of(examples, learning)
         classes = learner.svm.classes._replace(counts=learner.svm.classes.counts.copy())
-        counted, untaught = (batch.labels != UNLABELLED) & (not self.paused), not learner.clock
-        if self.shards > 1 and counted.any():  # So a follower's deltas cost it no baseline.
-            self._baseline = self._baseline or Baseline(learner)
+        firsts = (batch.labels != UNLABELLED) & (learning and not late)
+        if late and learning:
+            lessons.plan(batch, classes.counts.copy(), self._stamp, firsts)
+        if self.shards > 1 and (firsts | batch.learned | (batch.undone != UNLABELLED)).any():
+            self._baseline = self._baseline or Baseline(learner)  # A follower never needs one.
         self._learn(examples, batch)
-        steps = learner.step + counted.cumsum() - counted
-        learner.progress["step"] += np.count_nonzero(counted)
+        steps = learner.step + firsts.cumsum() - firsts
+        learner.progress["step"] += np.count_nonzero(firsts)
 
-        taught_from = int(np.append(batch.learned, True).argmax()) + 1 if untaught else 0
-        self.monitor.decide(batch, taught_from, examples.from_stream)
+        self.monitor.decide(batch, _informed_from(batch, classes.counts, late), examples)
         self.monitor.count(batch, classes, learner.tenants.totals)
         return Scores.of(
             batch.saved[:n], batch.class_scores[:n], steps, batch.ends, classes.multiclass
@@ -108,17 +138,19 @@ class Model:
     def _learn(self, examples: Examples, batch: Batch) -> None:
         """Field health wants a few examples explained as they are scored, so stop at those."""
         began, done, explanations = time.thread_time(), 0, []
-        new = (batch.sources == np.arange(len(batch.sources))).nonzero()[0]
+        new = (batch.actions & SCORE).nonzero()[0]
         for place in self.fields.to_explain(len(new)) if examples.from_stream else ():
             self.learner.run(batch, done, done := int(new[place]))
             explanations.append(explain(self.learner, examples.data, batch.starts[done])[0])
         self.learner.run(batch, done, len(batch.starts))
         if journal := self.checkpoint.journal:
             journal.add(batch, time.thread_time() - began)
-            self.checkpoint.journal = None if journal.is_full else journal
+            if journal.is_full or (batch.undone != UNLABELLED).any():  # It cannot take back.
+                self.checkpoint.journal = None
         if examples.from_stream:
             self.fields.watch(examples.data, batch.starts[new], explanations)
-            self.fields.watch_labels(examples.data, batch.starts, batch.labels)
+            counted = np.where(batch.actions & COUNT, batch.labels, UNLABELLED)
+            self.fields.watch_labels(examples.data, batch.starts, counted)
 
     def report(self) -> Report:
         return Report.of(self.learner, self.monitor, self.classes.names)
@@ -175,7 +207,7 @@ class Model:
         return known
 
     def rewind(self, older: "Model") -> None:
-        """Become `older`, but keep the options, the totals, the entities and the fields.
+        """Become `older`, but keep the options, the totals, the fields and the entities' activity.
 
         Its classes keep the numbers that they have now, and the later numbers are freed.
         """
@@ -192,6 +224,9 @@ class Model:
             learner = pruning.with_classes(learner, numbers, self.options, self.classes)
         self._replace(learner)
         self.monitor.rewind(older.monitor)
+        self.eras = self.eras.after_rollback(older.eras, learner.clock)
+        if self.entities:
+            self.entities.rewind(self.eras)
 
     def clear_totals(self) -> None:
         """Start the running losses at zero, as for a warm start or a new shard."""
@@ -249,3 +284,11 @@ class Model:
         numbers, _ = self.number_labels(classes)
         self._baseline, self.checkpoint.journal = self._baseline or Baseline(self.learner), None
         merge(self._baseline, self.monitor.calibration, update, numbers, self.shards)
+
+
+def _informed_from(batch: Batch, counts: Floats, late: LateLabels | None) -> int:
+    """The first step that comes after the model has learned any label but the assumed one."""
+    assumed = late.assumed if late else UNLABELLED
+    if counts[np.arange(len(counts)) != assumed].any():
+        return 0
+    return int(np.append(batch.learned & (batch.labels != assumed), True).argmax()) + 1

@@ -1,6 +1,7 @@
 """The daemon's pipeline over a file, with no broker."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -9,6 +10,8 @@ import numpy as np
 from stream_svm.errors import Fault
 from stream_svm.files import ExampleFile, Rows
 from stream_svm.join.clock import Clock
+from stream_svm.join.folder import Folder
+from stream_svm.join.store import Store
 from stream_svm.join.waiting import Waiting
 from stream_svm.limits import NO_TIME
 from stream_svm.messages import Decoder
@@ -81,9 +84,12 @@ class Replay:
         label_wait: LabelWait | None,
         publish_from: int = NO_TIME,
         names: Sequence[str] = (),
+        state_dir: Path | None = None,
     ) -> None:
         sources = [Source(name, is_file=True) for name in names]
-        self._pipeline = Pipeline(model, Waiting(), label_wait, publish_from, sources)
+        folder = Folder(state_dir / "replay", temporary=True) if state_dir else None
+        self._store = Store(folder)
+        self._pipeline = Pipeline(model, Waiting(self._store), label_wait, publish_from, sources)
         self._rejects: Rejects = {}
         self._rejected = 0
         self.usable_inputs: set[int] = set()
@@ -102,6 +108,8 @@ class Replay:
         for events in self._merged(inputs):
             predictions, faults = self._pipeline.process(events)
             self._pipeline.waiting.forget_changes()
+            if self._store.freeze_if_due():
+                self._store.spill()
             used = events.usable.copy()
             used[list(faults)] = False
             self.usable_inputs.update(np.bincount(events.topics[used]).nonzero()[0].tolist())
@@ -111,6 +119,10 @@ class Replay:
             for row, fault in faults.items():
                 self._rejects[int(events.topics[row]), int(events.offsets[row])] = fault
             yield predictions
+
+    def close(self) -> None:
+        """Deletes what it has kept on disk."""
+        self._store.close()
 
     def take_rejects(self, count: bool) -> Rejects:
         """The rows rejected since the last call. `count` adds them to the summary."""
@@ -182,7 +194,9 @@ class Replay:
             summary |= {
                 "pending": waiting.pending,
                 "expired": counts["timeout"] + counts["overflow"] + counts["replaced"],
-                "unmatched_labels": counts["unmatched"] + len(waiting.labels),
+                "unmatched_labels": counts["unmatched"] + waiting.marks.early,
+                "revised_labels": counts["revised"],
+                "withdrawn": counts["withdrawn"],
                 "repeated_labels": counts["repeated"],
             }
         return summary

@@ -56,13 +56,11 @@ class Pipeline:
         self.model, self.waiting, self.label_wait = model, waiting, label_wait
         self.counts: Counter[str] = Counter()
         """Predictions, skips, faults by reason, and what became of late labels."""
-        self._join = Join(waiting, label_wait, self.counts) if label_wait else None
-        self._on_timeout()  # Its number must not depend on the first batch.
+        self._join = label_wait and Join(waiting, label_wait, labels_lost_before, self.counts)
+        model.assume(self.assumed)
         self._publish_from, self._warned_of_keys = publish_from, False
         self.uses_time = bool(label_wait or model.options.entity)
         self._timekeeper = Timekeeper(waiting, label_wait, self.uses_time, sources, self.counts)
-        self.labels_lost_before = labels_lost_before
-        """The label topics no longer hold the labels from before this time."""
 
     def process(self, events: Events) -> Outcome:
         labels, usable, faults = self.check(events)
@@ -70,9 +68,10 @@ class Pipeline:
         events, readings = self._timekeeper.follow(events, rows)
         if self._join:
             arrivals = _arrivals(events, rows, labels, self.model.options)
-            steps = self._join.steps(arrivals, events.data, readings, self._on_timeout())
-            joined, scores = self._run(steps)
-            scored = rows[joined]
+            joined, scores = self._run(
+                self._join.steps(arrivals, events.data, readings, self.assumed, self.model.options)
+            )
+            scored, self.model.fields.too_late = rows[joined], self._join.delays.too_late()
         else:
             scored, weights = rows, np.where(np.isnan(events.weights), 1.0, events.weights)
             examples = _examples(
@@ -123,11 +122,12 @@ class Pipeline:
     def pass_silence(self, milliseconds: int) -> None:
         """Lets the clock run on, for a time in which every input was read to its end and silent."""
         if self._join:
-            self._run(self._join.steps_of_silence(milliseconds, self._on_timeout()))
+            self._run(self._join.steps_of_silence(milliseconds, self.assumed, self.model.options))
 
-    def _on_timeout(self) -> int:
-        """Its class number, which a rollback may move."""
-        return int(self.model.number_labels([self.label_wait and self.label_wait.on_timeout])[0][0])
+    @property
+    def assumed(self) -> int:
+        """The class number of `--on-timeout`, which a rollback may move."""
+        return assumed_label(self.model, self.label_wait)
 
     def _run(self, batches: Iterable[Steps]) -> tuple[Ints, Scores]:
         """Returns the events that were scored, and their scores."""
@@ -136,11 +136,15 @@ class Pipeline:
         for steps in batches:
             examples = self.model.enrich(steps.examples, steps.times)
             scores = self.model.run(examples)
-            self._join.keep(steps, examples, scores)
+            self._join.keep(examples, scores)
             scored = (steps.events >= 0).nonzero()[0]
             results.append([column[scored] for column in (steps.events, *scores)])
         scored, *columns = map(np.concatenate, zip(*results, strict=True))
         return scored, Scores(*columns)
+
+
+def assumed_label(model: Model, label_wait: LabelWait | None) -> int:
+    return int(model.number_labels([label_wait and label_wait.on_timeout])[0][0])
 
 
 def _examples(
@@ -158,11 +162,13 @@ def _arrivals(events: Events, rows: Ints, labels: Ints, options: ModelOptions) -
         keys[~has_id] = place_keys(
             events.topics[nameless], events.partitions[nameless], events.offsets[nameless]
         )
+    times, stated = events.times[rows], events.stated_times[rows]
     return Arrivals(
         keys=keys,
         has_id=has_id,
         has_features=events.has_features[rows],
-        times=events.times[rows],
+        times=times,
+        label_times=np.where(stated == NO_TIME, times, np.minimum(stated, times)),
         partitions=events.partitions[rows],
         labels=labels[rows],
         weights=events.weights[rows],

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from stream_svm.errors import Fatal
+from stream_svm.join.folder import Folder
 from stream_svm.limits import NO_TIME
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
@@ -25,6 +27,8 @@ class Config:
     label_decoders: Mapping[str, Decoder] = field(default_factory=dict)
     """For those of the inputs that hold labels only."""
     label_wait: LabelWait | None = None
+    state_dir: Path | None = None
+    """With None, all waiting rows stay in memory."""
     shards: int = 1
     seed: bytes | None = None
     """The snapshot of a `--warm-start` model."""
@@ -45,6 +49,11 @@ class Config:
         timed = bool(self.decoder.time_field)
         return [Source(topic, lacks_time_field=timed and topic in untimed) for topic in self.inputs]
 
+    def folder(self, shard: int) -> Folder | None:
+        if not (self.state_dir and self.label_wait):
+            return None
+        return Folder(self.state_dir / f"{self.names.model}.{shard}")
+
     def new_model(self) -> Model:
         model = Model.from_snapshot(self.seed) if self.seed else Model(self.options)
         model.configure(self.options, self.accept_changes)
@@ -59,10 +68,10 @@ class Config:
                 f"{state.head.shards}. Pass --shards {state.head.shards}, or stop every process "
                 f"and run `stream-svm model reshard --shards {self.shards}`."
             )
-        if len(state.waiting) and not self.label_wait:
+        if len(state.waiting) and not (self.label_wait or self.accept_changes):
             raise Fatal(
                 f"--label-wait is off, but {len(state.waiting):,} stored rows are waiting. Pass "
-                "--label-wait; to give up on them, run once with --label-wait 1ms."
+                "--label-wait, or --accept-changes to give up on them."
             )
 
     def check_options(self, state: ShardState) -> None:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from stream_svm.errors import Fault, Fenced, Unavailable
-from stream_svm.log.interface import Log, Membership, Partition
+from stream_svm.log.interface import Log, Membership
 from stream_svm.model.report import Report, unknown_features
 from stream_svm.pipeline.events import decode
 from stream_svm.pipeline.pipeline import predict
@@ -19,7 +19,7 @@ from stream_svm.service.config import Config
 from stream_svm.service.metrics import Metrics
 from stream_svm.service.priority import Priority
 from stream_svm.service.recovery.state_reader import StateReader
-from stream_svm.service.shard.runner import IDLE_NAP_SECONDS, ShardRunner
+from stream_svm.service.runner import IDLE_NAP_SECONDS, ShardRunner
 from stream_svm.service.shard.shard import Shard
 from stream_svm.service.topic_watcher import TopicWatcher
 from stream_svm.service.topics import prepare_topics
@@ -46,7 +46,7 @@ class Daemon:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.log, self.config, self.metrics, self.clock = log, config, metrics, clock
-        self.executor = executor or ThreadPoolExecutor(5 * config.shards + 2, "commit")
+        self.executor = executor or ThreadPoolExecutor(6 * config.shards + 2, "commit")
         self.runners: dict[int, ShardRunner] = {}
         self.state_readers: dict[int, StateReader] = {}
         self.priority = Priority()
@@ -125,7 +125,8 @@ class Daemon:
         elif partitions is not None and not self.state_readers:
             logger.info("Standing by.")
             self.state_readers = {
-                n: StateReader(self.log, Partition(self.config.names.state, n)) for n in shards
+                n: StateReader(self.log, self.config.names, n, self.config.folder(n))
+                for n in shards
             }
 
     def _hand_over(self, number: int) -> StateReader | None:
@@ -138,7 +139,7 @@ class Daemon:
     def _follow(self, state_reader: StateReader) -> bool:
         was_caught_up = state_reader.caught_up
         try:
-            more = state_reader.follow()
+            more = state_reader.follow(with_rows=bool(self.config.label_wait))
         except Unavailable as error:
             logger.debug("The standby cannot read the state: %s", error)
             return False

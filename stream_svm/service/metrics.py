@@ -3,14 +3,17 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.metrics import disable_created_metrics
 
 from stream_svm import __version__
 from stream_svm.errors import Reason
+from stream_svm.join.delays import BUCKETS, DELAY_MS, DELAYS
+from stream_svm.join.rules import EXAMPLE_OUTCOMES, LABEL_OUTCOMES
 from stream_svm.model.health import TOPICS, Health
 from stream_svm.model.report import Report
 from stream_svm.pipeline.timekeeper import WRONG_TIMES
@@ -92,6 +95,9 @@ class Metrics:
         self._in_doubt: dict[int, Receipt] = {}
         self._ready: Callable[[], bool] = lambda: False
         self._shards = 1
+        self._delays = dict.fromkeys(
+            [*(f"{DELAYS}{i}" for i in range(len(BUCKETS) + 1)), DELAY_MS], 0
+        )
         self._by_total = self._learning_counters()
         self._by_flags = self._flag_counters()
         self._by_count = self._record_counters()
@@ -111,11 +117,12 @@ class Metrics:
     def _learning_counters(self) -> list[tuple[str, Counter]]:
         """Each with the field of `Totals` that it follows."""
         about = {
-            "examples": "Examples learned.",
+            "examples": "Examples counted in the losses.",
             "hinge_loss": "Summed test-then-train hinge loss, unweighted.",
             "zero_one_loss": "Summed test-then-train 0-1 loss, unweighted.",
             "majority_errors": "Errors that always guessing the majority class would have made.",
             "drift_events": "Detected rises in error.",
+            "predicted_positives": "The sum of the probabilities of the examples counted.",
         }
         zones = self._labelled("margin_zone", "Examples learned, by margin.", "zone", _ZONES)
         outcomes = self._labelled("confusion", "Confusion counts.", "outcome", _CONFUSION)
@@ -136,7 +143,7 @@ class Metrics:
 
     def _record_counters(self) -> dict[str, Counter]:
         """By the key of `Pipeline.counts` that each follows."""
-        outcomes, causes = ("joined", "unmatched", "repeated"), ("timeout", "overflow", "replaced")
+        outcomes, causes = LABEL_OUTCOMES, EXAMPLE_OUTCOMES
         return {
             "predictions": self._counter("predictions", "Predictions published."),
             "skipped": self._counter("skipped", "Tombstones and deletes skipped."),
@@ -200,7 +207,10 @@ class Metrics:
         if receipt.after.flags:
             _advance(self._by_flags, receipt.before.flags, receipt.after.flags)
         for key, count in receipt.counts.items():
-            self._by_count[key].inc(count)
+            if key in self._delays:
+                self._delays[key] += count
+            else:
+                self._by_count[key].inc(count)
 
     def collect(self) -> Iterator[Metric]:
         """The gauges, read at each scrape. Only a shard's owner exports its gauges."""
@@ -225,6 +235,7 @@ class Metrics:
             ]
             yield _gauge(name, about, figures)
         yield from _health_gauges([(labels, shard.health) for labels, shard in owned])
+        yield _delay_histogram(*self._delays.values())
         roles = [({"role": "active"}, float(bool(owned))), ({"role": "standby"}, float(not owned))]
         yield _gauge("role", "1 for the role that this process has.", roles)
         yield _gauge("owned_shards", "Shards that this process runs.", [({}, len(owned))])
@@ -245,6 +256,16 @@ def _health_gauges(shards: list[tuple[dict[str, str], Health]]) -> Iterator[Metr
         for topic in TOPICS
     ]
     yield _gauge("advice", "The pieces of advice that hold now.", counts)
+
+
+def _delay_histogram(*counts: int) -> Metric:
+    """From each bucket's count, and then the sum in milliseconds."""
+    bounds = [*(str(float(bound)) for bound in BUCKETS), "+Inf"]
+    buckets = list(zip(bounds, accumulate(counts[:-1]), strict=True))
+    about = "The event time from an example to its first label."
+    return HistogramMetricFamily(
+        "stream_svm_label_delay_seconds", about, buckets, counts[-1] / 1000
+    )
 
 
 def _advance(counters: list[tuple[str, Counter]], before: object, after: object) -> None:

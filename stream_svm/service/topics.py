@@ -47,6 +47,7 @@ def prepare_topics(log: Log, config: Config) -> dict[str, Topic]:
     """Makes sure that the model's own topics are there and fit, and describes the inputs."""
     names = config.names
     own = [config.output, names.dead_letters, names.state, names.history, names.exchange]
+    own.append(names.waiting)
     for name in own:
         if name in config.inputs or own.count(name) > 1:
             raise BadUsage(f"{name!r} is given two roles. Change --input, --output or --name.")
@@ -70,7 +71,7 @@ def prepare_topics(log: Log, config: Config) -> dict[str, Topic]:
         )
     log.create_topic(config.output, max(topic.partitions for topic in inputs.values()), {})
     log.create_topic(names.dead_letters, 1, {"max.message.bytes": str(MAX_RECORD_BYTES)})
-    prepare_state_topics(log, names, config.shards)
+    prepare_state_topics(log, names, config.shards, bool(config.label_wait))
     return inputs
 
 
@@ -86,10 +87,12 @@ def _warn_if_compacted(log: Log, name: str) -> None:
         )
 
 
-def prepare_state_topics(log: Log, names: Names, shards: int) -> None:
+def prepare_state_topics(log: Log, names: Names, shards: int, waits: bool) -> None:
     wanted = {names.state: shards, names.history: 2}
     if shards > 1:
         wanted[names.exchange] = shards
+    if waits:
+        wanted[names.waiting] = shards
     for name, partitions in wanted.items():
         log.create_topic(name, partitions, _KEPT_UNTIL_TRIMMED | _SMALL_SEGMENTS)
         _check_config(name, log.topic_config(name))

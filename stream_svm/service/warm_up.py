@@ -3,8 +3,10 @@
 from itertools import product
 
 import msgspec
+import numpy as np
 
 from stream_svm.compiled.strings import ByteStrings
+from stream_svm.features.search import have_value
 from stream_svm.join.waiting import Waiting
 from stream_svm.messages import Decoder
 from stream_svm.messages.same_keys import SameKeys
@@ -22,8 +24,10 @@ def warm_up_all() -> None:
         options = ModelOptions(lam=lam, multiclass=multiclass, cross=cross, entity=("card",))
         warm_up(options, LabelWait(wait_ms=1000), shards=2)
     warm_up(ModelOptions(flag_rate=0.01))
-    Model(options).forget("card", "1")
-    Waiting().forget("card", "1", options)
+    model = Model(options)
+    model.forget("card", "1")
+    model.rewind(Model(options))
+    have_value(b"", np.zeros(0, np.int64), "card", "1", options)
 
 
 def warm_up(options: ModelOptions, label_wait: LabelWait | None = None, shards: int = 1) -> None:

@@ -85,7 +85,7 @@ class Follower:
         if chunk.kind != Kind.SNAPSHOT:
             self._delta.append(part)
         elif self._incoming:
-            self._incoming.waiting.apply(part)
+            self._incoming.apply_format2_page(part)
         else:
             self._incoming = ShardState.from_snapshot(part)
         if chunk.ending != Ending.FRAME:

@@ -30,6 +30,7 @@ class Kind(IntEnum):
     CHANGES = 3
     ARCHIVE = 4
     CONTROL = 5
+    PAGE = 6
 
 
 class Ending(IntEnum):

@@ -26,6 +26,10 @@ class Names:
         return f"{self.model}.state"
 
     @property
+    def waiting(self) -> str:
+        return f"{self.model}.waiting"
+
+    @property
     def exchange(self) -> str:
         return f"{self.model}.exchange"
 

@@ -11,7 +11,7 @@ from stream_svm.state.names import Names
 from stream_svm.state.shard_state import ShardState
 
 RECORDS_PER_POLL = 64
-_SILENCE_SECONDS = 60
+SILENCE_SECONDS = 60
 
 
 def polls(reader: Reader, topic: str) -> Iterator[list[Record]]:
@@ -25,8 +25,8 @@ def polls(reader: Reader, topic: str) -> Iterator[list[Record]]:
         yield records
         if records:
             heard = time.monotonic()
-        elif time.monotonic() - heard > _SILENCE_SECONDS:
-            raise Unavailable(f"{topic} sent nothing for {_SILENCE_SECONDS} s")
+        elif time.monotonic() - heard > SILENCE_SECONDS:
+            raise Unavailable(f"{topic} sent nothing for {SILENCE_SECONDS} s")
 
 
 def read_to_end(

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 
 import msgspec
 
 from stream_svm.join.clock import Clock
-from stream_svm.join.waiting import Waiting
+from stream_svm.join.format2 import Tables
+from stream_svm.join.waiting import Marks, Waiting
 from stream_svm.limits import NO_TIME
 from stream_svm.model import Model
 from stream_svm.model.checkpoint import image_of
@@ -77,11 +77,12 @@ class Head(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class _FirstPart(msgspec.Struct, forbid_unknown_fields=True):
-    """Opens a frame. Pages of the waiting table follow it."""
+    """A frame's only part. Up to format 2 it had no marks, and waiting rows followed it."""
 
     head: Head
     model: bytes
     clock: Clock = msgspec.field(default_factory=Clock)
+    marks: Marks | None = None
 
 
 def _decode(part: bytes) -> _FirstPart:
@@ -94,20 +95,31 @@ class ShardState:
     head: Head
     model: Model
     waiting: Waiting = field(default_factory=Waiting)
+    """Once restored it has only its marks, until a store of its rows is attached."""
 
     @classmethod
     def from_snapshot(cls, first_part: bytes) -> "ShardState":
         first = _decode(first_part)
         state = cls(first.head, Model.from_snapshot(first.model))
-        state.waiting.clock = first.clock
+        state._take_marks(first)
         return state
 
     def apply_delta(self, parts: Sequence[bytes]) -> None:
         first = _decode(parts[0])
-        self.head, self.waiting.clock = first.head, first.clock
+        self.head = first.head
         self.model.apply_delta(first.model)
+        self._take_marks(first)
         for page in parts[1:]:
-            self.waiting.apply(page)
+            self.apply_format2_page(page)
+
+    def _take_marks(self, first: _FirstPart) -> None:
+        waiting = self.waiting
+        waiting.clock, waiting.marks = first.clock, first.marks or waiting.marks
+        waiting.format2 = None if first.marks else waiting.format2 or Tables()
+
+    def apply_format2_page(self, page: bytes) -> None:
+        assert self.waiting.format2
+        self.waiting.format2.apply(page)
 
     def describe(self, most_tenants: int | None = None) -> dict[str, object]:
         head, facts = self.head, describe(self.model, most_tenants)
@@ -121,29 +133,25 @@ class ShardState:
     def snapshot(self) -> Iterator[bytes]:
         """The records of the whole state as of now. Another thread may draw them later."""
         self.model.checkpoint.journal_seconds = 0.0
-        return self._frame(Kind.SNAPSHOT, self._whole_first_part(), self.waiting.snapshot())
-
-    def _whole_first_part(self) -> bytearray:
-        """A `_FirstPart` with the model's snapshot encoded in place, which saves a copy of it."""
+        # The model is encoded in place, which saves a copy of it.
         encoder, first = msgspec.msgpack.Encoder(), bytearray()
-        fields = msgspec.structs.asdict(_FirstPart(self.head, b"", self.waiting.clock))
+        fields = msgspec.structs.asdict(self._first_part(b""))
         del fields["model"]
         encoder.encode_into(fields | {"model": msgspec.Raw(_BYTES_OF_UNKNOWN_LENGTH)}, first)
         start = len(first)
         encoder.encode_into(image_of(self.model), first, start)
         first[start - 4 : start] = (len(first) - start).to_bytes(4, "big")
-        return first
+        return encode_frame(Kind.SNAPSHOT, self.head.sequence, [first])
 
     def take_delta(self) -> Iterator[bytes]:
-        """The records of the next commit: what changed since the last one."""
+        """The records of what has changed since the last commit. Take the waiting pages first."""
         self.head.sequence += 1
-        first = _FirstPart(self.head, self.model.take_delta(), self.waiting.clock)
-        return self._frame(Kind.DELTA, msgspec.msgpack.encode(first), self.waiting.take_changes())
+        first = msgspec.msgpack.encode(self._first_part(self.model.take_delta()))
+        return encode_frame(Kind.DELTA, self.head.sequence, [first])
 
-    def _frame(
-        self, kind: Kind, first: bytes | bytearray, pages: Iterator[bytes]
-    ) -> Iterator[bytes]:
-        return encode_frame(kind, self.head.sequence, chain([first], pages))
+    def _first_part(self, model: bytes) -> _FirstPart:
+        assert not self.waiting.format2, "its rows would be lost"
+        return _FirstPart(self.head, model, self.waiting.clock, self.waiting.marks)
 
 
 def describe(model: Model, most_tenants: int | None = None) -> dict[str, object]:

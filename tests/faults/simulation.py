@@ -24,7 +24,7 @@ from stream_svm.pipeline.timeline import tolerance
 from stream_svm.service.config import Config
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
-from stream_svm.service.shard.runner import REST_SECONDS
+from stream_svm.service.runner import REST_SECONDS
 from stream_svm.service.topics import prepare_topics
 from stream_svm.state.names import Names
 from tests.faults.audit import Violation, audit, shard_states

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from stream_svm.service.shard.runner import REST_SECONDS, ShardRunner
+from stream_svm.service.runner import REST_SECONDS, ShardRunner
 
 INTERVAL, BATCH, SECONDS_PER_RECORD = 0.1, 1000, 1e-6
 

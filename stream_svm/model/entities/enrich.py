@@ -11,13 +11,13 @@ from stream_svm.features import derived
 from stream_svm.features.tokens import CATEGORY, MAX_NAME_BYTES, NUMBER, Tokens
 from stream_svm.features.walk import FINE, Rules, walk
 from stream_svm.limits import NO_TIME
-from stream_svm.model.batches import UNLABELLED
+from stream_svm.model.batches import ASSUMED, COUNT, SCORE, TEACH, UNLABELLED
 from stream_svm.model.entities import history
-from stream_svm.model.entities.table import MOST_FOLLOWED, NO_ROW, EntityTable
+from stream_svm.model.entities.table import MOST_FOLLOWED, MOST_REPORTS, NO_ROW, EntityTable
 
 _MAP_16, _STRING_16, _SMALL_MAP = 0xDE, 0xDA, 0x80
 _ABSENT = -1
-MOST_BYTES_PER_ENTITY = (1 + MOST_FOLLOWED) * (2 * MAX_NAME_BYTES + 48)
+MOST_BYTES_PER_ENTITY = (1 + MOST_FOLLOWED) * (2 * MAX_NAME_BYTES + 72)
 
 
 class EntityFields(NamedTuple):
@@ -39,9 +39,16 @@ class Steps(NamedTuple):
     starts: Ints
     labels: Ints
     weights: Floats
+    actions: Ints
     sources: Ints
     times: Ints
+    dates: Ints
+    saved: Records
     from_stream: bool
+    usual: int
+    """Any other real label is reported."""
+    stamp: float
+    """0 if labels are to be ignored."""
 
 
 @entry_point
@@ -58,12 +65,15 @@ def enrich(
 
     Return where it stopped, which is early if `out` or `table.numbers` is too small.
     """
-    entities = len(fields.name_bounds) - 1
+    entities, heeds_labels = len(fields.name_bounds) - 1, fields.binary and steps.stamp > 0
     for i in range(first, len(steps.starts)):
-        start, at = steps.starts[i], bounds[i]
+        start, at, action = steps.starts[i], bounds[i], steps.actions[i]
+        bounds[i + 1], has_outcomes = at, _has_outcomes(table.summary[0])
+        if action == COUNT and not has_outcomes:
+            continue
         outcome, count, end = walk(steps.data, start, fields.rules, tokens)
         count, time = (count if outcome == FINE else 0), steps.times[i]
-        if steps.sources[i] == i:
+        if action & SCORE:
             end = end if outcome == FINE else skip_item(steps.data, start)
             if at + end - start + 4 + entities * MOST_BYTES_PER_ENTITY > len(out):
                 return i
@@ -83,9 +93,64 @@ def enrich(
                     groups += more
             out[header], out[header + 1], out[header + 2] = _MAP_16, groups >> 8, groups & 255
         bounds[i + 1] = at
-        if fields.binary and steps.labels[i] != UNLABELLED and steps.weights[i] > 0:
-            _note_label(table, fields, tokens, count, steps.labels[i] == 1, time)
+        label = steps.labels[i] if steps.weights[i] > 0 else UNLABELLED
+        heeded = heeds_labels and label != UNLABELLED
+        if heeds_labels and table.summary[0].waits:
+            saved = steps.saved[steps.sources[i]]
+            positive = heeded and label != steps.usual and not action & ASSUMED
+            if action & TEACH and positive != _is_reported(saved):
+                _report(table, fields, tokens, count, steps.dates[i], saved, steps.stamp)
+            heeded &= positive == _is_reported(saved)  # It was not, if it came during a pause.
+        if heeded and has_outcomes and action & COUNT:
+            _note_outcome(table, fields, tokens, count, label == 1, time)
     return len(steps.starts)
+
+
+@compiled
+def _has_outcomes(summary: Any) -> bool:
+    """Reports take their place once examples wait, unless the model has already learned on them."""
+    return bool(summary.learned > 0 or not summary.waits)
+
+
+@compiled
+def _is_reported(saved: Any) -> bool:
+    return bool(saved.positive_since and not saved.positive_until)
+
+
+@compiled
+def _report(
+    table: EntityTable,
+    fields: EntityFields,
+    tokens: Tokens,
+    count: int,
+    date: int,
+    saved: Any,
+    stamp: float,
+) -> None:
+    """Add an example to its entities' positives, or take it out if it is among them."""
+    change, summary = -1 if _is_reported(saved) else 1, table.summary[0]
+    if change > 0:
+        saved.positive_since = stamp
+    saved.positive_until = stamp if change < 0 else 0.0
+    for entity in range(len(fields.name_bounds) - 1):
+        row = _find_row(table, fields, tokens, count, entity)
+        if row != NO_ROW:
+            history.note_report(table.entities.edit(row), date, change)
+            report = table.reports.edit(summary.reports % MOST_REPORTS)
+            report.key, report.date, report.stamp = table.entities.rows[row].key, date, stamp
+            report.change, report.applied = change, True
+            summary.reports += 1
+
+
+@entry_point
+def switch_reports(table: EntityTable, numbers: Ints) -> None:
+    """Undo each of these reports, or make it again if it had been undone."""
+    for number in numbers:
+        report = table.reports.edit(number)
+        row, report.applied = table.find(report.key), not report.applied
+        if row != NO_ROW:
+            change = report.change * (1 if report.applied else -1)
+            history.note_report(table.entities.edit(row), report.date, change)
 
 
 @compiled
@@ -110,8 +175,9 @@ def _write(
 
     header = _write_name(out, at, tokens, value, value, False)
     at = history.write_activity(out, header + 1, entity)
-    if fields.binary:
+    if fields.binary and _has_outcomes(table.summary[0]):
         at = history.write_outcomes(out, at, entity, table.summary[0].positive_share)
+    at = history.write_reports(out, at, entity)
     out[header], groups = _SMALL_MAP + (at - header) // derived.MEMBER_BYTES, 1
     for field in range(table.numbers.rows.shape[1]):
         if fields.numbers[field] != _ABSENT and table.numbers.rows[row, field].seen:
@@ -134,18 +200,25 @@ def _write(
 
 
 @compiled
-def _note_label(
+def _note_outcome(
     table: EntityTable, fields: EntityFields, tokens: Tokens, count: int, positive: bool, time: int
 ) -> None:
     history.note_share(table.summary[0], positive)
     for entity in range(len(fields.name_bounds) - 1):
-        token = _find_value(fields, tokens, count, entity)
-        row = NO_ROW if token == _ABSENT else table.find(tokens.items[token].key)
+        row = _find_row(table, fields, tokens, count, entity)
         if row != NO_ROW:
             record = table.entities.edit(row)
             if time > record.time:
                 history.advance(record, time)
             history.note_outcome(record, positive)
+
+
+@compiled
+def _find_row(
+    table: EntityTable, fields: EntityFields, tokens: Tokens, count: int, entity: int
+) -> int:
+    token = _find_value(fields, tokens, count, entity)
+    return NO_ROW if token == _ABSENT else table.find(tokens.items[token].key)
 
 
 @compiled

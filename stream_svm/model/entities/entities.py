@@ -8,18 +8,27 @@ from stream_svm.compiled.arrays import Ints, Records
 from stream_svm.errors import BadUsage
 from stream_svm.features.tokens import MAX_NAME_BYTES, this_thread
 from stream_svm.features.walk import Rules, rules_for
-from stream_svm.model.batches import Examples
-from stream_svm.model.entities.enrich import MOST_BYTES_PER_ENTITY, EntityFields, Steps, enrich
+from stream_svm.model.batches import SAVED, Examples
+from stream_svm.model.entities.enrich import (
+    MOST_BYTES_PER_ENTITY,
+    EntityFields,
+    Steps,
+    enrich,
+    switch_reports,
+)
 from stream_svm.model.entities.table import (
     ENTITY,
     FOLLOWED,
     LINKS,
     MOST_FOLLOWED,
+    MOST_REPORTS,
+    REPORT,
     SUMMARY,
     EntityTable,
     reindex,
     unindex,
 )
+from stream_svm.model.eras import Eras
 from stream_svm.model.storage.index import Index
 from stream_svm.model.storage.sections import Arrays, Sections, from_sections
 from stream_svm.model.storage.table import Stored, Table, allocated, resized
@@ -31,7 +40,7 @@ _USUAL_BYTES_PER_ENTITY = 100
 
 
 class Entities:
-    """Every example of the stream changes it. It is its shard's own, and no rollback rewinds it."""
+    """Every example of the stream changes it. It is its shard's own."""
 
     def __init__(self, options: ModelOptions, binary: bool) -> None:
         names = [name.encode(errors="replace") for name in dict.fromkeys(options.entity)]
@@ -75,20 +84,27 @@ class Entities:
         """They read the entity fields, which the model's own rules may ignore."""
         return self._fields.rules
 
-    def enrich(self, examples: Examples, times: Ints) -> Examples:
-        """The same examples, with their entities' features."""
-        n, fields = len(examples.starts), len(self._fields.name_bounds) - 1
+    def enrich(self, examples: Examples, times: Ints, stamp: float | None) -> Examples:
+        """The same examples, with their entities' features. With no stamp, labels are ignored."""
+        n, fields, late = len(examples.starts), len(self._fields.name_bounds) - 1, examples.late
+        times = np.ascontiguousarray(times, np.int64)
+        self._table.summary["waits"] |= bool(late)
         steps = Steps(
             data=np.frombuffer(examples.data or b"\0", np.uint8),
             starts=np.ascontiguousarray(examples.starts, np.int64),
             labels=np.ascontiguousarray(examples.labels, np.int64),
             weights=np.ascontiguousarray(examples.weights, np.float64),
+            actions=examples.actions,
             sources=examples.sources,
-            times=np.ascontiguousarray(times, np.int64),
+            times=times,
+            dates=late.dates if late else times,
+            saved=late.saved if late else np.zeros(n, SAVED),
             from_stream=examples.from_stream,
+            usual=max(late.assumed, 0) if late else 0,
+            stamp=stamp or 0.0,
         )
         new = steps.sources == np.arange(n)
-        self._make_room(self.size + fields * int(new.sum()) * examples.from_stream)
+        self._make_room(self.size + fields * int(new.sum()) * examples.from_stream, fields * n)
         room = len(steps.data) + fields * (n * _USUAL_BYTES_PER_ENTITY + MOST_BYTES_PER_ENTITY)
         out, bounds, done = np.empty(room, np.uint8), np.zeros(n + 1, np.int64), 0
         tokens = this_thread.tokens
@@ -104,7 +120,15 @@ class Entities:
         data = b"".join([examples.data, out[: bounds[-1]].data])
         return examples._replace(data=data, starts=starts)
 
-    def _make_room(self, values: int) -> None:
+    def rewind(self, eras: Eras) -> None:
+        """Keep just the reports that the model still holds after a rollback."""
+        reports = self._table.reports
+        used = reports.stored_rows(whole=True)
+        used = used[np.argsort(reports.rows["stamp"][used], kind="stable")]
+        held, applied = eras.hold(reports.rows["stamp"][used]), reports.rows["applied"][used]
+        switch_reports(self._table, np.r_[used[applied & ~held][::-1], used[held & ~applied]])
+
+    def _make_room(self, values: int, more_reports: int = 0) -> None:
         """Make room for that many in all, up to the limit, and for every field followed."""
         table, size = self._table, len(self._table.links)
         width = int(table.summary["followed"][0])
@@ -116,12 +140,16 @@ class Entities:
             table = table._replace(entities=entities, by_key=by_key, links=links)
         if table.numbers.rows.shape != (size, width):
             table = table._replace(numbers=table.numbers.grown(size, width))
+        reports = min(table.summary["reports"][0] + more_reports, MOST_REPORTS)
+        if table.summary["waits"][0] and reports > len(table.reports.rows):
+            table = table._replace(reports=table.reports.grown(min(2 * reports, MOST_REPORTS)))
         self._table = table
 
     @property
     def stored(self) -> Stored:
         table = self._table
-        return Stored(summary=table.summary, entities=table.entities, numbers=table.numbers)
+        stored = Stored(summary=table.summary, entities=table.entities, numbers=table.numbers)
+        return Stored(stored, reports=table.reports)
 
     def load(self, sections: Sections) -> None:
         self._load(from_sections(sections, self.stored.types()))
@@ -130,6 +158,8 @@ class Entities:
         visits = int(self._table.summary["visits"][0])
         self._table.summary[:] = arrays.get("summary", self._table.summary)
         self._make_room(self.size)
+        if "reports" in arrays:
+            self._table.reports.load("reports", arrays)
         if "entities" in arrays:
             rows = arrays["entities_rows"].astype(np.int64)
             unindex(self._table, rows)
@@ -156,7 +186,10 @@ class Entities:
         entities, rows = entities[kept], np.arange(1, len(kept) + 1)
         entities["visit"], summary["visits"], summary["rows"] = rows, len(kept), len(kept) + 1
         self._table = _empty_table(self._table.limit)
+        reports = _latest_reports(tables, entities["key"])
+        summary["reports"], summary["waits"] = len(reports), any(t.summary["waits"] for t in tables)
         arrays = {"summary": summary, "entities": entities, "numbers": numbers[kept]}
+        arrays |= {"reports": reports, "reports_rows": np.arange(len(reports))}
         self._load(arrays | {"entities_rows": rows, "numbers_rows": rows})
 
 
@@ -166,10 +199,21 @@ def _empty_table(limit: int) -> EntityTable:
         summary=allocated(SUMMARY, 1),
         entities=entities,
         numbers=Table.of(FOLLOWED, 2, 0),
+        reports=Table.of(REPORT, 0),
         by_key=Index.of(entities.rows, np.arange(0)),
         links=allocated(LINKS, 2),
         limit=limit,
     )
+
+
+def _latest_reports(tables: Sequence[EntityTable], keys: Records) -> Records:
+    """Those that concern these keys, oldest first. Tables that were pooled before share some."""
+    reports = np.zeros(0, REPORT)
+    for table in tables:
+        own = table.reports.rows[table.reports.stored_rows(whole=True)]
+        own = own[~np.isin(own["key"], reports["key"]) & np.isin(own["key"], keys)]
+        reports = np.concatenate([reports, own], dtype=REPORT)
+    return reports[np.argsort(reports["stamp"], kind="stable")[-MOST_REPORTS:]]
 
 
 def _numbers_as(table: EntityTable, summary: Records) -> Records:

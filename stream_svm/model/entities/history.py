@@ -1,7 +1,10 @@
 """What an entity's record says about its next example, and how examples and labels change it.
 
-Its sums fade with half-lives of an hour, a day and 30 days, so there is no window to choose.
+Its sums fade with several half-lives, so there is no window to choose.
 docs/entities.md gives each feature's formula. An example's features never include the example.
+
+Labels that come with their examples are *outcomes*, in order. Labels that come late, in any order,
+and may change, are *reports*. Those only add to sums, so that they can be subtracted again.
 """
 
 import math
@@ -16,6 +19,9 @@ from stream_svm.features.derived import write_member
 from stream_svm.limits import NO_TIME
 
 HALF_LIVES = np.array([3600.0, 86_400.0, 30 * 86_400.0])
+REPORT_HALF_LIVES = np.array([1.0, 7.0, 30.0]) * 86_400
+_FAINTEST = 0.02
+"""Reports that have faded to less than this are no feature."""
 _LONG_BEFORE_MS = 3_600_000
 _DAY_MS = 86_400_000
 _SHARE_MEMORY = 100_000.0
@@ -49,6 +55,9 @@ def advance(entity: Any, time: int) -> None:
         entity.count[i] *= kept
         entity.resolved[i] *= kept
         entity.positives[i] *= kept
+    entity.count_7d *= math.exp2(-seconds / REPORT_HALF_LIVES[1])
+    for i, half_life in enumerate(REPORT_HALF_LIVES[: 3 if entity.reported[2] else 0]):
+        entity.reported[i] *= math.exp2(-seconds / half_life)
     entity.idle += seconds
     entity.run_age += seconds
 
@@ -75,6 +84,17 @@ def write_outcomes(out: Bytes, at: int, entity: Any, positive_share: float) -> i
 
 
 @compiled
+def write_reports(out: Bytes, at: int, entity: Any) -> int:
+    """How many of its recent examples are known to be positive, and what share of them that is."""
+    for i, count in enumerate((entity.count[1], entity.count_7d, entity.count[2])):
+        reported = np.float64(entity.reported[i])
+        if reported > _FAINTEST:
+            at = write_member(out, at, derived.REPORTED + i, math.log1p(reported))
+            at = write_member(out, at, derived.REPORTED_SHARE + i, min(reported / count, 1.0))
+    return at
+
+
+@compiled
 def write_number(out: Bytes, at: int, number: Any, value: float) -> int:
     at = write_member(out, at, derived.VS_USUAL, _departure(number, _clipped(value)))
     return write_member(out, at, derived.LATELY, np.float64(number.lately))
@@ -84,6 +104,7 @@ def write_number(out: Bytes, at: int, number: Any, value: float) -> int:
 def note_example(entity: Any) -> None:
     for i in range(len(HALF_LIVES)):
         entity.count[i] += 1
+    entity.count_7d += 1
     entity.idle = 0
 
 
@@ -111,6 +132,14 @@ def note_outcome(entity: Any, positive: bool) -> None:
     if not entity.run:
         entity.run_age = 0
     entity.run = entity.run + 1 if positive else 0
+
+
+@compiled
+def note_report(entity: Any, date: int, change: int) -> None:
+    """Add or subtract a positive example of that time."""
+    seconds = max(entity.time - date, 0) / 1000 if NO_TIME not in (date, entity.time) else 0.0
+    for i, half_life in enumerate(REPORT_HALF_LIVES):
+        entity.reported[i] = max(entity.reported[i] + change * math.exp2(-seconds / half_life), 0.0)
 
 
 @compiled

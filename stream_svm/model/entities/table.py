@@ -23,6 +23,8 @@ SUMMARY = record(
     positive_share=0.0,  # of the examples lately learned, whatever their entity
     followed=0,
     followed_keys=np.zeros(MOST_FOLLOWED, np.uint64),  # the first numeric fields that were met
+    waits=False,  # whether examples have ever waited for their labels
+    reports=0,  # made so far
 )
 ENTITY = record(
     key=np.uint64(0),
@@ -35,8 +37,13 @@ ENTITY = record(
     idle=_ZERO,  # seconds since its last example
     run=_ZERO,  # positives in a row
     run_age=_ZERO,  # seconds since the first of those
+    count_7d=_ZERO,
+    reported=_THREE,  # its examples that are now known to be positive, each as of its own time
 )
 FOLLOWED = record(seen=_ZERO, usual=_ZERO, usual_size=_ZERO, lately=_ZERO)
+MOST_REPORTS = 1 << 19
+REPORT = record(key=np.uint64(0), date=0, stamp=0.0, change=np.int8(0), applied=False)
+"""A change of an entity's `reported`. The last MOST_REPORTS are kept, for a rollback to undo."""
 LINKS = record(older=np.int32(0), newer=np.int32(0))
 
 
@@ -45,6 +52,7 @@ class EntityTable(NamedTuple):
     entities: Table
     numbers: Table
     """[row, followed field]."""
+    reports: Table
     by_key: Index
     links: Records
     """The rows form a ring in the order of their visits, which NO_ROW closes."""

@@ -20,9 +20,12 @@ TOPICS = (
     "no_such_field",
     "field_type",
     "leak",
+    "late_labels",
 )
 
 _FEWEST_LABELS = 10
+_MANY_LATE = 0.1
+_UNITS_MS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000))
 _LONG_RUN, _LONG_RUN_OF_NEGATIVES = 200, 10_000
 _USUAL_RUNS = 100
 _MINORITY, _RARE, _VERY_RARE = 0.4, 0.05, 0.015
@@ -107,6 +110,17 @@ def on_a_rare_class(
             f"balanced or {flag if rare else 'name that class last in --classes for --flag-rate'}"
         )
         yield Advice("rare_class", None, text)
+
+
+def on_late_labels(share: float, delay_ms: int) -> Iterator[Advice]:
+    if share >= _MANY_LATE:
+        unit, size = next(each for each in _UNITS_MS if delay_ms >= each[1] or each[0] == "s")
+        yield Advice(
+            "late_labels",
+            None,
+            f"About {share:.0%} of the labels come after their example's wait has ended, and are "
+            f"not learned: pass a longer wait, such as --label-wait {-(-delay_ms // size)}{unit}.",
+        )
 
 
 def on_a_broken_field(field: FieldReport) -> Advice:

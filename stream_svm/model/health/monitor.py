@@ -59,6 +59,8 @@ class HealthMonitor:
         """The model adds each label that names no class."""
         self.input_will_end = False
         """If so, a rare class is judged only then: a model may come to find it."""
+        self.too_late: tuple[float, int] | None = None
+        """From the join: the share of labels that miss their wait, and a usual delay of those."""
         self._schedule, self._table = Schedule(), FieldTable()
         self._labels = np.zeros(1, _LABELS)
         self._samples: list[bytes] = []
@@ -187,6 +189,8 @@ class HealthMonitor:
         due = final or not self.input_will_end
         if binary and due and not (said or options.flagging or options.class_weight):
             said += advice.on_a_rare_class(totals, classes, self.examples, final)
+        if self.too_late:
+            said += advice.on_late_labels(*self.too_late)
         if self._schedule.broken:
             broken = (field for field in self.report(_MOST_BROKEN) if field.broken)
             said += map(advice.on_a_broken_field, broken)

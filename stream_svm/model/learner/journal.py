@@ -38,7 +38,7 @@ class Journal:
         learned = batch.learned.nonzero()[0]
         if len(learned):
             starts, headers = batch.starts[learned], np.zeros(len(learned), _EXAMPLE_HEADER)
-            headers["weight"], headers["label"] = batch.weights[learned], batch.labels[learned]
+            headers["weight"], headers["label"] = batch.step_weights[learned], batch.labels[learned]
             headers["length"] = lengths = batch.ends[learned] - starts
             self._headers.append(headers)
             self._data.append(ByteStrings(batch.data, starts, lengths))

@@ -7,7 +7,7 @@ from stream_svm.errors import BadUsage
 from stream_svm.features import tokens
 from stream_svm.features.walk import rules_for
 from stream_svm.limits import MAX_CLASSES
-from stream_svm.model.batches import NO_CLASS, SAVED_PREDICTION, UNLABELLED, Batch, Examples
+from stream_svm.model.batches import NO_CLASS, SAVED, UNLABELLED, Batch, Examples
 from stream_svm.model.budget import Budget, Room
 from stream_svm.model.classes import BALANCED, Classes
 from stream_svm.model.encoding import encoder
@@ -26,7 +26,7 @@ from stream_svm.model.svm.ensemble import ENSEMBLE, Ensemble
 from stream_svm.model.svm.mixture import LEARNERS
 from stream_svm.model.svm.multiclass import MulticlassWeights
 from stream_svm.model.svm.pegasos import Pegasos
-from stream_svm.model.svm.weights import BIAS_ROW, BinaryWeights, Cells
+from stream_svm.model.svm.weights import BIAS_ROW, BinaryWeights, Cells, V
 from stream_svm.options import ModelOptions
 
 
@@ -67,30 +67,40 @@ class Learner:
     def clock(self) -> float:
         return float(self.progress["clock"][0])
 
+    def start_at(self, label: int) -> None:
+        """Give an untaught learner the bias at which every example has margin 1 for this label."""
+        w, multiclass = self.svm.w, self.svm.classes.multiclass
+        cell = w.cell_to_edit(BIAS_ROW, label if multiclass else 0, weights.this_thread.scratch)
+        w.sums[cell, V] = 1.0 if multiclass or label else -1.0
+
     def batch_of(self, examples: Examples, learning: bool) -> Batch:
         """The loop checks no index, so the caller's slips are caught here."""
         n, outputs, late = len(examples.starts), self.svm.w.outputs, examples.late
         labels, sources = np.ascontiguousarray(examples.labels, np.int64), examples.sources
-        rows = n + (len(late.saved) if late else 0)
-        if not n == len(labels) == len(examples.weights) == len(sources):
+        saved, actions = late.saved if late else np.zeros(n, SAVED), examples.actions
+        if not n == len(labels) == len(examples.weights) == len(sources) == len(actions):
             raise ValueError("the columns of a batch must be equally long")
         if n and not UNLABELLED <= labels.min() <= labels.max() < len(self.svm.classes.counts):
             raise ValueError("labels must be class numbers from number_labels")
-        saved, class_scores = np.zeros(rows, SAVED_PREDICTION), np.zeros((rows, outputs))
+        class_scores = np.zeros((len(saved), outputs))
         if late:
-            if n and not 0 <= sources.min() <= sources.max() < rows:
+            if n and not (sources.min() >= 0 and max(sources.max(), n - 1) < len(saved)):
                 raise ValueError("a late label's source must be a prediction")
-            width = min(outputs, late.class_scores.shape[1])
-            saved[n:], class_scores[n:, :width] = late.saved, late.class_scores[:, :width]
-            dropped = saved["predicted"] >= max(outputs, 2)  # By a rollback.
-            saved["predicted"][dropped], saved["lead"][dropped] = NO_CLASS, 0.0
+            width, earlier = min(outputs, late.class_scores.shape[1]), saved[n:]
+            class_scores[n:, :width] = late.class_scores[:, :width]
+            dropped = earlier["predicted"] >= max(outputs, 2)  # By a rollback.
+            earlier["predicted"][dropped], earlier["lead"][dropped] = NO_CLASS, 0.0
         return Batch(
             data=np.frombuffer(examples.data or b"\0", np.uint8),
             starts=np.ascontiguousarray(examples.starts, np.int64),
             labels=labels,
             weights=np.ascontiguousarray(examples.weights, np.float64),
+            step_weights=np.array(examples.weights, np.float64),
+            actions=actions,
             sources=sources,
             learned=(labels != UNLABELLED) & (examples.weights > 0) & learning,
+            undone=np.full(n, UNLABELLED),
+            undone_weights=np.zeros(n),
             saved=saved,
             class_scores=class_scores,
             tenants=np.zeros(n, np.int64),

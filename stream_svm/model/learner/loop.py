@@ -9,7 +9,7 @@ from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.compiled.vectors import Vector, load, minimum, store
 from stream_svm.features.tokens import Tokens
 from stream_svm.features.walk import FINE, Rules, walk
-from stream_svm.model.batches import Batch
+from stream_svm.model.batches import SCORE, UNLABELLED, Batch
 from stream_svm.model.budget import Room
 from stream_svm.model.encoding.encoder import Combiner, add_new_products, encode, most_added
 from stream_svm.model.encoding.terms import Example, Scaler
@@ -23,7 +23,7 @@ from stream_svm.model.svm.weights import BIAS_ROW, Scratch, SparseVector
 
 PROGRESS = record(
     step=0,  # examples learned, by all shards
-    clock=0.0,  # those of them that had any weight: the t of the schedules
+    clock=0.0,  # steps taken or taken back: the t of the schedules
 )
 
 
@@ -69,18 +69,27 @@ def run(
     """
     size, cells_per_row = 0, min(batch.class_scores.shape[1], 1 + LEARNERS)
     for i in range(*rows):
+        undoing = batch.undone[i] != UNLABELLED
+        if not (batch.actions[i] & SCORE or batch.learned[i] or undoing or _has_tenants(combiner)):
+            continue
         outcome, count, batch.ends[i] = walk(batch.data, batch.starts[i], rules, work.tokens)
         if outcome != FINE:  # It has waited through a change of options that it does not fit.
             count, batch.learned[i] = 0, False
-        t, y, saved = progress[0].clock, batch.labels[i], batch.saved[i]
+        t, y, saved = progress[0].clock, batch.labels[i], batch.saved[np.uint64(batch.sources[i])]
         example = Example(work.tokens, count, work.terms, batch.learned[i], t)
         more = most_added(combiner, example, cells_per_row * svm.classes.multiclass)
-        if example.learning and not _fits(vocabulary.budget.room_for(more), capacity):
+        if (example.learning or undoing) and not _fits(vocabulary.budget.room_for(more), capacity):
             return i, size, more
 
         size, batch.tenants[i] = encode(vocabulary, scaler, combiner, example)
-        svm.score(work.terms[:size], t, batch.class_scores[i], saved.votes, work.scratch)
-        saved.predicted, saved.lead = predict(svm.classes, batch.class_scores[i])
+        if undoing:
+            svm.take_back(work.terms[:size], batch.undone[i], saved, work.scratch)
+            svm.classes.counts[batch.undone[i]] = max(svm.classes.counts[batch.undone[i]] - 1, 0.0)
+            step_counts.add(work.terms[:size], 1, load(0.0))
+        progress[0].clock += example.learning or undoing
+        now = batch.saved[i]
+        svm.score(work.terms[:size], t, batch.class_scores[i], now.votes, work.scratch)
+        now.predicted, now.lead = predict(svm.classes, batch.class_scores[i])
         if not example.learning:
             continue
 
@@ -88,11 +97,18 @@ def run(
         if combiner is not None:  # noqa: SIM102 (numba leaves out only a branch of its own)
             if combiner.products.used[0] and svm.is_inside_margin(y, work.scratch):
                 size = add_new_products(vocabulary, combiner, example, size, batch.tenants[i])
-        x, weight = work.terms[:size], batch.weights[i] * svm.classes.weight(y)
-        votes = batch.saved[np.uint64(batch.sources[i])].votes
-        step_counts.add(x, *svm.step(x, y, weight, t, votes, work.scratch))
-        progress[0].clock += 1
+        x, weight = work.terms[:size], batch.step_weights[i] * svm.classes.weight(y)
+        saved.t, saved.step_weight = t, weight
+        step_counts.add(x, *svm.step(x, y, weight, t, saved, work.scratch))
     return rows[1], size, Room(0, 0, 0)
+
+
+@compiled
+def _has_tenants(combiner: Combiner | None) -> bool:
+    """Then even a step that only counts an example must find its tenant."""
+    if combiner is None:
+        return False
+    return len(combiner.tenants.field) > 0
 
 
 @compiled

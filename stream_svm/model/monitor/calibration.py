@@ -8,6 +8,10 @@ An extended Kalman filter tracks the four numbers: Newton steps on the log loss,
 short once it is sure. It grows less sure with each surprise, and so follows drift. Where positives
 are rare so are surprises, and the curve remembers as many positives as it would anywhere else.
 
+When a label changes, the old one's surprise is subtracted. So an assumed negative pulls the curve
+down at once, and positives push it up as they come. Once labels of every delay are coming in, the
+two balance at the final rate, however many labels are still outstanding.
+
 A multiclass model calibrates the winner's lead over the runner-up, against whether it was right.
 """
 
@@ -18,7 +22,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Floats, Records
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.model.batches import NO_CLASS, Batch
+from stream_svm.model.batches import NO_CLASS, UNLABELLED, Batch
 from stream_svm.model.storage.sections import record
 
 _Four = tuple[float, float, float, float]
@@ -29,26 +33,54 @@ _FLATTEST = 0.01
 _REACH = 10.0
 """Further than this beyond the margin, the curve is flat."""
 _FIRST_VARIANCE = 2.0
+_FIRST_DOUBT = 0.005
+"""The chance that an assumed label is wrong, before there is any evidence."""
+_WEIGHT_MEMORY = 0.9999
+_HEAVIEST = 2.0
+"""No one example counts as more observations than this."""
 
 CALIBRATION = record(
     curve=(0.0, 1.0, 1.5, 1.0),  # the intercept, and the three slopes
     covariance=_FIRST_VARIANCE * np.eye(_SIZE),
+    weight_sum=0.0,  # discounted sums of the examples' weights and of their squares
+    weight_squares=0.0,
 )
+
+
+def expect(calibration: Records, outcome: int) -> None:
+    """Start an untaught curve where a score of ±1 makes this outcome all but certain."""
+    odds = math.log((1 - _FIRST_DOUBT) / _FIRST_DOUBT) - calibration["curve"][0, 2]
+    calibration["curve"][0, 0] = odds if outcome else -odds
 
 
 @entry_point
 def calibrate(calibration: Records, batch: Batch, multiclass: bool) -> None:
-    """Give each new prediction its probability, and fit the curve to each label that is learned."""
+    """Give each new prediction its probability, and fit the curve to each change of a label."""
     state = calibration[0]
     for i, source in enumerate(batch.sources):
-        saved = batch.saved[source]
+        saved, undoing = batch.saved[source], batch.undone[i] != UNLABELLED
+        unknown = source == i or math.isnan(saved.probability)
+        if not (unknown or undoing or batch.learned[i]):
+            continue
         # An untaught model scores 0, which says nothing of what later scores mean.
         score = saved.lead if saved.lead or multiclass else batch.saved[i].lead
-        chance = probability(state, score)
-        if source == i or math.isnan(saved.probability):
+        chance, event = probability(state, score), saved.predicted if multiclass else 1
+        if unknown:
             saved.probability = chance
-        if batch.learned[i] and saved.predicted != NO_CLASS:
-            _fit(state, score, chance, batch.labels[i] == (saved.predicted if multiclass else 1))
+        if (batch.learned[i] or undoing) and saved.predicted != NO_CLASS:
+            new, old = batch.weights[i] * batch.learned[i], batch.undone_weights[i]
+            surprise = new * ((batch.labels[i] == event) - chance)
+            surprise -= old * ((batch.undone[i] == event) - chance)
+            unit = _unit_weight(state, max(new, old))
+            _fit(state, score, surprise / unit, max(new - old, 0.0) / unit * chance * (1 - chance))
+
+
+@compiled
+def _unit_weight(state: Any, weight: float) -> float:
+    """The weight that counts as one observation: Σweight² / Σweight, which is 1 if all are 1."""
+    state.weight_sum = _WEIGHT_MEMORY * state.weight_sum + weight
+    state.weight_squares = _WEIGHT_MEMORY * state.weight_squares + weight * weight
+    return float(max(state.weight_squares / state.weight_sum, weight / _HEAVIEST))
 
 
 @compiled
@@ -72,11 +104,10 @@ def lowest_score(state: Any, probability: float) -> float:
 
 
 @compiled
-def _fit(state: Any, score: float, chance: float, happened: bool) -> None:
-    """`chance` is the probability that `score` now stands for."""
+def _fit(state: Any, score: float, surprise: float, information: float) -> None:
+    """One Newton step. Those two are the log likelihood's slope and curvature in the log-odds."""
     pieces, covariance = _pieces(score), state.covariance
     row = _times(covariance, pieces)
-    surprise, information = happened - chance, chance * (1 - chance)
     gain = 1 / (1 + information * _dot(row, pieces))
     for i in range(_SIZE):
         state.curve[i] += row[i] * gain * surprise

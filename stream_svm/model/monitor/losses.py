@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 
 from stream_svm.compiled.arrays import Floats, Records
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.model.batches import NO_CLASS, Labelled
+from stream_svm.model.batches import COUNT, NO_CLASS, UNLABELLED, Batch
 from stream_svm.model.storage.sections import record
 from stream_svm.model.storage.table import allocated
 from stream_svm.model.svm.class_counts import ClassCounts
@@ -23,7 +23,7 @@ RECENT = 1000
 
 
 class Totals(Struct, frozen=True):
-    """Unweighted test-then-train sums over the examples this model learned itself.
+    """Unweighted test-then-train sums over the examples that this shard has counted.
 
     They only rise: a rollback keeps them, and other shards' examples are not in them.
     In a multiclass model the confusion counts are summed over the classes, each against the rest.
@@ -40,6 +40,8 @@ class Totals(Struct, frozen=True):
     true_negatives: int = 0
     false_negatives: int = 0
     drift_events: int = 0
+    predicted_positives: float = 0.0
+    """The sum of `probability`, in a binary model."""
 
     def mean(self, field: str) -> float:
         """A sum's mean over the examples, or 0 before the first."""
@@ -59,20 +61,24 @@ class Losses:
     def totals(self) -> Totals:
         return Totals(*self.sums[0].item()[: len(Totals.__struct_fields__)])
 
-    def count(self, labelled: Labelled, classes: ClassCounts) -> Floats:
-        """Return the margins. `classes` is a copy from before these examples, and is used up."""
-        margins = np.empty(len(labelled.labels))
-        _count_all(self.sums, labelled, classes, margins)
+    def count(self, batch: Batch, classes: ClassCounts) -> Floats:
+        """Return each step's margin. `classes` is a copy from before the batch, and is used up."""
+        margins = np.empty(len(batch.labels))
+        _count_all(self.sums, batch, classes, margins)
         return margins
 
 
 @entry_point
-def _count_all(sums: Records, labelled: Labelled, classes: ClassCounts, margins: Floats) -> None:
-    for i, label in enumerate(labelled.labels):
-        saved = labelled.saved[i]
-        margins[i] = _margin(classes, saved, labelled.class_scores[i], label)
-        _count(sums[0], classes, margins[i], saved.predicted, label)
-        classes.counts[label] += labelled.learned[i]
+def _count_all(sums: Records, batch: Batch, classes: ClassCounts, margins: Floats) -> None:
+    for i, label in enumerate(batch.labels):
+        if batch.actions[i] & COUNT:
+            saved = batch.saved[batch.sources[i]]
+            margins[i] = _margin(classes, saved, batch.class_scores[batch.sources[i]], label)
+            _count(sums[0], classes, margins[i], saved, label)
+        if batch.undone[i] != UNLABELLED:
+            classes.counts[batch.undone[i]] = max(classes.counts[batch.undone[i]] - 1, 0.0)
+        if batch.learned[i]:
+            classes.counts[label] += 1
 
 
 @compiled
@@ -86,7 +92,7 @@ def _margin(classes: ClassCounts, saved: Any, scores: Floats, label: int) -> flo
 
 
 @compiled
-def _count(sums: Any, classes: ClassCounts, margin: float, predicted: int, label: int) -> None:
+def _count(sums: Any, classes: ClassCounts, margin: float, saved: Any, label: int) -> None:
     hinge, error = hinge_loss(margin), zero_one_loss(margin)
     majority_error = classes.best(classes.counts, NO_CLASS) != label
     sums.examples += 1
@@ -95,13 +101,14 @@ def _count(sums: Any, classes: ClassCounts, margin: float, predicted: int, label
     sums.inside_margin += 0 < margin < 1
     sums.beyond_margin += margin >= 1
     sums.majority_errors += majority_error
+    sums.predicted_positives += 0.0 if classes.multiclass else saved.probability
     share = 1 / min(sums.examples, RECENT)
     sums.recent_hinge_loss += share * (hinge - sums.recent_hinge_loss)
     sums.recent_zero_one_loss += share * (error - sums.recent_zero_one_loss)
     sums.recent_majority_error += share * (majority_error - sums.recent_majority_error)
     # Each class is counted against the rest. In a binary model only the positive one is.
     for positive in range(0 if classes.multiclass else 1, len(classes.counts)):
-        said, was = predicted == positive, label == positive
+        said, was = saved.predicted == positive, label == positive
         if was or classes.is_known(positive):
             sums.true_positives += said & was
             sums.false_positives += said & (not was)

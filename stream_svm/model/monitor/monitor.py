@@ -3,8 +3,8 @@
 import numpy as np
 
 from stream_svm.compiled.arrays import Flags, Floats, Ints
-from stream_svm.model.batches import FLAGGED, NOT_FLAGGED, UNLABELLED, Batch, Labelled
-from stream_svm.model.monitor.calibration import CALIBRATION, calibrate, lowest_score
+from stream_svm.model.batches import COUNT, FLAGGED, NOT_FLAGGED, SCORE, Batch, Examples, Labelled
+from stream_svm.model.monitor.calibration import CALIBRATION, calibrate, expect, lowest_score
 from stream_svm.model.monitor.drift import DriftDetector
 from stream_svm.model.monitor.flags import (
     FLAG_TOTALS,
@@ -44,38 +44,40 @@ class Monitor:
         """Go with an older model's weights: take its calibration, and forget recent scores."""
         self.calibration, self._top_share = older.calibration, TopShare.of(self._top_share.rate)
 
-    def decide(self, batch: Batch, taught_from: int, from_stream: bool) -> None:
+    def start_at(self, label: int) -> None:
+        expect(self.calibration, 1 if self._multiclass else label)
+
+    def decide(self, batch: Batch, informed_from: int, examples: Examples) -> None:
         """Give each new prediction its probability and its flag.
 
-        The model was untaught before the example `taught_from`, so those scores rank nothing.
+        Before the step `informed_from` the model had no evidence, so those scores rank nothing.
         """
         calibrate(self.calibration, batch, self._multiclass)
         if not self._options.flagging:
             return
-        new = (batch.sources == np.arange(len(batch.sources))).nonzero()[0]
+        new = (batch.actions & SCORE).nonzero()[0]
         if self._options.threshold is not None:
             flagged: Flags = batch.saved["probability"][new] >= self._options.threshold
+            flagged &= new >= (informed_from if examples.late else 0)
         else:
-            follow_from = int(new.searchsorted(taught_from)) if from_stream else len(new)
+            follow_from = int(new.searchsorted(informed_from)) if examples.from_stream else len(new)
             flagged = self._top_share.pick(batch.saved["lead"][new], follow_from)
         batch.saved["flag"][new] = np.where(flagged, FLAGGED, NOT_FLAGGED)
-        self._flag_totals["flagged"] += np.count_nonzero(flagged) * from_stream
+        self._flag_totals["flagged"] += np.count_nonzero(flagged) * examples.from_stream
 
     def count(self, batch: Batch, classes: ClassCounts, tenants: Table) -> None:
         """Judge each label by its example's prediction. `classes` is from before the batch."""
-        rows = (batch.labels != UNLABELLED).nonzero()[0]
+        rows = (batch.actions & COUNT).nonzero()[0]
         if not len(rows):
             return
-        sources, before = batch.sources[rows], int(self.losses.sums["examples"][0])
-        saved, scores = batch.saved.take(sources), batch.class_scores.take(sources, axis=0)
-        labelled = Labelled(batch.labels[rows], batch.learned[rows], saved, scores)
-        margins = self.losses.count(labelled, classes)
+        before, saved = int(self.losses.sums["examples"][0]), batch.saved.take(batch.sources[rows])
+        margins = self.losses.count(batch, classes)[rows]
         if events := self._drift.update(margins <= 0, before):
             self.losses.sums["drift_events"] += events
         if not self._multiclass:
-            self.histogram.count(labelled)
+            self.histogram.count(Labelled(batch.labels[rows], saved))
         if saved["flag"].any():
-            count_outcomes(self._flag_totals, saved["flag"], labelled.labels)
+            count_outcomes(self._flag_totals, saved["flag"], batch.labels[rows])
         if len(tenants.rows):
             _count_by_tenant(tenants, batch.tenants[rows], margins)
 

@@ -69,7 +69,7 @@ class Baseline:
         for field in "step", "clock":
             progress[field] -= self.progress[field]
         self.evidence = float(progress["clock"][0])
-        if not progress["step"][0]:
+        if not (progress["step"][0] or progress["clock"][0]):
             return None
         named, shared = self._changed_rows()
         rows, (by_row, sizes) = np.r_[BIAS_ROW, named, shared], learner.step_counts

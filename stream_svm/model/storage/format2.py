@@ -32,11 +32,11 @@ _ROW_NUMBERS = {
 }
 _SIZE = np.dtype([(name, "i8") for name in _PARTS_OF_CORE["size"]])
 _CALIBRATION = np.dtype([("curve", "f8", 4), ("covariance", "f8", (4, 4))])
-_SAVED_PREDICTION = np.dtype(
+SAVED_PREDICTION = np.dtype(
     [
         ("lead", "f8"),
         ("probability", "f8"),
-        ("votes", "i1", 16),
+        ("votes", "i1", (2, 8)),
         ("predicted", "i1"),
         ("flag", "u1"),
     ]
@@ -64,8 +64,8 @@ def image(old: Image) -> Image:
     _rename(journal, lessons="examples")
     fields = _arrays(old.fields)
     _share_out_rows(fields, {"changed": ("fields",), "counted": ("tallies",)})
-    parts = (to_sections(part, copy=False) for part in (arrays, entities, journal, fields))
-    return Image(3, old.options | {"legacy_input": True}, old.classes, old.whole, *parts)
+    a, b, c, d = (to_sections(part, copy=False) for part in (arrays, entities, journal, fields))
+    return Image(3, old.options | {"legacy_input": True}, old.classes, old.whole, a, b, c, d)
 
 
 def update(old: StoredUpdate) -> StoredUpdate:
@@ -99,10 +99,10 @@ def page(old: StoredPage) -> StoredPage:
 
 def _saved_predictions(memos: Records) -> Records:
     """Votes took seven bits each, seven to a float. The flag and the probability followed them."""
-    saved, bits = np.zeros(len(memos), _SAVED_PREDICTION), memos[:, 2:].astype(np.int64)
+    saved, bits = np.zeros(len(memos), SAVED_PREDICTION), memos[:, 2:].astype(np.int64)
     saved["predicted"], saved["lead"] = memos[:, 0], memos[:, 1]
     lanes = np.arange(16)
-    saved["votes"] = (bits[:, lanes // 7] >> 7 * (lanes % 7) & 127) - 1
+    saved["votes"] = ((bits[:, lanes // 7] >> 7 * (lanes % 7) & 127) - 1).reshape(-1, 2, 8)
     published = bits[:, 2] >> 14
     less_likely = (published >> 3 << 26).view(np.float64)
     saved["flag"] = published & 3

@@ -49,4 +49,4 @@ def read_update(data: bytes, learners: int) -> StoredUpdate:
 def read_page(data: bytes) -> StoredPage:
     old = format1.is_page(data) or _version(data) == 1
     page = format1.page(data) if old else _unpack(data, type=StoredPage)
-    return page if page.format == FORMAT else format2.page(page)
+    return format2.page(page)

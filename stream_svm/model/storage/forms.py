@@ -33,6 +33,7 @@ class Image(Versioned, forbid_unknown_fields=True):
     journal: Sections = msgspec.field(default_factory=dict)
     """In a delta: examples to learn again, in place of the rows that they changed."""
     fields: Sections = msgspec.field(default_factory=dict)
+    eras: tuple[float, ...] = ()
 
     def model_options(self) -> ModelOptions:
         refuse_unknown("option", self.options, ModelOptions.__struct_fields__)
@@ -62,7 +63,7 @@ class StoredUpdate(Versioned, forbid_unknown_fields=True):
 
 
 class StoredPage(Versioned, forbid_unknown_fields=True):
-    """A piece of one of the join's tables: see join/pages.py."""
+    """A piece of a table of waiting rows, up to format 2: see join/format2.py."""
 
     table: int
     sections: Sections

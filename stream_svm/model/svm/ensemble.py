@@ -33,7 +33,7 @@ from stream_svm.model.batches import NO_CLASS
 from stream_svm.model.storage.sections import record
 from stream_svm.model.storage.table import Table
 from stream_svm.model.svm.class_counts import ClassCounts
-from stream_svm.model.svm.mixture import LANES, LATEST, LEARNERS, MEAN, judge_votes
+from stream_svm.model.svm.mixture import LANES, LATEST, LEARNERS, MEAN, judge_votes, unjudge_votes
 from stream_svm.model.svm.multiclass import MulticlassWeights
 from stream_svm.model.svm.weights import (
     DETAIL,
@@ -44,6 +44,7 @@ from stream_svm.model.svm.weights import (
     SparseVector,
     U,
     V,
+    save_step,
 )
 
 SCHEDULES = np.array(
@@ -84,18 +85,18 @@ class Ensemble(NamedTuple):
 
     @compiled
     def step(
-        self, x: SparseVector, y: int, weight: float, t: float, votes: Records, scratch: Scratch
+        self, x: SparseVector, y: int, weight: float, t: float, saved: Any, scratch: Scratch
     ) -> tuple[int, Vector]:
-        """Learn the example that `score` has just seen, after t others.
+        """Learn the example that `score` has just seen, after t others, and save the step.
 
-        `votes` are the lanes' at prediction time. Return 1 if any learner stepped, and how far a
-        full step would move each one's margin.
+        Return 1 if any learner stepped, and how far a full step would move each one's margin.
         """
-        judge_votes(self.state[0], votes, y, weight)
+        judge_votes(self.state[0], saved.votes, y, weight)
         m, rival = self._margin_and_rival(y, scratch)
         loss = maximum(0.0, 1.0 - m)
         stepping = total(above(loss, 0.0)) / LEARNERS
         squares = self._update_statistics(x, stepping, t)
+        save_step(saved, load(0.0), rival)
         if not stepping:
             return 0, load(0.0)
         weight *= self.classes.tempering()
@@ -106,7 +107,19 @@ class Ensemble(NamedTuple):
         length = minimum(weight, STRIDE * loss / gain)  # η = length·decay
         self.w.add(x, y, rival, length, rates, t * t * t, scratch)  # wⱼ ← wⱼ + η·y·xⱼ·rateⱼ
         self.w.add_to_bias(y, rival, length * decay * BIAS, _mass(t))  # b ← b + η·y·BIAS
+        save_step(saved, length, rival)
         return 1, weight * gain
+
+    @compiled
+    def take_back(self, x: SparseVector, y: int, saved: Any, scratch: Scratch) -> None:
+        """Subtract a saved step. It goes by today's x and rates, so a little of it may stay."""
+        unjudge_votes(self.state[0], saved.votes, y, np.float64(saved.step_weight))
+        for term in x:
+            term.rate = _adaptive_rate(self.squared_gradients.rows[term.row])
+        length, rival, t = 0.0 - load(saved.lengths[0]), load(saved.rivals[0]), saved.t
+        rates = _rates(self.state[0].mean_square, scratch)
+        self.w.add(x, y, rival, length, rates, t * t * t, scratch)
+        self.w.add_to_bias(y, rival, length / (1.0 + DECAY * (t + 1)) * BIAS, _mass(t))
 
     @compiled
     def score(
@@ -153,7 +166,7 @@ class Ensemble(NamedTuple):
             if stepping:
                 g = np.float32(self.squared_gradients.rows[term.row] + stepping * square)
                 self.squared_gradients.put(term.row, g)
-                term.rate = np.float32(1) / np.sqrt(np.float32(1) + g)
+                term.rate = _adaptive_rate(g)
                 adapted += square * term.rate
         state = self.state[0]
         share = 1 / min(t + 1, _SQUARE_MEMORY)
@@ -210,6 +223,12 @@ def _rates(mean_square: float, scratch: Scratch) -> _Rates:
     store(scratch.rates, DETAIL, DETAILED * (1 / mean_square))
     store(scratch.rates, GRIDDED, GRID)
     return _Rates(scratch.rates)
+
+
+@compiled
+def _adaptive_rate(g: np.float32) -> np.float32:
+    rate: np.float32 = np.float32(1) / np.sqrt(np.float32(1) + g)
+    return rate
 
 
 @compiled

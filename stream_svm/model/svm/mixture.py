@@ -50,6 +50,15 @@ def judge_votes(state: Any, votes: Records, label: int, weight: float) -> None:
 
 
 @compiled
+def unjudge_votes(state: Any, votes: Records, label: int, weight: float) -> None:
+    """Forgive the mistakes that were counted against a label which has proved wrong."""
+    count = min(max(weight, 1 / _HEAVIEST), _HEAVIEST) * state.weight_sum / state.weight_squares
+    for half in range(2):
+        wrong = 1.0 - equal(load(votes[half]), label)
+        store(state.mistakes, half, load(state.mistakes[half]) - wrong * count)
+
+
+@compiled
 def _belief(excess: Vector) -> Vector:
     """(1 + x/8)⁻⁸, which is close to exp(-x) and needs only arithmetic."""
     root = 1.0 / (1.0 + excess * (SHARPNESS / 8))

@@ -17,7 +17,7 @@ from stream_svm.model.batches import NO_CLASS
 from stream_svm.model.svm.class_counts import ClassCounts
 from stream_svm.model.svm.loss import hinge_loss, margin_and_rival
 from stream_svm.model.svm.multiclass import MulticlassWeights
-from stream_svm.model.svm.weights import BinaryWeights, Scratch, SparseVector, U, V
+from stream_svm.model.svm.weights import BinaryWeights, Scratch, SparseVector, U, V, save_step
 
 
 class Pegasos(NamedTuple):
@@ -27,13 +27,14 @@ class Pegasos(NamedTuple):
 
     @compiled
     def step(
-        self, x: SparseVector, y: int, weight: float, t: float, votes: Records, scratch: Scratch
+        self, x: SparseVector, y: int, weight: float, t: float, saved: Any, scratch: Scratch
     ) -> tuple[int, float]:
-        """Learn the example that `score` has just seen, after t others.
+        """Learn the example that `score` has just seen, after t others, and save the step.
 
         Return how many outputs moved, and how far the margin did.
         """
         m, rival = margin_and_rival(self.classes, scratch.latest, y)
+        save_step(saved, 0.0, rival)
         if hinge_loss(m) == 0:
             return 0, 0.0
         eta = 1 / (self.lam * (t + 1) + 1)
@@ -44,7 +45,15 @@ class Pegasos(NamedTuple):
         tau = weight * min(1.0, min(hinge_loss(m), 1.0) / (eta * square))
         self.w.add(x, y, rival, tau, _SameRate(1.0), t, scratch)  # w ← w + η·τ·y·x
         self.w.add_to_bias(y, rival, eta * tau, _mass(self.lam, t))  # b ← b + η·τ·y
+        save_step(saved, tau, rival)
         return (1 if rival == NO_CLASS else 2), tau * eta * square
+
+    @compiled
+    def take_back(self, x: SparseVector, y: int, saved: Any, scratch: Scratch) -> None:
+        """Subtract a saved step from the latest weights, and from their mean."""
+        tau, rival, t = -np.float64(saved.lengths[0, 0]), np.int64(saved.rivals[0, 0]), saved.t
+        self.w.add(x, y, rival, tau, _SameRate(1.0), t, scratch)
+        self.w.add_to_bias(y, rival, tau / (self.lam * (t + 1) + 1), _mass(self.lam, t))
 
     @compiled
     def score(

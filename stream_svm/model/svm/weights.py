@@ -93,6 +93,13 @@ def add_to_cell(cell: Records, change: Vector, age: Vector) -> None:
     store(cell, U, load(cell[U]) + change * age)
 
 
+@compiled
+def save_step(saved: Any, length: Vector, rival: Vector) -> None:
+    """Keep with an example what it takes to subtract its step again."""
+    store(saved.lengths, 0, length)
+    store(saved.rivals, 0, rival)
+
+
 class BinaryWeights(NamedTuple):
     """There is one output, so a row's cell has the row's own number."""
 

@@ -8,7 +8,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 
 from stream_svm.errors import Unavailable
+from stream_svm.limits import LONGEST_WAIT_MS
 from stream_svm.log.interface import Log, Outgoing, Partition, Topic, Writer
+from stream_svm.pipeline.pipeline import assumed_label
 from stream_svm.service.config import Config
 from stream_svm.service.record_limits import RecordLimits, output_limits
 from stream_svm.service.recovery.positions import update_positions
@@ -59,7 +61,6 @@ def take_over(
             _found(log, config, writer, shard, topics)
             nonce = read_to_barrier(writer, state_reader, cancelled)
         state = state_reader.follower.restored(names.state)
-        state_reader.close()
 
         # 4. Check the state against the options and the input topics.
         config.check_layout(state)
@@ -67,16 +68,39 @@ def take_over(
         state.model.set_shards(config.shards)
         entered = update_positions(log, config, state.head, topics)
         survey(log, config, state.model, topics, [state.head], entered)
-        # 5. Read the inputs from the offsets in the state.
+        # 5. Read the waiting rows that the cache lacks.
+        on_failure.callback(lambda: state.waiting.store.close())
+        _restore_waiting(log, config, state_reader, state, cancelled)
+        state_reader.close()
+        # 6. Read the inputs from the offsets in the state.
         last_writer, state.head.writer = state.head.writer, nonce
-        state_writer = StateWriter(
-            log, writer, state_reader.partition, state_reader.follower.ledger
-        )
+        state_writer = StateWriter(log, writer, names, shard, state_reader.follower.ledger)
         running = Shard(log, config, state_topic(log, names).id, state, state_writer, limits)
         on_failure.pop_all()
     seconds = time.monotonic() - started
     logger.info("Shard %d is active at step %d (%.1f s).", shard, state.model.step, seconds)
     return running, last_writer
+
+
+def _restore_waiting(
+    log: Log,
+    config: Config,
+    state_reader: StateReader,
+    state: ShardState,
+    cancelled: threading.Event,
+) -> None:
+    waiting, wait = state.waiting, config.label_wait
+    if wait:
+        state_reader.attach_rows(waiting, cancelled)
+        waiting.next_offset = log.span(state_reader.waiting).end
+    elif waiting.format2 or waiting.marks.rows:
+        held = waiting.marks.end > 0
+        waiting.restart(log.span(state_reader.waiting).end if held else 0)
+    if waiting.format2 and len(waiting):
+        state.head.snapshots_owed = 2  # So that a trim removes the rows from the state topic.
+    if wait:
+        waiting.migrate(min(wait.wait_ms, LONGEST_WAIT_MS), assumed_label(state.model, wait))
+    waiting.format2 = None
 
 
 def read_to_barrier(writer: Writer, state_reader: StateReader, cancelled: threading.Event) -> bytes:

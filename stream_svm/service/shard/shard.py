@@ -16,6 +16,7 @@ from stream_svm.service.shard.exchange import Exchange
 from stream_svm.service.shard.history import archive_if_due
 from stream_svm.service.shard.inputs import Inputs, total_lag
 from stream_svm.service.shard.outbox import Outbox
+from stream_svm.service.shard.spiller import Spiller
 from stream_svm.service.shard.writer import StateWriter
 from stream_svm.state.shard_state import ShardState
 
@@ -51,7 +52,7 @@ class Shard:
             config.sources,
             state.head.labels_lost_before,
         )
-        self._outbox = Outbox(config.inputs, limits)
+        self._outbox, self.spiller = Outbox(config.inputs, limits), Spiller(state.waiting.store)
         self._archive_if_due = partial(archive_if_due, log, config, lineage, state)
         self._dirty = True  # The first commit stores the positions that the takeover chose.
         self._silent_since = time.monotonic()
@@ -59,7 +60,7 @@ class Shard:
         with ExitStack() as stack:
             inputs = Inputs(log, config, state.model, state.head.inputs)
             self.inputs = stack.enter_context(closing(inputs))
-            controls = Controls(log, config.names.controls, lineage, state)
+            controls = Controls(log, config.names, lineage, state)
             self._controls = stack.enter_context(closing(controls))
             self._exchange = Exchange(config.names, lineage, state)
             self._peers = None
@@ -82,7 +83,7 @@ class Shard:
         self._controls.poll()
         if self._peers:
             self._exchange.receive(records_of(self._peers.poll(_CHANGES_PER_POLL)))
-        if self._outbox.full:
+        if self._outbox.full or self.spiller.holds_input:
             return False
         if events := self.inputs.poll(_BRIEF_SHARE if briefly else 1.0):
             with self.lock:
@@ -97,6 +98,7 @@ class Shard:
         may be learned meanwhile, but the next commit must wait for this one.
         """
         state, outbox, silence_ms = self.state, self._outbox, self._silence_ms()
+        waiting = state.waiting
         with self.lock:
             # 1. Bring the state up to date: the input offsets, and the clock.
             self._advance_offsets()
@@ -105,9 +107,12 @@ class Shard:
                 self._dirty = True
             # 2. Trade changes with the other shards, apply control records, and archive the model.
             shared, owed = self._share(), state.head.snapshots_owed
-            if not (self._dirty or shared or owed or state.waiting.changed):
+            if not (self._dirty or shared or owed or waiting.changed or self._purge_is_due):
                 return None
-            # 3. Take the state's delta, and a snapshot if one is due.
+            # 3. Take the new waiting rows, the state's delta, and a snapshot if one is due.
+            waiting.next_offset = max(waiting.next_offset, self._writer.waiting_end)
+            pages = waiting.take_pages()
+            frozen = not self.spiller.busy and waiting.store.freeze_if_due(waiting.marks.purges)
             state.head.snapshots_owed = max(owed - 1, 0)
             delta = state.take_delta()
             due = owed or self._writer.snapshot_due or state.slow_to_restore
@@ -120,12 +125,20 @@ class Shard:
         def finish() -> float:
             started = time.monotonic()
             # 4. Write the outputs, the state and the group's offsets in one transaction.
-            self._writer.write(outputs, delta, snapshot, offsets)
-            # 5. Only now may the trimmer delete what no restore needs any more.
+            self._writer.write(outputs, pages, delta, snapshot, offsets)
+            # 5. Only now may old state be trimmed, and the frozen rows go to the cache on disk.
             self.trims = self._writer.trims | trims
+            if frozen:
+                self.spiller.committed = True
             return time.monotonic() - started
 
         return receipt, executor.submit(finish)
+
+    @property
+    def _purge_is_due(self) -> bool:
+        """A spill that was under way when `forget` finished has to be followed by another."""
+        waiting = self.state.waiting
+        return waiting.store.owes_purge(waiting.marks.purges) and not self.spiller.busy
 
     def _take_receipt(self) -> Receipt:
         state, refused, counts = self.state, self._outbox.refused, self._pipeline.counts.copy()
@@ -161,7 +174,12 @@ class Shard:
     def _silence_ms(self) -> int:
         """The silence that the clock has yet to count, once there is enough of it to matter."""
         now, wait, waiting = time.monotonic(), self.config.label_wait, self.state.waiting
-        if wait and len(waiting) and self.inputs.caught_up and not self.has_input:
+        if (
+            wait
+            and waiting.marks.oldest < waiting.marks.end
+            and self.inputs.caught_up
+            and not self.has_input
+        ):
             silence = int((now - self._silent_since) * 1000)
             if silence < waiting.clock.next_silence_ms(wait.wait_ms):
                 return 0
@@ -182,6 +200,7 @@ class Shard:
 
     def _apply_controls(self) -> None:
         if actions := self._controls.apply():
+            self._pipeline.model.assume(self._pipeline.assumed)
             self._pipeline.counts["rollbacks"] += actions.count("rollback")
             self._dirty = True
 
@@ -196,6 +215,8 @@ class Shard:
     def _trims(self) -> dict[Partition, int]:
         names, head = self.config.names, self.state.head
         trims = {names.archives: head.archives[0]} if head.archives else {}
+        if offset := self.state.waiting.marks.offset:
+            trims[self._writer.waiting] = offset
         if self._peers:
             trims[Partition(names.exchange, head.shard)] = self._exchange.read_by_all
         return trims

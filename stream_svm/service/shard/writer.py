@@ -1,17 +1,34 @@
 """Writes a shard's transactions, and keeps count of what its state partition holds."""
 
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
+from stream_svm.errors import Unavailable
+from stream_svm.join.pages import Page, encode_page
 from stream_svm.log.interface import Log, Outgoing, Partition, Writer
 from stream_svm.state.follower import Ledger
+from stream_svm.state.frames import Kind, encode_frame
+from stream_svm.state.names import Names
 
 SMALLEST_SNAPSHOT_GAP = 16 * 1024 * 1024
 """Bytes of deltas that even a tiny state lets pass between snapshots."""
+ASK_SECONDS = 2.0
+
+
+def pages_to(partition: Partition, pages: list[Page]) -> Outgoing:
+    frames = (encode_frame(Kind.PAGE, page.place.number, [encode_page(page)]) for page in pages)
+    records = (record for frame in frames for record in frame)
+    return Outgoing(partition.topic, records, partition=partition.number)
 
 
 class StateWriter:
-    def __init__(self, log: Log, writer: Writer, state: Partition, ledger: Ledger) -> None:
-        self._log, self._writer, self._state, self._ledger = log, writer, state, ledger
+    def __init__(self, log: Log, writer: Writer, names: Names, shard: int, ledger: Ledger) -> None:
+        self._log, self._writer, self._ledger = log, writer, ledger
+        self._state, self.waiting = Partition(names.state, shard), Partition(names.waiting, shard)
+        self.waiting_end = 0
+        """The waiting partition's end as last asked for, which was between two transactions."""
+        self._ask_at, self._end_is_stale = 0.0, False
 
     @property
     def snapshot_due(self) -> bool:
@@ -27,6 +44,7 @@ class StateWriter:
     def write(
         self,
         outputs: list[Outgoing],
+        pages: list[Page],
         delta: Iterator[bytes],
         snapshot: Iterator[bytes] | None,
         offsets: dict[Partition, int],
@@ -35,7 +53,14 @@ class StateWriter:
         records = [*outputs, self._to_state(delta, snapshot=False)]
         if snapshot:
             records.append(self._to_state(snapshot, snapshot=True))
+        if pages:
+            records.append(pages_to(self.waiting, pages))
         self._writer.commit(records, offsets)
+        self._end_is_stale |= bool(pages)
+        if self._end_is_stale and time.monotonic() >= self._ask_at:
+            with suppress(Unavailable):  # The commit stands, and an older end only delays a trim.
+                self.waiting_end, self._end_is_stale = self._log.span(self.waiting).end, False
+            self._ask_at = time.monotonic() + ASK_SECONDS
 
     def _to_state(self, records: Iterable[bytes], snapshot: bool) -> Outgoing:
         # Asked before the transaction starts, the end offset falls between two frames.

@@ -7,7 +7,7 @@ from concurrent.futures import Executor, Future
 
 from stream_svm.errors import Fenced, OffsetGone, Unavailable
 from stream_svm.log.failures import KeyMissing, TooLarge
-from stream_svm.log.interface import Log, Partition
+from stream_svm.log.interface import Log
 from stream_svm.service.config import Config
 from stream_svm.service.metrics import Metrics
 from stream_svm.service.record_limits import RecordLimits
@@ -51,6 +51,7 @@ class ShardRunner:
         self._backoff = _FIRST_BACKOFF_SECONDS
         self._cancelled = threading.Event()
         self._takeover: Future[tuple[Shard, bytes]] | None = None
+        self._state_reader: StateReader | None = None
         self._commit: Future[float] | None = None
         self._commit_proves_recovery = False
         self._idle, self._rests_until = False, 0.0
@@ -62,14 +63,15 @@ class ShardRunner:
         """Why the shard is not being served. Any thread may ask."""
         shard = self.shard
         if shard is None:
-            return self._failure or f"Restoring shard {self.number}."
+            progress = self._state_reader and self._state_reader.progress
+            return self._failure or f"Restoring shard {self.number}. {progress or ''}".strip()
         if self._commit and self.clock() > self.due + OVERDUE_SECONDS:
             return f"A commit of shard {self.number} has taken over {OVERDUE_SECONDS:g} s."
-        return self._failure or shard.inputs.problem
+        return self._failure or shard.spiller.problem or shard.inputs.problem
 
     def start(self, state_reader: StateReader | None = None) -> None:
-        state_reader = state_reader or StateReader(
-            self.log, Partition(self.config.names.state, self.number)
+        self._state_reader = state_reader = state_reader or StateReader(
+            self.log, self.config.names, self.number, self.config.folder(self.number)
         )
         self._takeover = self.executor.submit(
             take_over, self.log, self.config, state_reader, self._cancelled, self._guess
@@ -116,6 +118,7 @@ class ShardRunner:
             if self._commit is None:
                 self.due = self.clock() + self.config.commit_interval
                 self._begin_commit(shard)
+        shard.spiller.tick(self.executor)
         self._trimmer.tick(shard.trims, self.clock())
         return more
 
@@ -145,7 +148,7 @@ class ShardRunner:
             self.start()
         if self._takeover is None or not self._takeover.done():
             return False
-        takeover, self._takeover = self._takeover, None
+        takeover, self._takeover, self._state_reader = self._takeover, None, None
         shard, last_writer = takeover.result()
         self.metrics.note_restore(shard.state, shard.report, last_writer)
         self.shard, self.due = shard, self.clock()
@@ -177,6 +180,8 @@ class ShardRunner:
         """Lets go without waiting: in an outage, even closing a client takes seconds."""
         shard, commit, takeover = self.shard, self._commit, self._takeover
         self.shard = self._commit = self._takeover = None
+        if shard:  # At once, so that the next takeover finds its folder free.
+            shard.state.waiting.store.close()
         if shard and commit and not commit.done():
             commit.add_done_callback(lambda _: shard.close())
         elif shard:
@@ -188,4 +193,6 @@ class ShardRunner:
 
 def _close_unwanted(takeover: Future[tuple[Shard, bytes]]) -> None:
     if takeover.exception() is None:
-        takeover.result()[0].close()
+        shard, _ = takeover.result()
+        shard.state.waiting.store.close()
+        shard.close()

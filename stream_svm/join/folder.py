@@ -1,0 +1,50 @@
+"""The folder that caches one shard's waiting rows. Only its owner can read it."""
+
+import shutil
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+
+class Folder:
+    """Processes that run the same shard each lock a numbered subfolder of their own."""
+
+    def __init__(self, parent: Path, temporary: bool = False) -> None:
+        self.parent, self.temporary = parent, temporary
+        self._lock: FileLock | None = None
+
+    def claim(self) -> Path:
+        if self._lock is None:
+            self.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self.parent.chmod(0o700)
+            self._lock = next(filter(None, (_try_lock(self.parent / f"{n}.lock") for n in count())))
+        return Path(self._lock.lock_file).with_suffix("")
+
+    def empty(self) -> None:
+        if self._lock:
+            shutil.rmtree(self.claim(), ignore_errors=True)
+
+    def remove_unclaimed(self) -> None:
+        """Delete what stopped processes have left."""
+        for path in self.parent.glob("[0-9]*/"):
+            if path.is_dir() and (lock := _try_lock(path.with_suffix(".lock"))):
+                shutil.rmtree(path, ignore_errors=True)
+                lock.release()
+
+    def release(self) -> None:
+        if self._lock and self.temporary:
+            self.empty()
+            self.remove_unclaimed()
+        if self._lock:
+            self._lock.release()
+            self._lock = None
+
+
+def _try_lock(path: Path) -> FileLock | None:
+    lock = FileLock(path, mode=0o600, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        return None
+    return lock
