@@ -12,8 +12,9 @@ from stream_svm.log.connect import connect
 from stream_svm.log.failures import Code, failure
 from stream_svm.log.interface import Outgoing
 from stream_svm.log.memory import MemoryLog
+from stream_svm.service import runner
 from stream_svm.service.record_limits import RecordLimits
-from stream_svm.service.shard import runner, trimmer
+from stream_svm.service.shard import trimmer
 from stream_svm.state.names import Names
 from tests.support import streams
 from tests.support.kafka import read_topic
