@@ -51,6 +51,7 @@ class _Round(NamedTuple):
     """The fetched rows, as they were."""
     sources: Ints
     """[row of the desk]: its row of `LateLabels.saved`, or ABSENT."""
+    multiclass: bool
 
 
 class Join:
@@ -90,7 +91,7 @@ class Join:
             before = opaque(desk.rows[: len(numbers)]).copy().view(ROW)
             done, window = rules.decide(desk, events, clock, done), int(_WINDOWS[-1])
             steps, sources = self._with_features(desk, numbers, events, data)
-            self._round = _Round(desk, numbers, before, sources)
+            self._round = _Round(desk, numbers, before, sources, options.multiclass)
             yield steps
 
     def _likely_window(self, clock: int, settings: Settings) -> int:
@@ -158,7 +159,8 @@ class Join:
 
     def keep(self, examples: Examples, scores: Scores) -> None:
         """An example waits with what the model saved of it, and the features it was scored on."""
-        (desk, numbers, before, sources), waiting, late = self._round, self._waiting, examples.late
+        desk, numbers, before, sources, multiclass = self._round
+        waiting, late = self._waiting, examples.late
         assert late
         tally, rows, fetched = desk.tally[0], desk.rows, len(numbers)
         used = (sources[: tally.end] != ABSENT).nonzero()[0]
@@ -166,8 +168,8 @@ class Join:
         changed = tally.head + desk.dirty[tally.head : fetched].nonzero()[0]
         waiting.update(numbers[changed], before.take(changed), rows.take(changed))
 
-        new = rows[fetched : tally.end]
-        waiting.add(Rows(new, _payloads(new, sources[fetched : tally.end], examples, scores)))
+        new, steps = rows[fetched : tally.end], sources[fetched : tally.end]
+        waiting.add(Rows(new, _payloads(new, steps, examples, scores, multiclass)))
         expired = opaque(before[: tally.head]), opaque(rows[fetched : tally.head])
         waiting.expire(np.concatenate(expired).view(ROW))
         self._counts.update({k: int(tally[k]) for k in LABEL_OUTCOMES + EXAMPLE_OUTCOMES})
@@ -189,13 +191,15 @@ def _class_scores(rows: Records, payloads: ByteStrings) -> Floats:
     return scores
 
 
-def _payloads(new: Records, steps: Ints, examples: Examples, scores: Scores) -> ByteStrings:
+def _payloads(
+    new: Records, steps: Ints, examples: Examples, scores: Scores, multiclass: bool
+) -> ByteStrings:
     """`steps` are those that scored the rows. A binary model's one score is in its SAVED record."""
     kept, data, outputs = is_alive(new) & (steps != ABSENT), examples.data, scores.class_scores
     starts, sizes = np.zeros((2, len(new)), np.int64)
     starts[kept] = examples.starts[steps[kept]]
     sizes[kept] = scores.ends[steps[kept]] - starts[kept]
-    if outputs.shape[1] == 1:
+    if outputs.shape[1] == 1 and not multiclass:
         return ByteStrings(data, starts, sizes)
     new["scores"], width = kept * outputs.shape[1], outputs.shape[1] * CLASS_SCORE.itemsize
     starts, sizes = np.c_[len(data) + steps * width, starts], np.c_[kept * width, sizes]

@@ -127,15 +127,14 @@ def _on_example(desk: Desk, events: Arrivals, i: int, earlier: int, time: int) -
 def _succeed(desk: Desk, at: int, heir: Any) -> None:
     """An example finds a row with its id: a label that came first, or an earlier version."""
     old, tally = desk.rows[at], desk.tally[0]
-    inherits = old.has_label and not heir.has_label
+    inherits = old.has_label and (not heir.has_label or old.label_time > heir.label_time)
     if old.kind == EARLY_LABEL:
-        inherits = inherits or old.label_time > heir.label_time
         if not inherits:
             tally.repeated += 1
         else:
             _count_label(desk, heir, old.label, old.label_time)
     elif old.kind == EXAMPLE:
-        revised = old.has_label and heir.has_label and old.label != heir.label
+        revised = old.has_label and not inherits and old.label != heir.label
         tally.revised += revised
         tally.replaced += not old.counted
         inherits = inherits and not old.counted
@@ -211,12 +210,13 @@ def _expire(desk: Desk, clock: int) -> bool:
         row = desk.rows[tally.head]
         if row.kind < EXAMPLE:
             pass
-        elif _is_due(desk, row, clock):
-            _end_wait(desk, tally.head)
         elif settings.assumed == UNLABELLED and tally.pending > settings.max_pending:
+            # This comes first, as it does where a batch ends and the next reading is not known.
             tally.overflow += row.kind == EXAMPLE and not row.counted
             tally.unmatched += row.kind == EARLY_LABEL
             _remove(desk, tally.head)
+        elif _is_due(desk, row, clock):
+            _end_wait(desk, tally.head)
         else:
             return True
         tally.head += 1

@@ -7,7 +7,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from stream_svm.compiled.arrays import Floats, Ints
+from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.errors import Fault
 from stream_svm.features.packing import Packed, encode_all, pack
 from stream_svm.features.respelling import respelled
@@ -129,7 +129,8 @@ class Model:
         steps = learner.step + firsts.cumsum() - firsts
         learner.progress["step"] += np.count_nonzero(firsts)
 
-        self.monitor.decide(batch, _informed_from(batch, classes.counts, late), examples)
+        informed_from = _informed_from(batch, classes.counts, learner.progress, late)
+        self.monitor.decide(batch, informed_from, examples)
         self.monitor.count(batch, classes, learner.tenants.totals)
         return Scores.of(
             batch.saved[:n], batch.class_scores[:n], steps, batch.ends, classes.multiclass
@@ -286,9 +287,14 @@ class Model:
         merge(self._baseline, self.monitor.calibration, update, numbers, self.shards)
 
 
-def _informed_from(batch: Batch, counts: Floats, late: LateLabels | None) -> int:
-    """The first step that comes after the model has learned any label but the assumed one."""
-    assumed = late.assumed if late else UNLABELLED
-    if counts[np.arange(len(counts)) != assumed].any():
+def _informed_from(batch: Batch, counts: Floats, progress: Records, late: LateLabels | None) -> int:
+    """The first step that comes after the model has learned any label but the assumed one.
+
+    It notes those that the batch takes back, for then `counts` may no longer show them.
+    """
+    assumed, retracted = late.assumed if late else UNLABELLED, bool(progress["retractions"][0])
+    if late:
+        progress["retractions"] += np.sum((batch.undone != UNLABELLED) & (batch.undone != assumed))
+    if retracted or counts[np.arange(len(counts)) != assumed].any():
         return 0
     return int(np.append(batch.learned & (batch.labels != assumed), True).argmax()) + 1

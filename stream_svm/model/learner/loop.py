@@ -24,6 +24,7 @@ from stream_svm.model.svm.weights import BIAS_ROW, Scratch, SparseVector
 PROGRESS = record(
     step=0,  # examples learned, by all shards
     clock=0.0,  # steps taken or taken back: the t of the schedules
+    retractions=0,  # labels taken back, other than of the assumed class
 )
 
 
