@@ -1,56 +1,59 @@
+"""What each label does, case by case. test_slow_join.py has them jumbled together."""
+
 import gc
-import math
-import random
 import struct
 import sys
 import tracemalloc
-from collections import Counter
 
+import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from stream_svm.errors import Reason
 from stream_svm.join.keys import keys_of
-from stream_svm.join.pages import decode_page
-from stream_svm.join.waiting import Waiting, deal
+from stream_svm.join.pages import encode_page
+from stream_svm.join.rules import EXAMPLE_OUTCOMES, LABEL_OUTCOMES
+from stream_svm.join.waiting import Waiting
 from stream_svm.model import Model
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.pipeline.pipeline import Pipeline
 from tests.support import streams
-from tests.support.offline import events_of, replayed
-from tests.support.slow_join import SlowJoin
+from tests.support.offline import replayed
 from tests.support.streams import label_of, unlabelled
 
-WAIT = LabelWait(wait_ms=1000, max_pending=100)
-A, B, C = streams.examples(3)
+WAIT, NEGATIVES = LabelWait(wait_ms=1000), LabelWait(wait_ms=1000, on_timeout="0")
+A, B = streams.examples(2)
 batch_sizes = pytest.mark.parametrize("batch", [1, 1000])
 
 
+def outcomes(pipeline):
+    names = (*LABEL_OUTCOMES, *EXAMPLE_OUTCOMES, *Reason)
+    return {name: count for name in names if (count := pipeline.counts[name])}
+
+
 def outcome(run):
-    counts = {name: n for name, n in run.pipeline.counts.items() if n and name != "predictions"}
-    return len(run.predictions), run.pipeline.model.step, counts
+    return len(run.predictions), run.pipeline.model.step, outcomes(run.pipeline)
 
 
 def key(id):
     return tuple(keys_of([str(id)])[0][0].tolist())
 
 
-def listed(table, columns=("low", "high")):
-    return table.store.rows[table.living()][list(columns)].tolist()
+def listed(pipeline):
+    """The keys of the rows that wait, oldest first."""
+    runs = pipeline.waiting.in_order(pipeline.model.options)
+    return [key for rows, _ in runs for key in rows[["key", "key_high"]].tolist()]
 
 
-def restored_from(pages):
-    waiting = Waiting()
-    for page in pages:
-        waiting.apply(page)
-    return waiting
+def learned(pipeline):
+    """How many negatives and positives the model holds."""
+    return pipeline.model.learner.svm.classes.counts.tolist()
 
 
-def feed(pipeline, messages, times, partitions):
-    first = sum(pipeline.counts.values())  # It only has to rise, as offsets do.
-    events = events_of(pipeline.model, messages, times, partitions, first * 1000)
-    return pipeline.process(events).predictions
+def counted(pipeline):
+    """How many negatives and positives the losses have taken."""
+    totals = pipeline.model.report().totals
+    positives = totals.true_positives + totals.false_negatives
+    return [totals.examples - positives, positives]
 
 
 @batch_sizes
@@ -71,8 +74,57 @@ def feed(pipeline, messages, times, partitions):
         ([{"label": 1}], (0, 0, {Reason.BAD_ID: 1})),
     ],
 )
-def test_each_prediction_takes_at_most_one_label(messages, expected, batch):
+def test_each_prediction_is_learned_at_most_once(messages, expected, batch):
     assert outcome(replayed(messages, label_wait=WAIT, batch=batch)) == expected
+
+
+X, NO, YES = unlabelled(A), {"id": A["id"], "label": 0}, {"id": A["id"], "label": 1}
+UNKNOWN = {"id": A["id"], "weight": 0}
+NEITHER, NEGATIVE, POSITIVE = [0, 0], [1, 0], [0, 1]
+
+
+@batch_sizes
+@pytest.mark.parametrize(
+    ("timed", "final", "expected"),
+    [
+        ({0: X}, NEGATIVE, {"timeout": 1}),
+        ({0: X, 1: YES}, POSITIVE, {"joined": 1}),
+        ({0: X, 1: NO, 2: YES}, POSITIVE, {"joined": 1, "revised": 1}),
+        ({0: X, 1: YES, 2: NO}, NEGATIVE, {"joined": 1, "revised": 1}),
+        ({0: X | YES, 1: NO}, NEGATIVE, {"revised": 1}),
+        ({0: X, 2: YES, 1: NO}, POSITIVE, {"joined": 1, "repeated": 1}),
+        ({0: NO, 1: YES, 2: X}, POSITIVE, {"joined": 1, "revised": 1}),
+        ({0: YES, 1: X | NO}, NEGATIVE, {"repeated": 1}),
+        ({1: YES, 0: X | NO}, POSITIVE, {"revised": 1}),
+        ({0: X, 1: UNKNOWN}, NEITHER, {"withdrawn": 1}),
+        ({0: UNKNOWN, 1: X}, NEITHER, {"withdrawn": 1}),
+        ({0: X, 1: YES, 2: UNKNOWN | YES}, NEITHER, {"joined": 1, "withdrawn": 1}),
+        ({0: X, 1: UNKNOWN, 2: YES}, POSITIVE, {"withdrawn": 1, "revised": 1}),
+        ({0: X, 1: YES, 2: X}, POSITIVE, {"joined": 1, "replaced": 1}),
+        ({0: X | NO, 1: X | YES}, POSITIVE, {"revised": 1, "replaced": 1}),
+        ({0: X, 2: YES, 1: X | NO}, POSITIVE, {"joined": 1, "replaced": 1}),
+        ({0: X, 1: YES, 1001: NO}, POSITIVE, {"joined": 1, "unmatched": 1}),
+    ],
+)
+def test_the_latest_label_is_learned_and_counted_once(timed, final, expected, batch):
+    pipeline = replayed(timed.values(), None, NEGATIVES, batch, times=list(timed)).pipeline
+    assert learned(pipeline) == final
+    pipeline.pass_silence(1001)
+    assert (learned(pipeline), counted(pipeline), outcomes(pipeline)) == (final, final, expected)
+
+
+@batch_sizes
+def test_with_no_assumed_label_the_losses_take_the_first_label_at_once(batch):
+    pipeline = replayed([X, UNKNOWN, NO, YES], label_wait=WAIT, batch=batch).pipeline
+    assert (learned(pipeline), counted(pipeline)) == (POSITIVE, NEGATIVE)
+
+
+@pytest.mark.parametrize(("first", "then", "joined"), [(1000, 10, 1), (10, 1000, 0)])
+def test_an_example_keeps_the_wait_that_it_was_given(first, then, joined):
+    old = replayed([X], label_wait=LabelWait(wait_ms=first, on_timeout="0")).pipeline
+    new = Pipeline(old.model, old.waiting, LabelWait(wait_ms=then, on_timeout="0"))
+    replayed([unlabelled(B)] * 5 + [YES], pipeline=new, times=[500] * 6)
+    assert new.counts["joined"] == learned(new)[1] == joined
 
 
 @batch_sizes
@@ -102,7 +154,7 @@ def test_a_label_past_the_wait_is_not_learned(batch):
     run = replayed(messages, label_wait=WAIT, batch=batch, times=[0, 0, 1000, 1001])
     run.pipeline.pass_silence(1001)
     assert outcome(run) == (2, 1, {"joined": 1, "timeout": 1, "unmatched": 1})
-    assert not any(len(table) for table in run.pipeline.waiting.tables)
+    assert not listed(run.pipeline)
 
 
 def waiting_at(times, label_wait=WAIT):
@@ -112,7 +164,7 @@ def waiting_at(times, label_wait=WAIT):
 
 def test_rows_expire_as_the_clock_passes():
     pipeline = waiting_at([0, 500, 900, 1500, 1600, 1700])
-    assert listed(pipeline.waiting.examples) == list(map(key, range(1, 6)))
+    assert listed(pipeline) == list(map(key, range(1, 6)))
     assert pipeline.counts["timeout"] == 1
 
 
@@ -129,7 +181,7 @@ def test_a_wild_time_neither_expires_other_rows_nor_keeps_them(wild):
     times = [*range(0, 500, 100), wild, *range(500, 1000, 100)]
     assert waiting_at(times).counts["timeout"] == 0
     later = waiting_at([*times, 1900, 1900, 1900, 1901, 1901, 1901])
-    assert listed(later.waiting.examples) == list(map(key, [5] * (wild > 0) + [*range(11, 17)]))
+    assert listed(later)[-6:] == list(map(key, range(11, 17)))
 
 
 @pytest.mark.parametrize(
@@ -161,11 +213,8 @@ def test_in_a_silence_the_clock_runs_on_by_the_time_elapsed():
     assert pending == [10, 10, 10, 9, 8, 7, 6, 5, 4, 0, 0, 0]
 
 
-NEGATIVES = LabelWait(wait_ms=1000, on_timeout="0")
-
-
 @batch_sizes
-def test_with_a_timeout_label_positives_are_learned_no_sooner_than_negatives(batch):
+def test_an_assumed_label_is_learned_at_once_and_the_losses_wait_for_the_final_one(batch):
     stream = list(streams.examples(200))
     messages, times = [], []
     for n, example in enumerate(stream):
@@ -173,7 +222,8 @@ def test_with_a_timeout_label_positives_are_learned_no_sooner_than_negatives(bat
         messages += some if example["label"] else [unlabelled(example)]
         times += [100 * n] * (len(messages) - len(times))
     run = replayed(messages, label_wait=NEGATIVES, batch=batch, times=times)
-    assert all(n - 12 <= p["step"] <= max(n - 10, 0) for n, p in enumerate(run.predictions))
+    assert [p["step"] for p in run.predictions] == list(range(200))
+    assert 187 <= sum(counted(run.pipeline)) <= 190
 
     run.pipeline.pass_silence(1001)
     hinge, errors = streams.losses(run.predictions, {e["id"]: e["label"] for e in stream})
@@ -183,135 +233,49 @@ def test_with_a_timeout_label_positives_are_learned_no_sooner_than_negatives(bat
     assert run.pipeline.counts["timeout"] == sum(not e["label"] for e in stream)
 
 
-def test_with_a_timeout_label_a_full_table_learns_a_sample_that_no_label_has_chosen():
-    def learned(label):
+def test_with_an_assumed_label_max_pending_learns_a_sample_that_no_label_has_chosen():
+    def steps(label):
         stream = [{"id": n, "features": {"x": 1}, "label": label} for n in range(500)]
         wait = LabelWait(wait_ms=1000, max_pending=10, on_timeout="0")
         pipeline = replayed(stream, label_wait=wait, times=list(range(0, 5000, 10))).pipeline
-        assert pipeline.model.step + pipeline.waiting.pending + pipeline.counts["overflow"] == 500
+        assert pipeline.model.step + pipeline.counts["overflow"] == 500
         return pipeline.model.step
 
-    assert learned(1) == learned(None) == 40
+    assert steps(1) == steps(None) == 50
 
 
-def test_a_burst_of_deadlines_is_learned_whole_and_in_order(monkeypatch):
+def test_otherwise_max_pending_drops_the_oldest():
+    stream = list(streams.examples(300))
+    run = replayed(map(unlabelled, stream), label_wait=LabelWait(wait_ms=1000, max_pending=100))
+    assert listed(run.pipeline) == [key(example["id"]) for example in stream[200:]]
+    assert outcome(run) == (300, 0, {"overflow": 200})
+
+
+@batch_sizes
+def test_a_row_that_is_both_due_and_one_too_many_is_counted_alike_in_any_batch(batch):
+    stream, wait = map(unlabelled, streams.examples(6)), LabelWait(wait_ms=10, max_pending=4)
+    run = replayed(stream, label_wait=wait, batch=batch, times=[0, 9, 9, 11, 11, 11])
+    assert outcome(run) == (6, 0, {"overflow": 2})
+
+
+def test_a_burst_of_deadlines_is_counted_whole_and_in_order(monkeypatch):
     def snapshot():
         pipeline = replayed(streams.examples(300), label_wait=NEGATIVES).pipeline
         pipeline.pass_silence(1001)
-        assert pipeline.model.step == 300
+        assert sum(counted(pipeline)) == 300
         return pipeline.model.snapshot()
 
     at_once = snapshot()
-    monkeypatch.setattr("stream_svm.join.join._SPARE_STEPS", 7)
+    monkeypatch.setattr("stream_svm.join.join._WINDOWS", np.array([3, 7]))
     assert snapshot() == at_once
 
 
-def test_every_table_is_bounded_by_max_pending():
-    stream = list(streams.examples(900))
-    messages = [*map(unlabelled, stream[:300]), *map(label_of, stream[300:600]), *stream[600:]]
-    run = replayed(messages, label_wait=WAIT)
-    assert [len(table) for table in run.pipeline.waiting.tables] == [100, 100, 100]
-    assert outcome(run) == (600, 300, {"overflow": 200, "unmatched": 200})
-
-
-def test_the_size_of_a_commit_follows_the_change_and_not_the_table():
-    def change_size(waiting_rows):
-        label_wait = LabelWait(wait_ms=1000)
-        pipeline = replayed(
-            map(unlabelled, streams.examples(waiting_rows)), None, label_wait
-        ).pipeline
-        pipeline.waiting.forget_changes()
-        replayed([label_of(A), unlabelled(B) | {"id": "new"}], pipeline=pipeline)
-        return sum(map(len, pipeline.waiting.take_changes()))
-
-    assert change_size(10) == change_size(5000)
-
-
-POOL = list(streams.examples(6, classes=["a", "b", "c"]))
-jumbles = st.lists(
-    st.sampled_from([*POOL, *map(unlabelled, POOL), *map(label_of, POOL)]), max_size=40
-)
-
-
-@settings(derandomize=True, deadline=None, max_examples=100)
-@given(jumbles, st.integers(1, 7))
-def test_neither_batches_nor_restarts_change_the_join(messages, batch):
-    options, label_wait = ModelOptions(multiclass=True), LabelWait(wait_ms=1, max_pending=3)
-    whole = replayed(messages, options, label_wait)
-
-    model, stored, predictions = Model(options), Waiting(), []
-    for start in range(0, len(messages), batch):
-        restored = restored_from(stored.snapshot())
-        pipeline = Pipeline(model, restored, label_wait)
-        predictions += replayed(messages[start : start + batch], pipeline=pipeline).predictions
-        for page in restored.take_changes():
-            stored.apply(page)
-
-    assert predictions == whole.predictions
-    assert model.report() == whole.pipeline.model.report()
-    assert list(map(listed, stored.tables)) == list(map(listed, whole.pipeline.waiting.tables))
-
-
-def random_message(rng, ids, classes):
-    id = rng.randrange(ids)
-    message = {"id": rng.choice([id, str(id)]), "features": {"x": rng.gauss(0, 1), "n": "a" * id}}
-    message |= {"label": rng.choice(classes), "weight": rng.choice([0, 0.5, 2])}
-    left_out = rng.choice(3 * [["label"], ["features"]] + [[], ["id"], ["id", "label"]])
-    left_out = left_out + ["weight"] * rng.randrange(2)
-    return {name: value for name, value in message.items() if name not in left_out}
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_the_join_equals_the_slow_one_and_a_follower_equals_both(seed, monkeypatch):
-    monkeypatch.setattr("stream_svm.join.table._SPARE_ROWS", 0)
-    monkeypatch.setattr("stream_svm.join.join._SPARE_STEPS", 0)
-    rng, options = random.Random(seed), ModelOptions(multiclass=seed % 2 == 1)
-    label_wait = LabelWait(
-        wait_ms=rng.choice([5, 40, 10**30]),
-        max_pending=rng.choice([2, 9, 10**30]),
-        on_timeout=rng.choice([None, "0"]),
-    )
-    slow, pipeline = (
-        SlowJoin(Model(options), label_wait),
-        Pipeline(Model(options), Waiting(), label_wait),
-    )
-    follower, scores, ids = Waiting(), [], rng.choice([4, 40])
-
-    for turn in range(40):
-        classes = list("abcdefgh")[: 2 + turn // 5] if options.multiclass else [0, 1]
-        messages = [random_message(rng, ids, classes) for _ in range(rng.randrange(25))]
-        messages.insert(rng.randrange(25), rng.choice([b"{", None, {"label": classes[0]}]))
-        times = [4 * turn + rng.randrange(12) for _ in messages]
-        times[rng.randrange(len(times))] += rng.choice([0, 1000, -1000])
-        partitions = [rng.randrange(3) for _ in messages]
-        scores += feed(pipeline, messages, times, partitions).scores.scores.tolist()
-        for message, time, partition in zip(messages, times, partitions, strict=True):
-            if isinstance(message, dict) and message.keys() != {"label"}:
-                slow.feed(message, time, partition)
-        if rng.random() < 0.05 and label_wait.wait_ms < 100:
-            pipeline.pass_silence(100)
-            slow.expire(math.inf)
-        if rng.random() < 0.1:
-            follower = restored_from(pipeline.waiting.snapshot())
-        if rng.random() < 0.5:
-            continue
-        for page in pipeline.waiting.take_changes():
-            follower.apply(page)
-        assert not pipeline.waiting.changed and not follower.changed
-        assert list(follower.snapshot()) == list(pipeline.waiting.snapshot())
-        for table, rows in zip(follower.tables, slow.tables, strict=True):
-            assert listed(table, ["time", "partition"]) == [row[:2] for row in rows.values()]
-            for id, found in zip(rows, listed(table), strict=True):
-                assert found == key(id) or not isinstance(id, str)
-        if rng.random() < 0.2:
-            follower.clock, counts = pipeline.waiting.clock, pipeline.counts
-            pipeline, follower = Pipeline(pipeline.model, follower, label_wait), pipeline.waiting
-            pipeline.counts.update(counts)
-
-    assert scores == slow.scores
-    assert pipeline.model.report() == slow.model.report()
-    others = {"predictions", "skipped", *Reason}
-    assert Counter({k: n for k, n in pipeline.counts.items() if k not in others}) == slow.counts
+def test_a_commit_holds_only_the_rows_that_changed():
+    pipeline = replayed(map(unlabelled, streams.examples(5000)), label_wait=WAIT).pipeline
+    pipeline.waiting.take_pages()
+    replayed([label_of(A), unlabelled(B) | {"id": "new"}], pipeline=pipeline)
+    (page,) = pipeline.waiting.take_pages()
+    assert (page.changed.tolist(), page.first, len(page.new.rows)) == ([0], 5000, 1)
 
 
 def test_keys_are_siphash_of_the_id_as_text():
@@ -327,37 +291,14 @@ def test_keys_are_siphash_of_the_id_as_text():
     assert present.tolist() == [False] + 11 * [True]
 
 
-def test_the_stored_pages_keep_their_form():
-    def contents(page):
-        table, removed, rows, payloads = decode_page(page)
-        return [table, removed.tobytes(), rows.tobytes(), payloads.tolist()]
-
-    pipeline = Pipeline(Model(ModelOptions()), Waiting(), WAIT)
-    example = {"id": "a", "features": {"x": 1}, "weight": 2}
-    feed(pipeline, [example, {"id": "b", "label": 1, "weight": 3}], [10, 11], [4, 5])
-    width = 1
-    examples, labels = map(contents, pipeline.waiting.take_changes())
-    assert examples[:3] == [0, b"", struct.pack("<QQqdii", *key("a"), 10, 2, 4, width)]
-    assert [payload[34 + 8 * width :] for payload in examples[3]] == [b"\x81\xa1x\x01"]
-    assert labels == [1, b"", struct.pack("<QQqdii", *key("b"), 11, 3, 5, 1), [b""]]
-
-    feed(pipeline, [{"id": "a", "label": 0}], [12], [6])
-    assert list(map(contents, pipeline.waiting.take_changes())) == [
-        [0, struct.pack("<QQ", *key("a")), b"", []],
-        [2, b"", struct.pack("<QQqdii", *key("a"), 12, math.nan, 6, 0), [b""]],
-    ]
-
-
-def test_pages_drawn_late_show_the_table_as_it_was():
-    label_wait, stream = LabelWait(wait_ms=1000, max_pending=5000), list(streams.examples(15_000))
-    pipeline = replayed(map(unlabelled, stream[:5000]), label_wait=label_wait).pipeline
-    waiting = pipeline.waiting
-    expected, snapshot, delta = list(waiting.snapshot()), waiting.snapshot(), waiting.take_changes()
-    first = next(snapshot)
+def test_pages_encoded_late_show_the_rows_as_they_were():
+    stream = list(streams.examples(15_000))
+    pipeline = replayed(map(unlabelled, stream[:5000]), label_wait=WAIT).pipeline
+    pages = pipeline.waiting.take_pages()
+    expected = list(map(encode_page, pages))
     replayed([*map(label_of, stream[:5000:2]), *map(unlabelled, stream[5000:])], pipeline=pipeline)
-    assert [first, *snapshot] == list(delta) == expected
+    assert list(map(encode_page, pages)) == expected
     assert len(expected) > 1 and max(map(len, expected)) < 420_000
-    assert restored_from(expected).pending == 5000
 
 
 def test_memory_levels_off_with_ever_new_ids():
@@ -365,10 +306,10 @@ def test_memory_levels_off_with_ever_new_ids():
 
     def held_after(start, end):
         stream = [{"id": n, "features": {"x": 1}, "label": 1} for n in range(start, end)]
-        replayed(streams.delayed(stream, 120), pipeline=pipeline)
-        replayed(streams.delayed(stream, 50), pipeline=pipeline)
-        pipeline.waiting.forget_changes()
-        del stream
+        times = list(range(2 * start, 2 * end))
+        replayed(streams.delayed(stream, 50), pipeline=pipeline, times=times, batch=100)
+        pipeline.waiting.take_pages()
+        del stream, times
         gc.collect()
         sys._clear_type_cache()  # It holds up to 4,096 names that calls of kernels looked up.
         return tracemalloc.get_traced_memory()[0]
@@ -376,22 +317,7 @@ def test_memory_levels_off_with_ever_new_ids():
     held_after(0, 200)  # Kernels are loaded before the count starts.
     tracemalloc.start()
     try:
-        early = held_after(200, 6000)
-        assert held_after(6000, 16_000) < early + 150_000
+        early = held_after(200, 12_000)
+        assert held_after(12_000, 30_000) < early + 150_000
     finally:
         tracemalloc.stop()
-
-
-def test_dealt_rows_follow_their_partition_in_order_of_time():
-    old = [Pipeline(Model(ModelOptions()), Waiting(), WAIT) for _ in range(2)]
-    feed(old[0], [unlabelled(A), label_of(C)], [20, 21], [0, 2])
-    feed(old[1], [unlabelled(B)], [10], [3])
-    new = [Waiting() for _ in range(3)]
-    deal([pipeline.waiting for pipeline in old], new)
-    assert [list(map(listed, waiting.tables)) for waiting in new] == [
-        [[key(B["id"]), key(A["id"])], [], []],
-        [[], [], []],
-        [[], [key(C["id"])], []],
-    ]
-    run = replayed([label_of(A)], pipeline=Pipeline(old[0].model, new[0], WAIT))
-    assert outcome(run) == (0, 1, {"joined": 1})

@@ -1,125 +1,221 @@
-"""The late-label join, one message at a time in plain Python: what the compiled one must equal."""
+"""Late labels, one message at a time in plain Python: what the compiled join must equal.
+
+Every label that an example gets is kept, and the one that stands is worked out afresh each time.
+The model is asked for one thing at a time: to score an example, to learn a label, or to count it.
+"""
 
 from collections import Counter
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_svm.model import UNLABELLED, Examples, LateLabels
+from stream_svm.limits import NO_TIME
+from stream_svm.model.batches import (
+    ASSUMED,
+    COUNT,
+    SAVED,
+    SCORE,
+    TEACH,
+    UNLABELLED,
+    Examples,
+    LateLabels,
+)
 from tests.support.slow_clock import SlowClock
 
 
-class Row(NamedTuple):
+class Label(NamedTuple):
+    value: int
+    """UNLABELLED says that the outcome is unknown."""
+    weight: float | None
     time: int
-    partition: int
-    weight: float | None = None
-    label: int = UNLABELLED
-    features: object = None
-    memo: object = None
+
+
+@dataclass(eq=False)
+class Case:
+    """An id for the length of one wait. Until its example comes, it has only labels."""
+
+    id: object
+    time: int
+    wait: int
+    labels: list
+    number: int | None = None
+    """The example's place among the predictions."""
+    weight: float = 1.0
+    assumed: int = UNLABELLED
+    counts_at_end: bool = False
+    data: bytes = b""
+    """Its features as they were scored."""
+    saved: np.ndarray = field(default_factory=lambda: np.zeros(1, SAVED))
+    class_scores: np.ndarray | None = None
+
+    @property
+    def latest(self):
+        """By time, and then by arrival."""
+        return max(reversed(self.labels), key=lambda label: label.time, default=None)
+
+    @property
+    def outcome(self):
+        """The label that stands, and its weight."""
+        value, weight, _ = self.latest or (self.assumed, None, None)
+        weight = self.weight if weight is None else weight
+        return (value if weight else UNLABELLED), weight
 
 
 class SlowJoin:
     def __init__(self, model, label_wait):
-        self.model, self.wait, self.most = model, label_wait.wait_ms, label_wait.max_pending
-        self.holding = label_wait.on_timeout is not None
-        self.timeout_label = model.number_labels([label_wait.on_timeout])[0][0]
-        self.examples, self.labels, self.answered = self.tables = {}, {}, {}
-        self.counts, self.scores, self.fed = Counter(), [], 0
-        self.clock = SlowClock(self.wait)
+        self.model, self.cases, self.counts = model, [], Counter()
+        self.scores, self.probabilities = [], []
+        self.taught, self.counted = {}, {}
+        """By prediction: the label that the model now holds, and the one that the losses took."""
+        self.clock = SlowClock(0)
+        self.configure(label_wait)
 
-    def feed(self, message, time, partition):
-        self.fed += 1
-        time, clock = self.clock.follow(time, "features" not in message), self.clock.reading
-        self.expire(clock)
-        withdrawal = "features" not in message and message.get("weight") == 0
-        (label,), _ = self.model.number_labels([None if withdrawal else message.get("label")])
-        row = Row(
-            max(time, clock), partition, message.get("weight"), label, message.get("features")
-        )
-        id = str(message["id"]) if "id" in message else self.fed
-        self.expire(row.time, only=id)
-        if row.features is None:
-            self._on_label(id, row)
-        elif "id" in message or self.holding:
-            self._on_example(id, row)
+    def configure(self, label_wait):
+        """As at a restart. Whatever is waiting keeps its wait and its assumed label."""
+        self.wait = self.clock.wait = label_wait.wait_ms
+        self.most = label_wait.max_pending or float("inf")
+        (self.assumed,), _ = self.model.number_labels([label_wait.on_timeout])
+        self.model.assume(self.assumed)
+
+    @property
+    def pending(self):
+        return sum(map(self._is_pending, self.cases))
+
+    def _is_pending(self, case):
+        return case.number is not None and case.number not in self.counted
+
+    def feed(self, message, time, stated=None):
+        """`time` is what the merge believed, if that is not the message's `stated` time."""
+        is_example, stated = "features" in message, time if stated is None else stated
+        time = self.clock.follow(time, not is_example)
+        self._drop_overflow()  # The limit may have been lowered.
+        self.expire(self.clock.reading)
+        now, labels = max(time, self.clock.reading), self._labels_in(message, min(stated, time))
+        id = str(message["id"]) if "id" in message else object()
+        known = next((case for case in self.cases if case.id == id), None)
+        if known and now > known.time + known.wait:
+            known = self._close(known)
+        case = Case(id, now, self.wait, labels)
+        if is_example:
+            self._on_example(case, known, message)
+        elif known:
+            self._on_label(known, *labels, now)
         else:
-            self._run(row)
+            self.cases.append(case)
+        self._drop_overflow()
 
-    def expire(self, clock, only=None):
-        def overdue(table):
-            ids = [id for id, row in table.items() if row.time < clock - self.wait]
-            return sorted((id for id in ids if only in (None, id)), key=lambda id: table[id].time)
+    def _labels_in(self, message, time):
+        weight = message.get("weight")
+        if "features" not in message and weight == 0:
+            return [Label(UNLABELLED, 0, time)]
+        (value,), _ = self.model.number_labels([message.get("label")])
+        return [] if value == UNLABELLED else [Label(value, weight, time)]
 
-        for id in overdue(self.examples):
-            example = self.examples.pop(id)
-            if answer := self.answered.pop(id, None):
-                self._run(_labelled(example, answer))
-                continue
-            self.counts["timeout"] += 1
-            if self.holding:
-                self._run(example._replace(label=self.timeout_label))
-        for id in overdue(self.labels):
-            del self.labels[id]
-            self.counts["unmatched"] += 1
-        for id in overdue(self.answered):
-            del self.answered[id]
-
-    def _on_example(self, id, example):
-        answer = self.answered.pop(id, None)
-        if self.examples.pop(id, None):
-            self.counts["replaced"] += 1
-            if answer and example.label == UNLABELLED:
-                example = _labelled(example, answer)
-        if early := self.labels.pop(id, None):
-            self.counts["joined" if example.label == UNLABELLED else "repeated"] += 1
-            if example.label == UNLABELLED:
-                example = _labelled(example, early)
-
-        unlabelled = example._replace(label=UNLABELLED)
-        if self.holding and len(self.examples) >= self.most:
+    def _on_example(self, case, known, message):
+        if known:
+            self._take_place_of(known, case)
+        case.number, case.weight = len(self.scores), message.get("weight", 1.0)
+        case.assumed, case.counts_at_end = self.assumed, self.assumed != UNLABELLED
+        self._score(case, message["features"])
+        if case.counts_at_end and self.pending >= self.most:
             self.counts["overflow"] += 1
-            self._run(unlabelled)
             return
-        if example.label != UNLABELLED:
-            self._add(self.answered, id, example, None)
-        if self.holding or example.label == UNLABELLED:
-            self._add(self.examples, id, example._replace(memo=self._run(unlabelled)), "overflow")
+        self._teach(case, case.time)
+        if case.counts_at_end or "id" in message:
+            self.cases.append(case)
+
+    def _take_place_of(self, old, new):
+        """The labels pass to the new example, unless the losses have counted them with the old."""
+        self.cases.remove(old)
+        theirs, own = old.latest, new.latest
+        is_later = own and not (theirs and theirs.time > own.time)
+        revised = is_later and theirs and theirs.value != own.value
+        if old.number is None:
+            self.counts["repeated" if is_later else _outcome(own, theirs)] += 1
         else:
-            self._run(example)
+            self.counts.update(revised=int(bool(revised)), replaced=self._is_pending(old))
+            if revised or self._is_pending(old):
+                self._run(old, TEACH, UNLABELLED, 0.0, new.time)
+                self.taught[old.number] = UNLABELLED
+        if old.number not in self.counted:
+            new.labels = old.labels + new.labels
 
-    def _on_label(self, id, label):
-        if id in self.labels or id in self.answered:
-            self.counts["repeated"] += 1
-        elif id not in self.examples:
-            self._add(self.labels, id, label, "unmatched")
-        else:
-            self.counts["joined"] += 1
-            if self.holding:
-                label = label._replace(time=self.examples[id].time)
-            else:
-                self._run(_labelled(self.examples.pop(id), label))
-            self._add(self.answered, id, label, None)
+    def _on_label(self, case, label, now):
+        before = case.latest
+        case.labels.append(label)
+        self.counts[_outcome(before, case.latest)] += 1
+        if case.number is not None and case.latest is label:
+            self._teach(case, now)
 
-    def _add(self, table, id, row, overflow):
-        table[id] = row
-        while len(table) > self.most:
-            del table[next(iter(table))]
-            if overflow:
-                self.counts[overflow] += 1
+    def expire(self, clock):
+        """Cases leave in the order of their arrival."""
+        while self.cases and clock > self.cases[0].time + self.cases[0].wait:
+            self._close(self.cases[0])
 
-    def _run(self, row):
-        """Scores a row, or judges it by its memo if it has one. Returns the memo."""
-        packed = self.model.pack([row.features])
-        late = row.memo and LateLabels(np.array([1]), *row.memo)
-        labels, weights = np.array([row.label]), np.array([1 if row.weight is None else row.weight])
-        scores = self.model.run(
-            Examples(packed.data, packed.bounds[:1], labels, weights, late, from_stream=True)
+    def _close(self, case):
+        self.cases.remove(case)
+        if case.number is None:
+            self.counts["unmatched"] += 1
+        elif self._is_pending(case):
+            self.counts["timeout"] += not case.labels
+            self._count(case, case.time + case.wait)
+
+    def _drop_overflow(self):
+        while self.assumed == UNLABELLED and self.pending > self.most:
+            case = self.cases.pop(0)
+            self.counts.update(overflow=self._is_pending(case), unmatched=case.number is None)
+
+    # Asking the model.
+
+    def _score(self, case, features):
+        case.data = self.model.pack([features]).data
+        examples, scores = self._run(case, SCORE, UNLABELLED, 1.0, case.time)
+        case.data = examples.data[examples.starts[0] : scores.ends[0]]
+        case.class_scores = scores.class_scores
+        self.scores.append(scores.scores[0])
+        self.probabilities.append(scores.probabilities[0])
+
+    def _teach(self, case, now):
+        """Without an assumed label, the losses count the first that comes."""
+        if self._is_pending(case) and not case.counts_at_end:
+            self._count(case, now)
+        label, weight = case.outcome
+        self._run(case, TEACH | ASSUMED * (not case.labels), label, weight, now)
+        self.taught[case.number] = label
+
+    def _count(self, case, now):
+        label, weight = case.outcome
+        if label != UNLABELLED:
+            self._run(case, COUNT | ASSUMED * (not case.labels), label, weight, now)
+            self.counted[case.number] = label
+
+    def _run(self, case, action, label, weight, now):
+        is_new = action == SCORE
+        late = LateLabels(
+            actions=np.array([action]),
+            sources=np.array([0 if is_new else 1]),
+            dates=_times(case.time),
+            saved=np.zeros(1 if is_new else 2, SAVED),
+            class_scores=np.zeros((0, 0)) if is_new else case.class_scores,
+            assumed=self.assumed,
         )
-        if row.memo is None:
-            self.scores.append(scores.scores[0])
-        return scores.saved, scores.class_scores
+        late.saved[-1:] = case.saved
+        columns = np.array([0]), np.array([label]), np.array([weight], float)
+        examples = self.model.enrich(Examples(case.data, *columns, late, True), _times(now))
+        scores = self.model.run(examples)
+        case.saved = late.saved[-1:]
+        return examples, scores
 
 
-def _labelled(example, label):
-    weight = example.weight if label.weight is None else label.weight
-    return example._replace(label=label.label, weight=weight)
+def _outcome(before, after):
+    """How a label is counted, from the one that stood before it and the one that stands now."""
+    if before and before.value == after.value:
+        return "repeated"
+    if after.value == UNLABELLED:
+        return "withdrawn"
+    return "revised" if before else "joined"
+
+
+def _times(time):
+    return np.array([min(max(time, NO_TIME), 2**62)], np.int64)
