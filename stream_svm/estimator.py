@@ -24,12 +24,13 @@ from stream_svm.conversion import (
 from stream_svm.errors import BadUsage, Fatal, Fault
 from stream_svm.features.packing import Packed
 from stream_svm.known_fields import load_with_known_fields
-from stream_svm.limits import MAX_WEIGHT
+from stream_svm.limits import MAX_REASONS, MAX_WEIGHT
 from stream_svm.messages.calendar import add_calendar, take_times
 from stream_svm.messages.times import time_zone
 from stream_svm.model import UNLABELLED, Examples, Model, Scores
 from stream_svm.model import file as model_file
 from stream_svm.model.classes import Classes
+from stream_svm.model.learner.reasons import named_reasons
 from stream_svm.options import DEFAULT_MAX_ENTITIES, DEFAULT_MAX_FEATURES, ModelOptions
 
 Features = Mapping[Any, Any] | Sequence[float] | np.ndarray
@@ -154,6 +155,15 @@ class StreamSVM(base.MiniBatchClassifier):
     def score_many(self, X: Any) -> Any:
         return column_like(X, self._score(rows_of(X, self._model.options)).scores.tolist())
 
+    def reasons_one(self, x: Features, n: int = 3) -> list[dict[str, Any]]:
+        """The n features that push the score most towards the prediction, as `--reasons` does."""
+        if not (isinstance(n, int | np.integer) and 1 <= n <= MAX_REASONS):
+            raise ValueError(f"n must be a whole number from 1 to {MAX_REASONS}, not {n!r}")
+        learner, entities = self._model.learner, self._model.options.entity
+        batch = learner.batch_of(self._unlabelled([x]), learning=False, reasons=int(n))
+        learner.run(batch, 0, 1)
+        return list(map(msgspec.structs.asdict, named_reasons(batch, learner.rules, entities)[0]))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file that `--warm-start` reads, whole or not at all."""
         try:
@@ -236,15 +246,18 @@ class StreamSVM(base.MiniBatchClassifier):
         return packed, times
 
     def _score(self, rows: list[Any]) -> Scores:
+        return self._model.run(self._unlabelled(rows))
+
+    def _unlabelled(self, rows: list[Any]) -> Examples:
         (packed, times), unlabelled = self._pack(rows), np.full(len(rows), UNLABELLED)
         if self._learned_naming and (other := _naming(rows[:1]) - self._learned_naming):
             warnings.warn(
                 f"StreamSVM learned features {min(self._learned_naming)}, and these go "
                 f"{min(other)}, so it knows none of them. Pass them as they were learned.",
-                stacklevel=3,
+                stacklevel=4,
             )
         examples = Examples(packed.data, packed.bounds[:-1], unlabelled, np.ones(len(rows)))
-        return self._model.run(self._model.enrich(examples, times))
+        return self._model.enrich(examples, times)
 
     def _predictions(self, rows: list[Any]) -> list[Label | None]:
         return list(map(self._sayable_labels().get, self._score(rows).classes.tolist()))

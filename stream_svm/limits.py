@@ -14,6 +14,7 @@ MAX_KEPT_BYTES = 64 * 1024
 
 NO_TIME = -(2**62)
 """In a column of times, a record that has none. It is before every real time."""
+MAX_REASONS = 100
 MAX_KNOWN_FIELDS = 1000
 """How many fields of numbers, and of categories, a loaded model remembers as such."""
 LONGEST_WAIT_MS = 2**60

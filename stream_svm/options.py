@@ -5,6 +5,8 @@ from msgspec.structs import replace
 
 DEFAULT_MAX_FEATURES = 1_000_000
 DEFAULT_MAX_ENTITIES = 1_000_000
+DECISION_OPTIONS = ("threshold", "flag_rate", "flag_by", "reasons", "review_rate")
+"""They add to each prediction, and change no score."""
 
 
 class ModelOptions(Struct, frozen=True, kw_only=True):
@@ -33,6 +35,9 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     timezone: str = "UTC"
     threshold: float | None = None
     flag_rate: float | None = None
+    flag_by: str = ""
+    reasons: int = 0
+    review_rate: float | None = None
     legacy_input: bool = False
     """True of a model from before 0.3, which goes on reading its fields as it did. CHANGELOG.md
     lists the differences."""

@@ -9,6 +9,7 @@ import click
 
 from stream_svm.cli import kinds
 from stream_svm.cli.config import config_option, setting, together
+from stream_svm.limits import MAX_REASONS
 from stream_svm.log import CLIENTS
 
 if TYPE_CHECKING:
@@ -93,6 +94,32 @@ reading_options = together(
         help="For times that have no zone, and the calendar. UTC by default.",
     ),
 )
+decision_options = together(
+    setting("--threshold", type=float, metavar="P", help="Flag probabilities of at least P."),
+    setting(
+        "--flag-rate",
+        type=kinds.share,
+        metavar="SHARE",
+        help="Flag this top share of recent scores, such as 0.5%.",
+    ),
+    setting(
+        "--flag-by",
+        metavar="FIELD",
+        help="Flag by probability times this number. --threshold is then in its unit.",
+    ),
+    setting(
+        "--reasons",
+        type=click.IntRange(0, MAX_REASONS),
+        metavar="N",
+        help="Give each flag the N features that raised its score most.",
+    ),
+    setting(
+        "--review-rate",
+        type=kinds.share,
+        metavar="SHARE",
+        help="Mark the share of examples whose labels would teach most, such as 2%.",
+    ),
+)
 learning_options = together(
     setting(
         "--lambda",
@@ -105,13 +132,7 @@ learning_options = together(
     setting("--multiclass", is_flag=True, help="Add classes as they appear."),
     _repeatable("--class-weight", "balanced|CLASS=W", "Weigh the loss by class."),
     reading_options,
-    setting("--threshold", type=float, metavar="P", help="Flag probabilities of at least P."),
-    setting(
-        "--flag-rate",
-        type=kinds.share,
-        metavar="SHARE",
-        help="Flag this top share of recent scores, such as 0.5%.",
-    ),
+    decision_options,
     _repeatable("--keep", "PATH", "Copy this field of the input into the prediction."),
     _repeatable("--entity", "FIELD", "A card, user or address, whose recent past gives features."),
     setting("--max-entities", type=kinds.COUNT, help="The most values of those to remember."),
@@ -167,10 +188,10 @@ def how_saved(given: Given) -> dict[str, Any]:
 
 
 def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
-    """A warm start's options stand wherever the command gives none, but for what it flagged."""
+    """A warm start's options stand wherever the command gives none, but for the decisions."""
     from msgspec.structs import replace
 
-    from stream_svm.options import ModelOptions
+    from stream_svm.options import DECISION_OPTIONS, ModelOptions
 
     if given.get("max_entities") and not (given["entity"] or (seed and seed.options.entity)):
         raise click.UsageError("--max-entities needs --entity.")
@@ -183,7 +204,8 @@ def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
     if path := chosen.get("time_field"):  # Its calendar is named as any feature beside it is.
         name = path.removeprefix(given["features_field"] + ".")
         chosen["time_field"] = path if path in given["ignore"] else name
-    chosen |= {name: given.get(name) for name in ("threshold", "flag_rate")}
+    for name in DECISION_OPTIONS:
+        chosen[name] = getattr(ModelOptions(), name) if given.get(name) is None else given[name]
     return replace(seed.options if seed else ModelOptions(), **chosen)
 
 

@@ -15,14 +15,14 @@ from stream_svm.model import Model
 from stream_svm.model.changes import as_flag
 from stream_svm.model.encoding.terms import part_of
 from stream_svm.model.encoding.vocabulary import KNOT, MAGNITUDE, STANDARD
-from stream_svm.options import ModelOptions
+from stream_svm.options import DECISION_OPTIONS, ModelOptions
 from stream_svm.spelling import spellings_of
 
 logger = logging.getLogger(__name__)
 
 _EXPRESSED = {"lam", "classes", "multiclass", "categorical", "numeric", "ignore"}
 _NOT_IN_THE_SCORE = {"class_weight", "max_features", "max_entities", "timezone"}
-_NOT_IN_THE_SCORE |= {"threshold", "flag_rate", "legacy_input", "known_numbers", "known_categories"}
+_NOT_IN_THE_SCORE |= {*DECISION_OPTIONS, "legacy_input", "known_numbers", "known_categories"}
 _POSITION = re.compile(r"(?:(.*)\.)?(0|[1-9][0-9]*)", re.DOTALL)
 _FLOAT_BITS = re.compile(r"-?#[0-9]{15,}")
 _WHOLE_LIST = "features"

@@ -5,6 +5,8 @@ is MARK, the example as it was, and then a map of maps. Each member of an inner 
 number of its name, and its value in 1,024ths as a big-endian int16. MessagePack never uses MARK.
 """
 
+import math
+
 import numpy as np
 
 from stream_svm.compiled.arrays import Bytes
@@ -27,6 +29,15 @@ MEMBER_BYTES = 4
 _UNIT = 1024.0
 _LETTERS = np.frombuffer("".join(NAMES).encode(), np.uint8)
 _BOUNDS = np.cumsum([0, *map(len, NAMES)])
+
+
+def in_own_unit(name: str, value: float) -> float:
+    """A count, seconds or a ratio, where the feature is its logarithm. Three digits are known."""
+    if name in NAMES[POSITIVES:IDLE]:
+        value = math.exp(value)
+    elif name in NAMES[:VS_USUAL] + NAMES[REPORTED:REPORTED_SHARE]:
+        value = math.expm1(value)
+    return float(f"{value:.3g}") if name in NAMES else value
 
 
 @compiled

@@ -1,10 +1,12 @@
-"""Finds the packed examples in which a field has a given value."""
+"""Looks up one field in packed examples."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_svm.compiled.arrays import Bytes, Flags, Ints
+from stream_svm.compiled.arrays import Bytes, Flags, Floats, Ints
 from stream_svm.compiled.jit import entry_point
-from stream_svm.features.tokens import Tokens, hash_name, this_thread
+from stream_svm.features.tokens import NUMBER, Tokens, hash_name, this_thread
 from stream_svm.features.walk import FINE, Rules, category_name, rules_for, walk
 from stream_svm.options import ModelOptions
 
@@ -27,3 +29,34 @@ def _search(
         outcome, count, _ = walk(data, start, rules, tokens)
         for token in tokens.items[: count if outcome == FINE else 0]:
             found[i] |= token.key == key
+
+
+class NumberField(NamedTuple):
+    """A field that holds a number, or a string that spells one."""
+
+    rules: Rules
+    key: np.uint64
+
+    @classmethod
+    def of(cls, field: str, options: ModelOptions) -> "NumberField":
+        ignore = tuple(set(options.ignore + options.text + options.entity) - {field})
+        rules = rules_for(ModelOptions(numeric=(field,), ignore=ignore))
+        return cls(rules, np.uint64(hash_name(field)))
+
+    def read(self, data: Bytes, starts: Ints) -> Floats:
+        """It is 0 where an example has no number there."""
+        numbers = np.zeros(len(starts))
+        _read(data, starts, self.rules, this_thread.tokens, self.key, numbers)
+        return numbers
+
+
+@entry_point
+def _read(
+    data: Bytes, starts: Ints, rules: Rules, tokens: Tokens, key: np.uint64, numbers: Floats
+) -> None:
+    for i, start in enumerate(starts):
+        outcome, count, _ = walk(data, start, rules, tokens)
+        for token in tokens.items[: count if outcome == FINE else 0]:
+            if token.key == key and token.kind == NUMBER:
+                numbers[i] = token.value
+                break

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_svm.compiled.arrays import Bytes, Flags, Floats, Ints, Records
+from stream_svm.compiled.arrays import Bytes, Flags, Floats, Ints, Objects, Records
 from stream_svm.model.storage.sections import record
 
 UNLABELLED = -1
@@ -39,6 +39,7 @@ SAVED = record(
     positive_until=0.0,
 )
 """All that a later label needs to know of its example. It is stored with the example."""
+CONTRIBUTION = record(token=0, contribution=0.0)
 
 
 class LateLabels(NamedTuple):
@@ -95,17 +96,22 @@ class Scores(NamedTuple):
     """[example, output]: a binary model has one output, and others have one for each class."""
     ends: Ints
     """Where each example ends in the batch's data."""
+    reviews: Flags
+    reasons: Objects
+    """A list of Reason, or None."""
 
     @classmethod
     def of(
-        cls, saved: Records, class_scores: Floats, steps: Ints, ends: Ints, multiclass: bool
+        cls, batch: "Batch", steps: Ints, reviews: Flags, reasons: Objects, multiclass: bool
     ) -> "Scores":
+        saved, class_scores = batch.saved[: len(steps)], batch.class_scores[: len(steps)]
         classes, probabilities = saved["predicted"].astype(np.int64), saved["probability"]
         scores = class_scores[:, 0]
         if multiclass:
             scores = class_scores[np.arange(len(saved)), classes]
             scores, probabilities = np.where(classes == NO_CLASS, 0.0, (scores, probabilities))
-        return cls(classes, scores, probabilities, steps, saved["flag"], saved, class_scores, ends)
+        said = classes, scores, probabilities, steps, saved["flag"]
+        return cls(*said, saved, class_scores, batch.ends, reviews, reasons)
 
 
 class Batch(NamedTuple):
@@ -129,6 +135,10 @@ class Batch(NamedTuple):
     """[row of `saved`, output]."""
     tenants: Ints
     ends: Ints
+    largest: Records
+    """[step, `--reasons`], as CONTRIBUTION. The places that a step does not fill are 0."""
+    towards_positive: bool
+    """Whether those explain a flag. Otherwise they explain the predicted class."""
 
 
 class Labelled(NamedTuple):

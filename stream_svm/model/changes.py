@@ -1,11 +1,11 @@
 """Which of a stored model's options a command may change."""
 
 from stream_svm.errors import Fatal, shell_word
-from stream_svm.options import ModelOptions
+from stream_svm.options import DECISION_OPTIONS, ModelOptions
 
 _FIXED = ("lam", "classes", "multiclass", "max_features")
 """Another value would give every stored weight another meaning."""
-_FREE = ("class_weight", "max_entities", "time_field", "timezone", "threshold", "flag_rate")
+_FREE = ("class_weight", "max_entities", "time_field", "timezone", *DECISION_OPTIONS)
 """These may change at any restart. All the other options say how features are made."""
 
 

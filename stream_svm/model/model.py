@@ -32,6 +32,7 @@ from stream_svm.model.health import Health, HealthMonitor
 from stream_svm.model.learner import lessons, pruning
 from stream_svm.model.learner.explain import explain
 from stream_svm.model.learner.learner import Learner
+from stream_svm.model.learner.reasons import named_reasons
 from stream_svm.model.monitor.monitor import Monitor
 from stream_svm.model.report import Report
 from stream_svm.model.sharing.baseline import Baseline, sums_of
@@ -116,9 +117,9 @@ class Model:
 
     def run(self, examples: Examples) -> Scores:
         """Score and learn each example in turn. Then the monitor goes over the scores."""
-        learner, n, late = self.learner, len(examples.starts), examples.late
+        learner, late = self.learner, examples.late
         learning = not (self.paused or self.frozen)
-        batch = learner.batch_of(examples, learning)
+        batch = learner.batch_of(examples, learning, self.options.reasons, self.options.flagging)
         classes = learner.svm.classes._replace(counts=learner.svm.classes.counts.copy())
         firsts = (batch.labels != UNLABELLED) & (learning and not late)
         if late and learning:
@@ -132,9 +133,9 @@ class Model:
         informed_from = _informed_from(batch, classes.counts, learner.progress, late)
         self.monitor.decide(batch, informed_from, examples)
         self.monitor.count(batch, classes, learner.tenants.totals)
-        return Scores.of(
-            batch.saved[:n], batch.class_scores[:n], steps, batch.ends, classes.multiclass
-        )
+        reviews = self.monitor.reviews(batch, examples.from_stream)
+        reasons = named_reasons(batch, learner.rules, self.options.entity)
+        return Scores.of(batch, steps, reviews, reasons, classes.multiclass)
 
     def _learn(self, examples: Examples, batch: Batch) -> None:
         """Field health wants a few examples explained as they are scored, so stop at those."""

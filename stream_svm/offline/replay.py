@@ -165,7 +165,8 @@ class Replay:
     def summary(self) -> dict[str, float | None]:
         """None stands for a figure with nothing to measure."""
         counts, report = self._pipeline.counts, self._pipeline.model.report()
-        totals, ranking = report.totals, report.ranking["all"]
+        options, totals = self._pipeline.model.options, report.totals
+        ranking = report.ranking["all"]
         sums = msgspec.structs.asdict(totals)
         del sums["hinge_loss"], sums["zero_one_loss"], sums["majority_errors"]  # Told as means.
         summary = {
@@ -187,6 +188,14 @@ class Replay:
                 "flagged_precision": flags.precision,
                 "flagged_recall": flags.recall,
             }
+        if flags and options.flag_by:
+            summary |= {
+                "caught_amount": flags.caught_amount,
+                "missed_amount": flags.missed_amount,
+                "amount_recall": flags.amount_recall,
+            }
+        if options.review_rate:
+            summary["reviews"] = counts["reviews"]
         if self._pipeline.uses_time:
             summary["wrong_times"] = sum(n for k, n in counts.items() if k.startswith(WRONG_TIMES))
         if self._pipeline.label_wait:

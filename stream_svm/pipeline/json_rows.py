@@ -19,7 +19,10 @@ _NEWLINE, _CLOSE, _ZERO = b"\n}0"
 
 
 class Coded(NamedTuple):
-    """A column with few values. Row i has `values[codes[i]]`."""
+    """A column with few values. Row i has `values[codes[i]]`, or no such key if that is UNSET.
+
+    The first column must have every key.
+    """
 
     values: Sequence[Any]
     codes: Ints
@@ -40,9 +43,9 @@ def encode_rows(columns: Mapping[str, Column], length: int) -> ByteStrings:
     for i, (name, column) in enumerate(columns.items()):
         start = (b"," if i else b"{") + _encoder.encode(name) + b":"
         if isinstance(column, Coded):
-            own = [start + _encoder.encode(value) for value in column.values]
+            own = [b"" if v is msgspec.UNSET else start + _encoder.encode(v) for v in column.values]
             plan[i], numbers[i] = (_CODED, len(words)), np.arange(len(own))[column.codes]
-            room += length * max(map(len, own))
+            room += int(np.array(list(map(len, own)))[column.codes].sum())
         elif isinstance(column, list):
             own, plan[i] = [start, _encoder.encode_lines(column)], (_LISTED, len(words))
             room += length * len(start) + len(own[1])

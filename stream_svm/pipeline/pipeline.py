@@ -87,6 +87,8 @@ class Pipeline:
 
         skipped = events.length - len(rows) - len(faults)
         self.counts.update(predictions=len(scored), skipped=skipped)
+        if self.model.options.review_rate:
+            self.counts["reviews"] += int(scores.reviews.sum())
         self.counts.update(fault.reason for fault in faults.values())
         for warning in self.model.take_warnings():
             logger.warning("%s", warning)

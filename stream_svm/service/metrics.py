@@ -58,7 +58,7 @@ _GAUGES: dict[str, tuple[str, Callable[[_Owned], float | None]]] = {
     "weight_norm": ("The Euclidean norm of w.", lambda s: s.report.weight_norm),
     "bias": ("The bias b.", lambda s: s.report.bias),
     "flag_threshold": (
-        "The score above which predictions are flagged.",
+        "The score above which predictions are flagged, or with --flag-by the expected amount.",
         lambda s: s.report.flags.threshold if s.report.flags else None,
     ),
     "model_step": ("Examples that the model has learned.", lambda s: s.report.step),
@@ -136,7 +136,10 @@ class Metrics:
         """Each with the field of `Flagging` that it follows."""
         about = "Confusion counts of the flag that was published."
         outcomes = self._labelled("flag_outcomes", about, "outcome", _CONFUSION)
+        about = "The sum of --flag-by over the positives counted."
+        amounts = self._labelled("flag_amount", about, "outcome", ("caught", "missed"))
         return [
+            *((outcome + "_amount", counter) for outcome, counter in amounts.items()),
             ("flagged", self._counter("flagged", "Predictions flagged.")),
             *((outcome + "s", counter) for outcome, counter in outcomes.items()),
         ]
@@ -146,6 +149,7 @@ class Metrics:
         outcomes, causes = LABEL_OUTCOMES, EXAMPLE_OUTCOMES
         return {
             "predictions": self._counter("predictions", "Predictions published."),
+            "reviews": self._counter("reviews", "Predictions marked for review."),
             "skipped": self._counter("skipped", "Tombstones and deletes skipped."),
             "miskeyed": self._counter("miskeyed_examples", "Examples not keyed by their entity."),
             "rollbacks": self._counter("rollbacks", "Rollbacks obeyed, by each shard."),

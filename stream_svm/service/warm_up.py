@@ -23,7 +23,7 @@ def warm_up_all() -> None:
     for lam, multiclass, cross in product((None, 1.0), (False, True), ((), ("x,y",))):
         options = ModelOptions(lam=lam, multiclass=multiclass, cross=cross, entity=("card",))
         warm_up(options, LabelWait(wait_ms=1000), shards=2)
-    warm_up(ModelOptions(flag_rate=0.01))
+    warm_up(ModelOptions(flag_rate=0.01, flag_by="x", reasons=1))
     model = Model(options)
     model.forget("card", "1")
     model.rewind(Model(options))

@@ -141,12 +141,14 @@ def modes_of(options: ModelOptions) -> dict[str, int]:
     times = filter(None, (options.time_field, *options.datetime))
     modes = {f: mode for option, mode in FIELD_OPTIONS.items() for f in getattr(options, option)}
     modes |= {f"{time}.{part}": IGNORE for time in times for part in ("hour", "weekday", "age")}
-    modes |= {field: mode_of(field, modes) for field in crossed_fields(options)}
+    modes |= {field: mode_of(field, modes) for _, field in other_fields(options)}
     return dict(sorted(modes.items()))
 
 
-def crossed_fields(options: ModelOptions) -> list[str]:
-    return [field for cross in options.cross for field in cross.split(",")]
+def other_fields(options: ModelOptions) -> list[tuple[str, str]]:
+    """The fields that options name without saying how to read them, each after its option."""
+    crossed = [("cross", field) for cross in options.cross for field in cross.split(",")]
+    return crossed + [("flag-by", options.flag_by)] * bool(options.flag_by)
 
 
 def mode_of(field: str, modes: dict[str, int]) -> int:

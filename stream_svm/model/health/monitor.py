@@ -17,9 +17,9 @@ from stream_svm.model.health.advice import Advice
 from stream_svm.model.health.columns import (
     FIELD_OPTIONS,
     columns_of,
-    crossed_fields,
     mode_of,
     modes_of,
+    other_fields,
 )
 from stream_svm.model.health.fields import VECTOR, FieldReport, FieldTable
 from stream_svm.model.health.histograms import WINDOW
@@ -203,7 +203,7 @@ class HealthMonitor:
     def _on_unknown_fields(self) -> Iterator[Advice]:
         options = self._options
         named = [(option, field) for option in FIELD_OPTIONS for field in getattr(options, option)]
-        named += [("cross", field) for field in crossed_fields(options)]
+        named += other_fields(options)
         derived = tuple(f"{entity}." for entity in options.entity)
         for option, field in named:
             if field not in self._unfound or field == options.time_field:

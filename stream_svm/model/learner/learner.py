@@ -7,7 +7,7 @@ from stream_svm.errors import BadUsage
 from stream_svm.features import tokens
 from stream_svm.features.walk import rules_for
 from stream_svm.limits import MAX_CLASSES
-from stream_svm.model.batches import NO_CLASS, SAVED, UNLABELLED, Batch, Examples
+from stream_svm.model.batches import CONTRIBUTION, NO_CLASS, SAVED, UNLABELLED, Batch, Examples
 from stream_svm.model.budget import Budget, Room
 from stream_svm.model.classes import BALANCED, Classes
 from stream_svm.model.encoding import encoder
@@ -15,7 +15,7 @@ from stream_svm.model.encoding.crosses import crosses_of
 from stream_svm.model.encoding.tenants import Tenants
 from stream_svm.model.encoding.terms import Scaler
 from stream_svm.model.encoding.vocabulary import Vocabulary
-from stream_svm.model.learner import loop
+from stream_svm.model.learner import loop, reasons
 from stream_svm.model.learner.loop import PROGRESS, StepCounts, Workspace
 from stream_svm.model.storage.index import add_rows
 from stream_svm.model.storage.sections import Arrays
@@ -73,7 +73,9 @@ class Learner:
         cell = w.cell_to_edit(BIAS_ROW, label if multiclass else 0, weights.this_thread.scratch)
         w.sums[cell, V] = 1.0 if multiclass or label else -1.0
 
-    def batch_of(self, examples: Examples, learning: bool) -> Batch:
+    def batch_of(
+        self, examples: Examples, learning: bool, reasons: int = 0, flagging: bool = False
+    ) -> Batch:
         """The loop checks no index, so the caller's slips are caught here."""
         n, outputs, late = len(examples.starts), self.svm.w.outputs, examples.late
         labels, sources = np.ascontiguousarray(examples.labels, np.int64), examples.sources
@@ -105,12 +107,14 @@ class Learner:
             class_scores=class_scores,
             tenants=np.zeros(n, np.int64),
             ends=np.zeros(n, np.int64),
+            largest=np.zeros((n, reasons), CONTRIBUTION),
+            towards_positive=flagging,
         )
 
     def run(self, batch: Batch, start: int, stop: int) -> Records:
         """Run that range of a batch. Return the last example's x, which the next run overwrites."""
-        terms = encoder.this_thread.terms
-        work = Workspace(tokens.this_thread.tokens, terms, weights.this_thread.scratch)
+        terms, shares = encoder.this_thread.terms, reasons.this_thread.shares
+        work = Workspace(tokens.this_thread.tokens, terms, weights.this_thread.scratch, shares)
         while True:
             parts = self.rules, self.vocabulary, self.scaler, self._combiner(), self.step_counts
             start, size, more = loop.run(

@@ -14,6 +14,7 @@ from stream_svm.model.budget import Room
 from stream_svm.model.encoding.encoder import Combiner, add_new_products, encode, most_added
 from stream_svm.model.encoding.terms import Example, Scaler
 from stream_svm.model.encoding.vocabulary import Vocabulary
+from stream_svm.model.learner.reasons import Shares, note_reasons
 from stream_svm.model.storage.sections import record
 from stream_svm.model.svm.ensemble import Ensemble
 from stream_svm.model.svm.loss import predict
@@ -32,6 +33,7 @@ class Workspace(NamedTuple):
     tokens: Tokens
     terms: Records
     scratch: Scratch
+    shares: Shares
 
 
 class StepCounts(NamedTuple):
@@ -91,6 +93,8 @@ def run(
         now = batch.saved[i]
         svm.score(work.terms[:size], t, batch.class_scores[i], now.votes, work.scratch)
         now.predicted, now.lead = predict(svm.classes, batch.class_scores[i])
+        if batch.largest.shape[1] and batch.actions[i] & SCORE:
+            note_reasons(svm, combiner, example, size, batch, i, work.shares)
         if not example.learning:
             continue
 

@@ -1,51 +1,34 @@
-"""Which predictions are flagged: those above `--threshold`, or the top `--flag-rate` of traffic.
+"""Which predictions are flagged: those above `--threshold`, and the top `--flag-rate` of traffic.
 
-For a rate, the model keeps the highest scores of a sliding window, in order. The window is as long
-as it takes to earn FLAGS_PER_WINDOW flags, so the quantile has about that rank among them at any
-rate and on any scale. Each example earns `rate` of a flag as credit, and each flag spends one.
-Credit moves the rank down the list and debt moves it up, which corrects any drift, decides ties,
-and stops a flood when the scores leap.
+With `--flag-by`, both go by the expected amount: the probability times that field.
 """
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from stream_svm.compiled.arrays import Flags, Floats, Ints, Records
-from stream_svm.compiled.jit import compiled, entry_point
+from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.errors import BadUsage
-from stream_svm.model.batches import FLAGGED, NO_FLAG
+from stream_svm.features.search import NumberField
+from stream_svm.features.walk import readings_of
+from stream_svm.model.batches import FLAGGED, NO_FLAG, NOT_FLAGGED, Batch, Examples
+from stream_svm.model.monitor.calibration import lowest_score
+from stream_svm.model.monitor.top_share import NEVER, TopShare, check_rate
 from stream_svm.model.storage.sections import record
-from stream_svm.model.storage.table import Table, allocated
+from stream_svm.model.storage.table import Stored, allocated
 from stream_svm.options import ModelOptions
 
 FLAGS_PER_WINDOW = 128
-FLAG_TOTALS = record(flagged=0, flag_outcomes=np.zeros((2, 2), np.int64))  # [flagged, label]
-
-_LOWEST_RATE = 1e-6
-_TOP_SCORES = 384
-_RANKS_PER_CREDIT = 2
-_LOWEST_RANK = _TOP_SCORES * 3 // 4
-"""Below it are scores that only fill the places of expired ones."""
-_EXPIRIES_PER_WINDOW = 16
-_QUANTILE = record(
-    rate=0.0,
-    score=np.inf,  # the one to beat for a flag
-    credit=0.0,  # flags earned and not spent
-    seen=0,  # examples of the stream
-    start=0,  # how many of them came before the window
-    size=0,  # how many top scores are kept
-)
-_TOP_SCORE = record(score=0.0, number=0)
+LARGEST_AMOUNT = 1e15
+_TOTALS = record(flagged=0, flag_outcomes=np.zeros((2, 2), np.int64))  # [flagged, label]
 
 
 class Flagging(Struct, frozen=True):
     """The flags that were published, and how they turned out. The counts only rise."""
 
     threshold: float | None
-    """The score in force. None while no score would be flagged, or every one."""
+    """The score in force, or the expected amount. None while none would be flagged, or all."""
     flagged: int
     true_positives: int
     false_positives: int
@@ -53,10 +36,15 @@ class Flagging(Struct, frozen=True):
     false_negatives: int
     precision: float | None
     recall: float | None
+    caught_amount: float = 0.0
+    missed_amount: float = 0.0
+    """With `--flag-by`: its sums over the positives that were flagged, and over the others."""
+    amount_recall: float | None = None
 
     @classmethod
-    def of(cls, totals: Records, threshold: float) -> "Flagging":
+    def of(cls, totals: Records, amounts: Floats, threshold: float) -> "Flagging":
         (passed, missed), (false, true) = totals["flag_outcomes"][0].tolist()
+        lost, caught = amounts.tolist() or (0.0, 0.0)
         return cls(
             threshold=threshold if math.isfinite(threshold) else None,
             flagged=int(totals["flagged"][0]),
@@ -66,97 +54,105 @@ class Flagging(Struct, frozen=True):
             false_negatives=missed,
             precision=true / (true + false) if true + false else None,
             recall=true / (true + missed) if true + missed else None,
+            caught_amount=caught,
+            missed_amount=lost,
+            amount_recall=caught / (caught + lost) if caught + lost else None,
         )
 
 
-def count_outcomes(totals: Records, flags: Records, labels: Ints) -> None:
-    outcomes = (2 * (flags == FLAGGED) + labels)[flags != NO_FLAG]
-    totals["flag_outcomes"] += np.bincount(outcomes, minlength=4).reshape(2, 2)
+class Flagger:
+    """Decides the flags, and counts how they turn out."""
+
+    def __init__(self) -> None:
+        self._options = ModelOptions()
+        self._field: NumberField | None = None
+        self._share = TopShare.of(0.0, FLAGS_PER_WINDOW)
+        self.clear_totals()
+
+    def configure(self, options: ModelOptions, multiclass: bool) -> None:
+        if options == self._options:
+            return
+        _check(options, multiclass)
+        old, self._options = self._options, options
+        self._field = NumberField.of(options.flag_by, options) if options.flag_by else None
+        if (old.flag_rate, old.flag_by) != (options.flag_rate, options.flag_by):
+            self._share = TopShare.of(options.flag_rate or 0.0, FLAGS_PER_WINDOW)
+        if old.flag_by != options.flag_by:
+            self._clear_amounts()
+
+    def clear_totals(self) -> None:
+        self._totals = allocated(_TOTALS, 1)
+        self._clear_amounts()
+
+    def _clear_amounts(self) -> None:
+        self._amounts = np.zeros(2 if self._field else 0)  # [flagged]
+
+    def forget_scores(self) -> None:
+        self._share = self._share.emptied()
+
+    def decide(self, batch: Batch, new: Ints, informed_from: int, examples: Examples) -> None:
+        """Before the step `informed_from` the model had no evidence, so its scores rank nothing."""
+        threshold, flagged = self._options.threshold, np.zeros(len(new), np.bool_)
+        risks, ranks = batch.saved["probability"][new], batch.saved["lead"][new]
+        if self._field:
+            amounts = self._amounts_of(batch, new)
+            risks = ranks = np.where(amounts > 0, risks * amounts, NEVER)
+        if threshold is not None:
+            first = informed_from if examples.late or self._field else 0
+            flagged |= (risks >= threshold) & (new >= first)
+        if self._share.rate:
+            follow_from = int(new.searchsorted(informed_from)) if examples.from_stream else len(new)
+            flagged |= self._share.pick(ranks, follow_from)
+        batch.saved["flag"][new] = np.where(flagged, FLAGGED, NOT_FLAGGED)
+        self._totals["flagged"] += np.count_nonzero(flagged) * examples.from_stream
+
+    def count(self, batch: Batch, rows: Ints, flags: Records) -> None:
+        """Judge the `flags` that were published for these steps' examples."""
+        rows, flagged = rows[flags != NO_FLAG], flags[flags != NO_FLAG] == FLAGGED
+        labels = batch.labels[rows]
+        outcomes = np.bincount(2 * flagged + labels, minlength=4)
+        self._totals["flag_outcomes"] += outcomes.reshape(2, 2)
+        if self._field:  # One at a time, so that the rounding is the same for any batches.
+            amounts = self._amounts_of(batch, rows[labels == 1])
+            np.add.at(self._amounts, flagged[labels == 1].astype(np.int64), amounts)
+
+    def _amounts_of(self, batch: Batch, rows: Ints) -> Floats:
+        """A negative amount counts by its size, and a missing one as 0."""
+        assert self._field
+        return np.minimum(np.abs(self._field.read(batch.data, batch.starts[rows])), LARGEST_AMOUNT)
+
+    def report(self, calibration: Records) -> Flagging | None:
+        lowest, threshold = self._share.threshold, self._options.threshold
+        if threshold is not None:
+            fixed = threshold if self._field else lowest_score(calibration[0], threshold)
+            lowest = min(lowest, fixed)
+        return Flagging.of(self._totals, self._amounts, lowest) if self._options.flagging else None
+
+    @property
+    def stored(self) -> Stored:
+        return Stored(
+            quantile=self._share.quantile,
+            top_scores=self._share.top,
+            flag_totals=self._totals,
+            flag_amounts=self._amounts,
+        )
 
 
-def check_flag_options(options: ModelOptions, multiclass: bool) -> None:
-    threshold, rate = options.threshold, options.flag_rate
-    if threshold is not None and rate is not None:
-        raise BadUsage("--threshold and --flag-rate both decide what is flagged. Give one of them.")
-    if threshold is not None and not 0 <= threshold <= 1:
+def _check(options: ModelOptions, multiclass: bool) -> None:
+    threshold, rate, field = options.threshold, options.flag_rate, options.flag_by
+    check_rate("--flag-rate", rate)
+    if field and not options.flagging:
+        raise BadUsage("--flag-by needs --flag-rate or --threshold, to say how much to flag")
+    if field and (reading := readings_of(options).get(field, "numeric")) != "numeric":
+        named = (each for each in ("entity", "datetime", "per") if field in getattr(options, each))
+        raise BadUsage(f"--flag-by needs a number, but --{next(named, reading)} names {field!r}")
+    if threshold is not None and field and not 0 <= threshold < math.inf:
+        raise BadUsage(f"--threshold must be an amount of {field!r}, 0 or more, not {threshold}")
+    if threshold is not None and not field and not 0 <= threshold <= 1:
         raise BadUsage(f"--threshold must be a probability, 0 to 1, not {threshold}")
-    if rate is not None and not _LOWEST_RATE <= rate < 1:
-        raise BadUsage(f"--flag-rate must be at least 0.0001% and below 100%, not {rate * 100:g}%")
     if options.flagging and multiclass:
         flag = "--threshold" if rate is None else "--flag-rate"
         cause = "--multiclass" if options.multiclass else "more than two --classes"
         raise BadUsage(
             f"{flag} flags the positive one of two classes, so it cannot go with {cause}"
         )
-
-
-class TopShare(NamedTuple):
-    """Picks the highest `rate` of a stream of scores."""
-
-    quantile: Records
-    top: Table
-
-    @classmethod
-    def of(cls, rate: float) -> "TopShare":
-        share = cls(allocated(_QUANTILE, 1), Table.of(_TOP_SCORE, _TOP_SCORES))
-        share.quantile["rate"] = rate
-        return share
-
-    @property
-    def rate(self) -> float:
-        return float(self.quantile["rate"][0])
-
-    def pick(self, scores: Floats, follow_from: int) -> Flags:
-        """Whether each is picked. Those from `follow_from` on join the stream."""
-        picked = np.empty(len(scores), np.bool_)
-        _pick(self, np.ascontiguousarray(scores), follow_from, picked)
-        return picked
-
-    @compiled
-    def _follow(self, quantile: Any, score: float, picked: bool) -> None:
-        quantile.seen += 1
-        quantile.credit = min(quantile.credit + quantile.rate - picked, FLAGS_PER_WINDOW)
-        window = FLAGS_PER_WINDOW / quantile.rate
-        if quantile.seen - quantile.start >= window * (1 + 1 / _EXPIRIES_PER_WINDOW):
-            self._expire(quantile, quantile.seen - int(window))
-        self._insert(quantile, score)
-
-        earned = quantile.rate * (quantile.seen - quantile.start)
-        extra = min(_RANKS_PER_CREDIT * quantile.credit, earned)  # At most twice the rate.
-        rank = min(int(earned + extra), _LOWEST_RANK, quantile.size)
-        quantile.score = self.top.rows[rank - 1].score if rank > 0 else math.inf
-
-    @compiled
-    def _expire(self, quantile: Any, start: int) -> None:
-        kept = 0
-        for entry in self.top.rows[: quantile.size]:
-            if entry.number > start:
-                self.top.put(kept, entry)
-                kept += 1
-        if quantile.size == _TOP_SCORES and kept < _LOWEST_RANK:
-            # The scores have fallen, and too few of the new ones were kept to find their quantile.
-            kept, start = 0, quantile.seen - 1
-        quantile.size, quantile.start = kept, start
-
-    @compiled
-    def _insert(self, quantile: Any, score: float) -> None:
-        top = self.top.rows
-        if quantile.size < _TOP_SCORES:
-            quantile.size += 1
-        elif score <= top[_TOP_SCORES - 1].score:
-            return
-        place = quantile.size - 1
-        while place and top[place - 1].score < score:
-            self.top.put(place, top[place - 1])
-            place -= 1
-        entry = self.top.edit(place)
-        entry.score, entry.number = score, quantile.seen
-
-
-@entry_point
-def _pick(share: TopShare, scores: Floats, follow_from: int, picked: Flags) -> None:
-    quantile = share.quantile[0]
-    for i, score in enumerate(scores):
-        picked[i] = score > quantile.score or (score == quantile.score and quantile.credit >= 0)
-        if i >= follow_from:
-            share._follow(quantile, score, picked[i])

@@ -3,67 +3,69 @@
 import numpy as np
 
 from stream_svm.compiled.arrays import Flags, Floats, Ints
-from stream_svm.model.batches import COUNT, FLAGGED, NOT_FLAGGED, SCORE, Batch, Examples, Labelled
-from stream_svm.model.monitor.calibration import CALIBRATION, calibrate, expect, lowest_score
+from stream_svm.model.batches import COUNT, SCORE, Batch, Examples, Labelled
+from stream_svm.model.monitor.calibration import CALIBRATION, calibrate, expect
 from stream_svm.model.monitor.drift import DriftDetector
-from stream_svm.model.monitor.flags import (
-    FLAG_TOTALS,
-    Flagging,
-    TopShare,
-    check_flag_options,
-    count_outcomes,
-)
+from stream_svm.model.monitor.flags import Flagger, Flagging
 from stream_svm.model.monitor.losses import Losses
 from stream_svm.model.monitor.ranking import Histogram
+from stream_svm.model.monitor.top_share import TopShare, check_rate
 from stream_svm.model.storage.sections import Arrays
 from stream_svm.model.storage.table import Stored, Table, allocated
 from stream_svm.model.svm.class_counts import ClassCounts
 from stream_svm.options import ModelOptions
 
+REVIEWS_PER_WINDOW = 4
+"""Far fewer than for flags, because each review's label moves the scores that follow it."""
+_SHORTEST_REVIEW_WINDOW = 200
+
 
 class Monitor:
-    """It turns scores into probabilities and flags, and counts how they turn out."""
+    """It turns scores into probabilities, flags and reviews, and counts how they turn out."""
 
     def __init__(self, options: ModelOptions, multiclass: bool) -> None:
         self._multiclass = multiclass
-        self.calibration, self._top_share = allocated(CALIBRATION, 1), TopShare.of(0.0)
+        self.calibration, self._flagger = allocated(CALIBRATION, 1), Flagger()
+        self._nearest: TopShare | None = None
         self.clear_totals()
         self.configure(options)
 
     def configure(self, options: ModelOptions) -> None:
-        check_flag_options(options, self._multiclass)
+        check_rate("--review-rate", rate := options.review_rate)
+        self._flagger.configure(options, self._multiclass)
         self._options = options
-        if self._top_share.rate != (options.flag_rate or 0.0):
-            self._top_share = TopShare.of(options.flag_rate or 0.0)
+        if rate != (self._nearest and self._nearest.rate):
+            picks = max(REVIEWS_PER_WINDOW, int((rate or 0.0) * _SHORTEST_REVIEW_WINDOW))
+            self._nearest = TopShare.of(rate, picks) if rate else None
 
     def clear_totals(self) -> None:
         self.losses, self.histogram, self._drift = Losses(), Histogram(), DriftDetector()
-        self._flag_totals = allocated(FLAG_TOTALS, 1)
+        self._flagger.clear_totals()
 
     def rewind(self, older: "Monitor") -> None:
         """Go with an older model's weights: take its calibration, and forget recent scores."""
-        self.calibration, self._top_share = older.calibration, TopShare.of(self._top_share.rate)
+        self.calibration = older.calibration
+        self._nearest = self._nearest.emptied() if self._nearest else None
+        self._flagger.forget_scores()
 
     def start_at(self, label: int) -> None:
         expect(self.calibration, 1 if self._multiclass else label)
 
     def decide(self, batch: Batch, informed_from: int, examples: Examples) -> None:
-        """Give each new prediction its probability and its flag.
-
-        Before the step `informed_from` the model had no evidence, so those scores rank nothing.
-        """
+        """Give each new prediction its probability and its flag."""
         calibrate(self.calibration, batch, self._multiclass)
-        if not self._options.flagging:
-            return
-        new = (batch.actions & SCORE).nonzero()[0]
-        if self._options.threshold is not None:
-            flagged: Flags = batch.saved["probability"][new] >= self._options.threshold
-            flagged &= new >= (informed_from if examples.late else 0)
-        else:
-            follow_from = int(new.searchsorted(informed_from)) if examples.from_stream else len(new)
-            flagged = self._top_share.pick(batch.saved["lead"][new], follow_from)
-        batch.saved["flag"][new] = np.where(flagged, FLAGGED, NOT_FLAGGED)
-        self._flag_totals["flagged"] += np.count_nonzero(flagged) * examples.from_stream
+        if self._options.flagging:
+            new = (batch.actions & SCORE).nonzero()[0]
+            self._flagger.decide(batch, new, informed_from, examples)
+
+    def reviews(self, batch: Batch, from_stream: bool) -> Flags:
+        """For each step, whether it scored an example that is among the nearest to the boundary."""
+        reviews = np.zeros(len(batch.starts), np.bool_)
+        if self._nearest:
+            new = (batch.actions & SCORE).nonzero()[0]
+            nearness = -np.abs(batch.saved["lead"][new])
+            reviews[new] = self._nearest.pick(nearness, 0 if from_stream else len(new))
+        return reviews
 
     def count(self, batch: Batch, classes: ClassCounts, tenants: Table) -> None:
         """Judge each label by its example's prediction. `classes` is from before the batch."""
@@ -77,30 +79,27 @@ class Monitor:
         if not self._multiclass:
             self.histogram.count(Labelled(batch.labels[rows], saved))
         if saved["flag"].any():
-            count_outcomes(self._flag_totals, saved["flag"], batch.labels[rows])
+            self._flagger.count(batch, rows, saved["flag"])
         if len(tenants.rows):
             _count_by_tenant(tenants, batch.tenants[rows], margins)
 
     def flagging(self) -> Flagging | None:
-        if self._options.threshold is not None:
-            threshold = lowest_score(self.calibration[0], self._options.threshold)
-            return Flagging.of(self._flag_totals, threshold)
-        threshold = float(self._top_share.quantile["score"][0])
-        return Flagging.of(self._flag_totals, threshold) if self._options.flagging else None
+        return self._flagger.report(self.calibration)
 
     @property
     def stored(self) -> Stored:
-        return Stored(
+        stored = Stored(
             calibration=self.calibration,
-            quantile=self._top_share.quantile,
-            top_scores=self._top_share.top,
-            flag_totals=self._flag_totals,
+            **self._flagger.stored,
             totals=self.losses.sums,
             histogram=self.histogram.summary,
             bins=self.histogram.bins,
             drift=self._drift.counts,
             blocks=self._drift.blocks,
         )
+        if self._nearest:
+            stored.update(review_quantile=self._nearest.quantile, review_scores=self._nearest.top)
+        return stored
 
     def load(self, arrays: Arrays) -> None:
         self.stored.load(arrays)

@@ -142,6 +142,13 @@ class Ensemble(NamedTuple):
                 store(votes, half, above(load(lanes[0, half]), 0.0))
 
     @compiled
+    def blend(self, t: float) -> tuple[Vector, Vector]:
+        """What `score` multiplies each learner's v·x and u·x by."""
+        mixture, t = self.state[0].mixture, max(t, 1.0)
+        mean = load(mixture[MEAN]) / _mass(t)
+        return load(mixture[LATEST]) / (1.0 + DECAY * t) + mean * (t * t * t), 0.0 - mean
+
+    @compiled
     def is_inside_margin(self, y: int, scratch: Scratch) -> bool:
         """It nearly always is for some slow learner, so this asks whether it is for most."""
         return bool(total(above(1.0, self._margin_and_rival(y, scratch)[0])) > LEARNERS / 2)

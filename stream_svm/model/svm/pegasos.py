@@ -13,6 +13,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Flags, Floats, Records
 from stream_svm.compiled.jit import compiled
+from stream_svm.compiled.vectors import WIDTH, Vector, load
 from stream_svm.model.batches import NO_CLASS
 from stream_svm.model.svm.class_counts import ClassCounts
 from stream_svm.model.svm.loss import hinge_loss, margin_and_rival
@@ -66,6 +67,12 @@ class Pegasos(NamedTuple):
             v, u, b = scratch.sums[output, V, 0], scratch.sums[output, U, 0], self.w.bias(output)
             scratch.latest[output] = v / (self.lam * t + 1) + b[V]
             scores[output] = (t * v - u) / mass + b[V] - b[U] / mass
+
+    @compiled
+    def blend(self, t: float) -> tuple[Vector, Vector]:
+        """What `score` multiplies v·x and u·x by. `dot` gives WIDTH copies of each."""
+        mass = WIDTH * max(_mass(self.lam, t), 1.0)
+        return load(t / mass), load(-1 / mass)
 
     @compiled
     def is_inside_margin(self, y: int, scratch: Scratch) -> bool:

@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from stream_svm.errors import Fault, Reason
 from stream_svm.log.interface import Headers, Outgoing
 from stream_svm.pipeline.events import Events
 from stream_svm.pipeline.pipeline import Outcome
+from stream_svm.service.config import Config
 from stream_svm.service.record_limits import OutputLimits
 
 _FULL_BYTES = 32 * 1024 * 1024
@@ -26,8 +26,8 @@ _NO_KEY = Fault(Reason.BAD_ID, f"no key, which the compacted predictions topic n
 
 
 class Outbox:
-    def __init__(self, topics: Sequence[str], limits: OutputLimits) -> None:
-        self._topics, self.limits = topics, limits
+    def __init__(self, config: Config, limits: OutputLimits) -> None:
+        self._topics, self._name, self.limits = config.inputs, config.names.model, limits
         self._keys: list[ByteStrings] = []
         self._values: list[ByteStrings] = []
         self.dead_letters: list[tuple[bytes | None, bytes | None, Headers]] = []
@@ -46,7 +46,7 @@ class Outbox:
         self.input_bytes += int(events.sizes.sum())
         self.oldest_input = min(events.timestamps[0] / 1000, self.oldest_input or time.time())
         rows = outcome.predictions.rows
-        keys, values = events.keys[rows], outcome.predictions.encoded(self._topics)
+        keys, values = events.keys[rows], outcome.predictions.encoded(self._topics, self._name)
         faults = outcome.faults
         if refusals := self._refusals(keys, values):
             faults = faults | {int(rows[i]): fault for i, fault in refusals.items()}

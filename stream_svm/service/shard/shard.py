@@ -52,7 +52,7 @@ class Shard:
             config.sources,
             state.head.labels_lost_before,
         )
-        self._outbox, self.spiller = Outbox(config.inputs, limits), Spiller(state.waiting.store)
+        self._outbox, self.spiller = Outbox(config, limits), Spiller(state.waiting.store)
         self._archive_if_due = partial(archive_if_due, log, config, lineage, state)
         self._dirty = True  # The first commit stores the positions that the takeover chose.
         self._silent_since = time.monotonic()
@@ -120,7 +120,7 @@ class Shard:
             receipt = self._take_receipt()
         outputs = outbox.addressed_to(self.config.output, self.config.names.dead_letters) + shared
         offsets, trims = self._offsets(), self._trims()
-        self._outbox, self._dirty = Outbox(self.config.inputs, outbox.limits), False
+        self._outbox, self._dirty = Outbox(self.config, outbox.limits), False
 
         def finish() -> float:
             started = time.monotonic()
