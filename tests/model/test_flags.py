@@ -1,4 +1,4 @@
-"""`--threshold` and `--flag-rate`."""
+"""`--threshold`, `--flag-rate` and `--flag-by`."""
 
 import math
 from itertools import pairwise
@@ -85,14 +85,84 @@ def test_a_late_label_is_counted_against_the_published_flag(option):
     assert flags.flagged == flags.true_positives + flags.false_positives
 
 
-@pytest.mark.parametrize("option", [{"threshold": 0.8}, {"flag_rate": 0.2}])
+@pytest.mark.parametrize(
+    "option", [{"threshold": 0.8}, {"flag_rate": 0.2}, {"threshold": 0.8, "flag_rate": 0.05}]
+)
 def test_predict_flags_by_the_score_in_force_and_changes_nothing(option):
     model = replayed(streams.examples(500), ModelOptions(**option)).pipeline.model
     before, threshold = model.snapshot(), model.report().flags.threshold
-    answers = predict(model, events_of(model, list(streams.examples(100, seed=1))), explain=True)
+    answers = predict(model, events_of(model, list(streams.examples(100, seed=1))), explained=True)
     assert [a["flagged"] for a in answers] == [a["score"] >= threshold for a in answers]
     assert {a["flagged"] for a in answers} == {True, False}
     assert model.snapshot() == before
+
+
+@pytest.mark.parametrize("scale", [{"threshold": 0.97}, {"threshold": 600.0, "flag_by": "amount"}])
+def test_given_both_a_prediction_is_flagged_if_either_says_so(scale):
+    def flags(**options):
+        said = replayed(streams.examples(1500), ModelOptions(**scale | options)).predictions
+        return np.array([p["flagged"] for p in said])
+
+    fixed, top = flags(), flags(threshold=None, flag_rate=0.2)
+    assert (fixed & ~top).any() and (top & ~fixed).any()
+    assert flags(flag_rate=0.2).tolist() == (fixed | top).tolist()
+
+
+def test_flag_by_ranks_by_the_expected_amount_and_changes_no_score():
+    stream = list(streams.examples(3000))
+    said = replayed(stream, ModelOptions(flag_by="amount", flag_rate=0.1)).predictions
+    assert [p["score"] for p in said] == [p["score"] for p in replayed(stream).predictions]
+    flagged, chances = (np.array([p[key] for p in said]) for key in ("flagged", "probability"))
+    expected = chances * [abs(example["features"]["amount"]) for example in stream]
+    assert flagged.mean() == pytest.approx(0.1, rel=0.05)
+    assert (expected[flagged] > np.quantile(expected, 0.9)).mean() > 0.88
+
+
+@pytest.mark.parametrize("option", [{"threshold": 0.0}, {"threshold": 50.0}, {"flag_rate": 0.9}])
+def test_a_negative_amount_counts_by_its_size_and_a_missing_one_is_never_flagged(option):
+    model = new_model(flag_by="order.total", **option)
+    assert feed(model, [{"order": {"total": 900}}]).flags[0] != FLAGGED  # It has no evidence.
+    feed(model, [{"x": 1}, {"x": -1}] * 20, [1, 0] * 20)
+    amounts = [500, -500, "500.00", 1e308, None, 0, "a lot", [500]]
+    stream = [{"features": {"x": 1, "order": {"total": amount}}} for amount in amounts] * 20
+    flags = [p["flagged"] for p in replayed(stream, model=model).predictions]
+    assert flags[8:] == ([True] * 4 + [False] * 4) * 19
+
+
+@pytest.mark.parametrize("wait", [None, LabelWait(wait_ms=300, on_timeout="0")])
+def test_the_amount_caught_is_that_of_the_final_positives(wait):
+    stream = list(streams.examples(900))
+    options, messages = ModelOptions(flag_by="amount", flag_rate=0.2), stream
+    if wait:  # Each is first reported positive, and then gets its real label.
+        messages = [
+            message
+            for i, example in enumerate(stream)
+            for message in [
+                streams.unlabelled(example),
+                *({"id": early["id"], "label": 1} for early in stream[max(i - 5, 0) : i][:1]),
+                *map(streams.label_of, stream[i - 50 : i - 49] if i >= 50 else ()),
+            ]
+        ] + list(map(streams.label_of, stream[-50:]))
+    times = [1_700_000_000_000 + i for i in range(len(messages))]
+    results = [replayed(messages, options, wait, batch, times) for batch in (3000, 61)]
+    for result in results:
+        result.pipeline.pass_silence(1000)
+    flags, other = (result.pipeline.model.report().flags for result in results)
+    sums = {True: 0.0, False: 0.0}
+    for said, example in zip(results[0].predictions, stream, strict=True):
+        sums[said["flagged"]] += example["label"] * abs(example["features"]["amount"])
+    assert (flags.caught_amount, flags.missed_amount) == pytest.approx((sums[True], sums[False]))
+    assert flags.amount_recall == pytest.approx(sums[True] / sum(sums.values()))
+    assert flags.amount_recall > flags.recall > 0.1
+    assert flags == other == Model.from_snapshot(result.pipeline.model.snapshot()).report().flags
+
+
+def test_a_flag_by_that_names_no_field_is_warned_of():
+    options = ModelOptions(flag_by="amuont", flag_rate=0.1, text=("note",))
+    result = replayed(streams.examples(1500), options)
+    [advice] = result.pipeline.model.health().advice
+    assert "--flag-by names 'amuont'" in advice.text and "did you mean 'amount'" in advice.text
+    assert not any(p["flagged"] for p in result.predictions)
 
 
 def test_the_options_may_change_at_any_restart():
@@ -108,7 +178,11 @@ def test_the_options_may_change_at_any_restart():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"threshold": 0.5, "flag_rate": 0.1}, "--threshold and --flag-rate"),
+        ({"flag_by": "amount"}, "--flag-by needs --flag-rate or --threshold"),
+        ({"flag_by": "amount", "threshold": -1.0}, "--threshold must be an amount of 'amount'"),
+        ({"flag_by": "a", "threshold": 9.0, "ignore": ("a",)}, "--flag-by .* --ignore names 'a'"),
+        ({"flag_by": "a", "threshold": 9.0, "entity": ("a",)}, "--flag-by .* --entity names 'a'"),
+        ({"threshold": 9.0}, "--threshold must be a probability"),
         ({"threshold": 0.5, "multiclass": True}, "--threshold .* --multiclass"),
         ({"flag_rate": 0.1, "classes": ("a", "b", "c")}, "--flag-rate .* --classes"),
         ({"threshold": math.nan}, "--threshold must"),

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from stream_svm.model import UNLABELLED, Examples, LateLabels, Model, Scores
-from stream_svm.model.batches import SAVED_PREDICTION
+from stream_svm.model.batches import COUNT, SAVED, SCORE, TEACH
 from stream_svm.model.learner import explain as explaining
 from stream_svm.model.report import busiest_tenants
 from stream_svm.options import ModelOptions
@@ -28,7 +28,9 @@ def feed(model, features, labels=None, weights=None, late=None):
 
 def within_batch(sources):
     """Late labels whose examples are all in the same batch."""
-    return LateLabels(np.asarray(sources), np.zeros(0, SAVED_PREDICTION), np.zeros((0, 0)))
+    sources, n = np.asarray(sources), len(sources)
+    actions = np.where(sources == np.arange(n), SCORE, TEACH | COUNT)
+    return LateLabels(actions, sources, np.zeros(n, int), np.zeros(n, SAVED), np.zeros((0, 0)))
 
 
 def explain(model, packed, i):
