@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -42,6 +43,10 @@ class Child:
 
     def kill(self) -> None:
         self.process.kill()
+        self.process.wait()
+
+    def stop(self) -> None:
+        self.process.terminate()
         self.process.wait()
 
     def cpu_seconds(self) -> float:
@@ -94,10 +99,21 @@ class Daemon(Child):
         self.until(lambda: self._get("/readyz"), "become ready", pause=0.05)
         return self
 
-    def metric(self, name: str) -> float:
-        """The sum of the samples of `stream_svm_NAME`."""
+    def not_ready(self) -> str:
+        """Why not, or nothing if it is ready."""
+        try:
+            with urllib.request.urlopen(f"http://{self.http}/readyz", timeout=30):
+                return ""
+        except urllib.error.HTTPError as error:
+            return error.read().decode()
+        except OSError as error:
+            return str(error)
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples of `stream_svm_NAME` that have these labels."""
         families = text_string_to_metric_families(self._get("/metrics"))
         samples = (sample for family in families for sample in family.samples)
+        samples = (sample for sample in samples if labels.items() <= sample.labels.items())
         return sum(sample.value for sample in samples if sample.name == f"stream_svm_{name}")
 
     def reaches(self, name: str, value: float) -> None:

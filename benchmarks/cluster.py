@@ -46,14 +46,14 @@ def local_cluster() -> Iterator["Cluster"]:
     with (
         tempfile.TemporaryDirectory(prefix="stream-svm-benchmark-") as folder,
         Broker(Path(folder), properties=_FREE_DISK_PROMPTLY) as broker,
-        closing(Cluster(broker.address)) as cluster,
+        closing(Cluster(broker.address, Path(folder))) as cluster,
     ):
         yield cluster
 
 
 class Cluster:
-    def __init__(self, address: str) -> None:
-        self.address = address
+    def __init__(self, address: str, folder: Path | None = None) -> None:
+        self.address, self.folder = address, folder
         self._common = {"bootstrap.servers": address, "socket.nagle.disable": True, "log_level": 2}
         self._log = connect(address, "librdkafka", {})
         self._admin = AdminClient(self._common)

@@ -6,7 +6,7 @@ import click
 
 from benchmarks.cluster import local_cluster
 from benchmarks.figures import Failed, machine, progress
-from benchmarks.scale import failover, fraud, shards, size, soak, waiting
+from benchmarks.scale import failover, shards, size, soak
 from benchmarks.scale.common import Setting
 
 _PARTS = {
@@ -14,8 +14,6 @@ _PARTS = {
     "shards": shards.run,
     "size": size.run,
     "soak": soak.run,
-    "waiting": waiting.run,
-    "fraud": fraud.run,
 }
 
 

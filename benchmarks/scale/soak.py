@@ -7,10 +7,11 @@ from benchmarks.children import Daemon
 from benchmarks.figures import Failed, number, progress, table
 from benchmarks.scale.common import Input, Setting, frames, last_snapshot
 from benchmarks.workloads import WAIT_FOR_LABELS, Message, example
-from stream_svm.options import DEFAULT_MAX_FEATURES, DEFAULT_MAX_PENDING
+from stream_svm.options import DEFAULT_MAX_FEATURES
 
 _NAME = "soak"
 _STEP = 500_000
+_MAX_PENDING = 1_000_000
 _CHECKPOINTS = (1, 4, 10, 20, 30, 40)
 """In steps."""
 _HEAD = [
@@ -31,7 +32,7 @@ def run(setting: Setting) -> str:
     options = [
         *WAIT_FOR_LABELS,
         f"--max-features={setting.sized(DEFAULT_MAX_FEATURES)}",
-        f"--max-pending={setting.sized(DEFAULT_MAX_PENDING)}",
+        f"--max-pending={setting.sized(_MAX_PENDING)}",
     ]
     step, lines, end = setting.sized(_STEP), [], 0
     with Daemon(cluster.address, _NAME, source.topic, *options) as daemon:
@@ -74,7 +75,6 @@ def _state(setting: Setting, source: Input, options: list[str]) -> list[str]:
     with Daemon(setting.cluster.address, _NAME, source.topic, *options) as standby:
         standby.ready()
         seconds = time.monotonic() - began
-        standby.process.terminate()  # Killed, it would hold up the group's next rebalance.
-        standby.process.wait()
+        standby.stop()  # Killed, it would hold up the group's next rebalance.
     sizes = last_snapshot(kept), sum(frame.size for frame in kept)
     return [*(number(size / 1e6) for size in sizes), number(seconds)]

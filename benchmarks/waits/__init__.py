@@ -1,0 +1,1 @@
+"""The fraud command with millions of payments waiting. See docs/sizing.md."""
