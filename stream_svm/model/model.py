@@ -109,7 +109,9 @@ class Model:
             self.eras.void(examples.late.saved)
         if not self.entities:
             return examples
-        return self.entities.enrich(examples, times, None if self.paused else self._stamp)
+        examples = self.entities.enrich(examples, times, None if self.paused else self._stamp)
+        self.fields.evicted_idle_ms = self.entities.evicted_idle_ms
+        return examples
 
     @property
     def _stamp(self) -> float:

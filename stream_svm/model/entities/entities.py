@@ -8,6 +8,7 @@ from stream_svm.compiled.arrays import Ints, Records
 from stream_svm.errors import BadUsage
 from stream_svm.features.tokens import MAX_NAME_BYTES, this_thread
 from stream_svm.features.walk import Rules, rules_for
+from stream_svm.limits import NO_TIME
 from stream_svm.model.batches import SAVED, Examples
 from stream_svm.model.entities.enrich import (
     MOST_BYTES_PER_ENTITY,
@@ -22,6 +23,7 @@ from stream_svm.model.entities.table import (
     LINKS,
     MOST_FOLLOWED,
     MOST_REPORTS,
+    NO_ROW,
     REPORT,
     SUMMARY,
     EntityTable,
@@ -63,6 +65,8 @@ class Entities:
             copy=np.zeros(1, ENTITY),
         )
         self._table = _empty_table(options.max_entities)
+        self.evicted_idle_ms: int | None = None
+        """For how long a value had been idle, when it was lately pushed out. It is not stored."""
 
     @classmethod
     def of(
@@ -107,18 +111,31 @@ class Entities:
         self._make_room(self.size + fields * int(new.sum()) * examples.from_stream, fields * n)
         room = len(steps.data) + fields * (n * _USUAL_BYTES_PER_ENTITY + MOST_BYTES_PER_ENTITY)
         out, bounds, done = np.empty(room, np.uint8), np.zeros(n + 1, np.int64), 0
-        tokens = this_thread.tokens
+        tokens, idlest = this_thread.tokens, self._idlest()
         while (done := enrich(self._table, self._fields, tokens, steps, out, bounds, done)) < n:
             if self._table.numbers.rows.shape[1] < self._table.summary["followed"][0]:
                 self._make_room(self.size)
             else:
                 out = resized(out, 2 * len(out))
 
+        self._note_eviction(*idlest)
+
         # A late label goes with its example as that was scored, even if it was just now.
         starts, in_batch = steps.starts.copy(), steps.sources < n
         starts[in_batch] = len(examples.data) + bounds[steps.sources[in_batch]]
         data = b"".join([examples.data, out[: bounds[-1]].data])
         return examples._replace(data=data, starts=starts)
+
+    def _idlest(self) -> tuple[int, int, int]:
+        """The row that is the next to be pushed out, with its key and its time."""
+        row = int(self._table.links["newer"][NO_ROW])
+        entity = self._table.entities.rows[row]
+        return row, int(entity["key"]), int(entity["time"])
+
+    def _note_eviction(self, row: int, key: int, time: int) -> None:
+        successor = self._table.entities.rows[row]
+        if successor["key"] != key and NO_TIME not in (time, successor["time"]):
+            self.evicted_idle_ms = max(int(successor["time"]) - time, 0)
 
     def rewind(self, eras: Eras) -> None:
         """Keep just the reports that the model still holds after a rollback."""

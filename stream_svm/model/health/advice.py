@@ -21,10 +21,12 @@ TOPICS = (
     "field_type",
     "leak",
     "late_labels",
+    "entity_limit",
 )
 
 _FEWEST_LABELS = 10
 _MANY_LATE = 0.1
+_ACTIVE_MS = 7 * 86_400_000
 _UNITS_MS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000))
 _LONG_RUN, _LONG_RUN_OF_NEGATIVES = 200, 10_000
 _USUAL_RUNS = 100
@@ -114,13 +116,27 @@ def on_a_rare_class(
 
 def on_late_labels(share: float, delay_ms: int) -> Iterator[Advice]:
     if share >= _MANY_LATE:
-        unit, size = next(each for each in _UNITS_MS if delay_ms >= each[1] or each[0] == "s")
         yield Advice(
             "late_labels",
             None,
             f"About {share:.0%} of the labels come after their example's wait has ended, and are "
-            f"not learned: pass a longer wait, such as --label-wait {-(-delay_ms // size)}{unit}.",
+            f"not learned: pass a longer wait, such as --label-wait {_duration(delay_ms)}.",
         )
+
+
+def on_the_entity_limit(limit: int, idle_ms: int) -> Iterator[Advice]:
+    if idle_ms < _ACTIVE_MS:
+        text = (
+            f"--max-entities is pushing out values that were seen only {_duration(idle_ms)} ago, "
+            f"and they come back with no history: pass more than {limit:,}"
+        )
+        yield Advice("entity_limit", None, text)
+
+
+def _duration(milliseconds: int) -> str:
+    """Rounded up, as an option would take it."""
+    unit, size = next(each for each in _UNITS_MS if milliseconds >= each[1] or each[0] == "s")
+    return f"{-(-milliseconds // size)}{unit}"
 
 
 def on_a_broken_field(field: FieldReport) -> Advice:

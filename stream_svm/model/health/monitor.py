@@ -61,6 +61,8 @@ class HealthMonitor:
         """If so, a rare class is judged only then: a model may come to find it."""
         self.too_late: tuple[float, int] | None = None
         """From the join: the share of labels that miss their wait, and a usual delay of those."""
+        self.evicted_idle_ms: int | None = None
+        """For how long an entity's value had been idle, when it was lately pushed out."""
         self._schedule, self._table = Schedule(), FieldTable()
         self._labels = np.zeros(1, _LABELS)
         self._samples: list[bytes] = []
@@ -191,6 +193,8 @@ class HealthMonitor:
             said += advice.on_a_rare_class(totals, classes, self.examples, final)
         if self.too_late:
             said += advice.on_late_labels(*self.too_late)
+        if self.evicted_idle_ms is not None:
+            said += advice.on_the_entity_limit(options.max_entities, self.evicted_idle_ms)
         if self._schedule.broken:
             broken = (field for field in self.report(_MOST_BROKEN) if field.broken)
             said += map(advice.on_a_broken_field, broken)
