@@ -74,6 +74,8 @@ services:
       STREAM_SVM_NAME: phishing
       STREAM_SVM_HTTP: 0.0.0.0:8000
       # If you add STREAM_SVM_HTTP_TOKEN, give it to Prometheus too: see its prometheus.yml.
+    # With STREAM_SVM_LABEL_WAIT, waiting examples are cached here.
+    volumes: ["state:/var/lib/stream-svm"]
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       test:
@@ -110,3 +112,6 @@ services:
     depends_on:
       prometheus:
         condition: service_healthy
+
+volumes:
+  state:

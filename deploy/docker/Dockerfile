@@ -15,14 +15,18 @@ ARG CPU=generic
 ENV PATH=/opt/stream-svm/bin:$PATH \
     NUMBA_CPU_NAME=$CPU \
     NUMBA_CPU_FEATURES="" \
-    NUMBA_CACHE_DIR=/var/cache/stream-svm
+    NUMBA_CACHE_DIR=/var/cache/stream-svm \
+    STREAM_SVM_STATE_DIR=/var/lib/stream-svm
 
 # The daemon's user fills the cache. Any user can read it.
+# Any user can make a folder for waiting examples, which only that user can then read.
 RUN useradd --uid 10001 --user-group --no-create-home stream-svm \
-    && install -d -o stream-svm -g stream-svm /var/cache/stream-svm
+    && install -d -o stream-svm -g stream-svm /var/cache/stream-svm \
+    && install -d -m 1777 /var/lib/stream-svm
 USER 10001:10001
 RUN stream-svm compile
 
+VOLUME /var/lib/stream-svm
 EXPOSE 8000
 ENTRYPOINT ["stream-svm"]
 CMD ["run"]

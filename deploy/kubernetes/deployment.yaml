@@ -5,6 +5,8 @@ metadata:
 spec:
   # One for each shard, and one more as a hot standby. Kafka decides which is which.
   replicas: 2
+  # A new pod is ready once it has read the waiting examples from Kafka.
+  progressDeadlineSeconds: 3600
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
@@ -61,7 +63,7 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Memory follows --max-features and --max-pending. A CPU limit would only add latency.
+          # Memory follows --max-features and --max-entities. A CPU limit would only add latency.
           resources:
             requests: {cpu: 500m, memory: 1Gi}
             limits: {memory: 3Gi}
@@ -72,9 +74,18 @@ spec:
           volumeMounts:
             - {name: kafka, mountPath: /etc/stream-svm, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            - {name: state, mountPath: /var/lib/stream-svm}
       volumes:
         - name: kafka
           secret:
             secretName: stream-svm
             items: [{key: kafka.properties, path: kafka.properties}]
         - {name: tmp, emptyDir: {}}
+        # The image's --state-dir: a cache that lasts as long as its pod. docs/sizing.md has its size.
+        - name: state
+          ephemeral:
+            volumeClaimTemplate:
+              spec:
+                accessModes: [ReadWriteOnce]
+                resources:
+                  requests: {storage: 20Gi}

@@ -101,6 +101,37 @@ groups:
           summary: "{{ $labels.model }} drops examples before their deadline, for lack of room."
           runbook: docs/runbook.md#streamsvmexamplespushedout
 
+      # A short wait stays in memory, and so needs no room.
+      - alert: StreamSVMDiskFilling
+        expr: |
+          stream_svm_state_dir_used_bytes > 0
+          and (
+            stream_svm_state_dir_free_bytes < 1e9
+            or predict_linear(stream_svm_state_dir_free_bytes[6h], 86400) < 0
+              and stream_svm_state_dir_free_bytes offset 6h
+          )
+          or stream_svm_state_dir_free_bytes < 3e8 and stream_svm_ready == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} is running out of disk on {{ $labels.instance }}."
+          runbook: docs/runbook.md#streamsvmdiskfilling
+
+      # A day, and a floor on positives, keep chance from raising it. A multiclass model predicts 0.
+      - alert: StreamSVMPositivesOff
+        expr: |
+          abs(log2(
+            (model:stream_svm_predicted_positives:increase1d > 0)
+              / model:stream_svm_real_positives:increase1d
+          )) > 1
+          and model:stream_svm_predicted_positives:increase1d
+            + model:stream_svm_real_positives:increase1d >= 150
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} predicts over twice or under half the real positives."
+          runbook: docs/runbook.md#streamsvmpositivesoff
+
       - alert: StreamSVMStateGrowing
         expr: sum by (model) (increase(stream_svm_trim_failures_total[5m])) > 0
         for: 15m

@@ -26,6 +26,15 @@ groups:
           sum by (model) (rate(stream_svm_majority_errors_total[5m]))
           / (model:stream_svm_examples:rate5m > 0)
 
+      - record: model:stream_svm_predicted_positives:increase1d
+        expr: sum by (model) (increase(stream_svm_predicted_positives_total[1d]))
+
+      - record: model:stream_svm_real_positives:increase1d
+        expr: |
+          sum by (model) (
+            increase(stream_svm_confusion_total{outcome=~"true_positive|false_negative"}[1d])
+          )
+
       # During a takeover two processes may report one shard. It counts once.
       - record: model:stream_svm_consumer_lag:sum
         expr: sum by (model) (max by (model, shard) (stream_svm_consumer_lag))

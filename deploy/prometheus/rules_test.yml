@@ -274,6 +274,88 @@ tests:
               summary: m drops examples before their deadline, for lack of room.
               runbook: docs/runbook.md#streamsvmexamplespushedout
 
+  - name: a disk fills
+    interval: 5m
+    input_series:
+      - {series: 'stream_svm_state_dir_used_bytes{model="filling", instance="a"}', values: 9x96}
+      - series: 'stream_svm_state_dir_free_bytes{model="filling", instance="a"}'
+        values: 100000000000-400000000x96
+      - {series: 'stream_svm_state_dir_used_bytes{model="low", instance="a"}', values: 9x96}
+      - series: 'stream_svm_state_dir_free_bytes{model="low", instance="a"}'
+        values: 500000000x96
+      - {series: 'stream_svm_state_dir_used_bytes{model="full", instance="a"}', values: 0x96}
+      - series: 'stream_svm_state_dir_free_bytes{model="full", instance="a"}'
+        values: 1000x96
+      - {series: 'stream_svm_ready{model="full", instance="a"}', values: 0x96}
+      - {series: 'stream_svm_state_dir_used_bytes{model="roomy", instance="a"}', values: 9x96}
+      - series: 'stream_svm_state_dir_free_bytes{model="roomy", instance="a"}'
+        values: 100000000000-100000000x96
+      - {series: 'stream_svm_state_dir_used_bytes{model="rebuilt", instance="a"}', values: 9x96}
+      - series: 'stream_svm_state_dir_free_bytes{model="rebuilt", instance="a"}'
+        values: 100000000000-20000000000x2 60000000000x94
+      - {series: 'stream_svm_state_dir_used_bytes{model="short-wait", instance="a"}', values: 0x96}
+      - series: 'stream_svm_state_dir_free_bytes{model="short-wait", instance="a"}'
+        values: 1000x96
+    alert_rule_test:
+      - {alertname: StreamSVMDiskFilling, eval_time: 10m, exp_alerts: []}
+      - alertname: StreamSVMDiskFilling
+        eval_time: 7h
+        exp_alerts:
+          - exp_labels: {model: filling, instance: a, severity: warning}
+            exp_annotations:
+              summary: filling is running out of disk on a.
+              runbook: docs/runbook.md#streamsvmdiskfilling
+          - exp_labels: {model: low, instance: a, severity: warning}
+            exp_annotations:
+              summary: low is running out of disk on a.
+              runbook: docs/runbook.md#streamsvmdiskfilling
+          - exp_labels: {model: full, instance: a, severity: warning}
+            exp_annotations:
+              summary: full is running out of disk on a.
+              runbook: docs/runbook.md#streamsvmdiskfilling
+
+  - name: predicted and real positives drift apart
+    interval: 5m
+    input_series:
+      - {series: 'stream_svm_predicted_positives_total{model="over"}', values: 0+10x60}
+      - series: 'stream_svm_confusion_total{model="over", outcome="true_positive"}'
+        values: 0+1x60
+      - series: 'stream_svm_confusion_total{model="over", outcome="false_negative"}'
+        values: 0+2x60
+      - {series: 'stream_svm_predicted_positives_total{model="under"}', values: 0+3x60}
+      - series: 'stream_svm_confusion_total{model="under", outcome="true_positive"}'
+        values: 0+2x60
+      - series: 'stream_svm_confusion_total{model="under", outcome="false_negative"}'
+        values: 0+8x60
+      - {series: 'stream_svm_predicted_positives_total{model="right"}', values: 0+9x60}
+      - series: 'stream_svm_confusion_total{model="right", outcome="true_positive"}'
+        values: 0+2x60
+      - series: 'stream_svm_confusion_total{model="right", outcome="false_negative"}'
+        values: 0+8x60
+      - {series: 'stream_svm_predicted_positives_total{model="few"}', values: 0+1x60}
+      - series: 'stream_svm_confusion_total{model="few", outcome="true_positive"}'
+        values: 0+0x60
+      - series: 'stream_svm_confusion_total{model="few", outcome="false_negative"}'
+        values: 0+0x60
+      - {series: 'stream_svm_predicted_positives_total{model="multiclass"}', values: 0+0x60}
+      - series: 'stream_svm_confusion_total{model="multiclass", outcome="true_positive"}'
+        values: 0+50x60
+      - series: 'stream_svm_confusion_total{model="multiclass", outcome="false_negative"}'
+        values: 0+50x60
+    alert_rule_test:
+      - {alertname: StreamSVMPositivesOff, eval_time: 1h, exp_alerts: []}
+      - alertname: StreamSVMPositivesOff
+        eval_time: 4h
+        exp_alerts:
+          - exp_labels: {model: over, severity: warning}
+            exp_annotations:
+              summary: over predicts over twice or under half the real positives.
+              runbook: docs/runbook.md#streamsvmpositivesoff
+          - exp_labels: {model: under, severity: warning}
+            exp_annotations:
+              summary: under predicts over twice or under half the real positives.
+              runbook: docs/runbook.md#streamsvmpositivesoff
+
   # It learns nothing for its first wait of 8 hours. Then it errs exactly as the baseline does.
   - name: a healthy stream with rare positives and --on-timeout raises nothing
     interval: 5m

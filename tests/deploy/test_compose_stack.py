@@ -34,6 +34,7 @@ from tests.support.topics import send
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/stream-svm.json").read_text())
 PANELS = {panel["title"]: panel["targets"] for panel in DASHBOARD["panels"]}
 SHARDED_ROWS = 400
+WAIT = ["--label-wait", "1h"]
 
 
 def loopback():
@@ -77,7 +78,7 @@ def compose_kafka(folder, addresses):
 def compose_daemon(addresses, http):
     daemon = service("daemon", addresses | {"0.0.0.0:8000": http, "127.0.0.1:8000": http})
     with started(
-        ["stream-svm", *daemon["command"], "--threshold", "0.7"], daemon["environment"]
+        ["stream-svm", *daemon["command"], "--threshold", "0.7", *WAIT], daemon["environment"]
     ) as child:
         until(lambda: child.answers(f"http://{http}/readyz"))
         run(*daemon["healthcheck"]["test"][1:], env=environment())
@@ -119,7 +120,7 @@ def stack(tmp_path_factory):
         log = running.enter_context(closing(connect(host, "librdkafka", {})))
         log.create_topic("halves", 2, {})
         options = ["--bootstrap-servers", kafka, "--input", "halves", "--name", "sharded"]
-        options += ["--flag-rate", "30%"]
+        options += ["--flag-rate", "30%", *WAIT]
         halves = [running.enter_context(Process(*options, "--shards", 2)) for _ in range(2)]
         running.enter_context(started(producer["entrypoint"] + producer["command"]))
         running.enter_context(compose_daemon(addresses, active))
@@ -133,7 +134,10 @@ def stack(tmp_path_factory):
         until(lambda: query(stack, "sum(stream_svm_owned_shards * stream_svm_ready)") == [3])
         until(lambda: query(stack, "sum(stream_svm_ready)") == [4])
         rows = examples()
-        send(log, "halves", [json.loads(next(rows)) for _ in range(SHARDED_ROWS)])
+        first, *others = (json.loads(next(rows)) for _ in range(SHARDED_ROWS))
+        late = [{"id": "late", part: first[part]} for part in ("features", "label")]
+        send(log, "halves", late + others)
+        send(log, "examples", late)
         yield stack
 
 
@@ -221,7 +225,7 @@ def test_the_dashboard_adds_up_shards_and_standbys(stack):
 
 def test_every_recording_rule_records_both_models(stack):
     names = [rule["name"] for rule in rules(stack, "record")]
-    assert len(names) == 7
+    assert len(names) == 9
     until(lambda: all(len(query(stack, name)) == 2 for name in names), 30)
 
 

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from stream_svm import __version__
+from stream_svm.cli.labels import state_dir
 from tests.support.deployment import DEPLOY, ROOT, compose_config, manifests, program, run
 
 PROMETHEUS = DEPLOY / "prometheus"
@@ -60,6 +61,27 @@ def test_the_image_installs_every_extra_that_the_product_uses():
     wanted = ",".join(sorted(extras.keys() - {"all", "bench", "dev"}))
     assert extras["all"] == [f"stream-svm[{wanted}]"]
     assert re.search(r"pip install .* '/src\[all\]'", (DEPLOY / "docker/Dockerfile").read_text())
+
+
+def test_the_state_dir_is_a_volume_in_the_image_in_compose_and_in_kubernetes():
+    image = (DEPLOY / "docker/Dockerfile").read_text()
+    folder = re.search(r"STREAM_SVM_STATE_DIR=(\S+)", image)[1]
+    assert f"\nVOLUME {folder}\n" in image
+    assert [each["target"] for each in compose_config()["services"]["daemon"]["volumes"]] == [
+        folder
+    ]
+    pod = manifests("Deployment")[0]["spec"]["template"]["spec"]
+    (mount,) = (m for m in pod["containers"][0]["volumeMounts"] if m["mountPath"] == folder)
+    assert not mount.get("readOnly")
+    assert mount["name"] in {volume["name"] for volume in pod["volumes"]}
+
+
+def test_the_units_default_state_dir_is_in_the_folder_that_systemd_gives_it(monkeypatch):
+    unit = (DEPLOY / "systemd/stream-svm.service").read_text()
+    for variable in re.search("Environment=(.*)", unit)[1].split():
+        monkeypatch.setenv(*variable.split("="))
+    given = "/var/cache/" + re.search("CacheDirectory=(.*)", unit)[1]
+    assert state_dir({"state_dir": None}).is_relative_to(given)
 
 
 def test_systemd_accepts_the_unit(tmp_path):
