@@ -1,5 +1,6 @@
 """What the scale benchmarks share: their setting, feeding a model, and sizing its state."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from benchmarks.cluster import Cluster
 from benchmarks.workloads import Message, Workload
 from stream_svm.log.interface import Record
 from stream_svm.state.frames import Ending, Kind, decode_chunk
+
+_QUIET_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -62,17 +65,19 @@ class Frame(NamedTuple):
 
 def frames(cluster: Cluster, name: str, start: int = OFFSET_BEGINNING) -> list[Frame]:
     """The committed snapshots and deltas of a model's first shard, by default all that are kept."""
-    topic = f"{name}.state"
-    found, size = [], 0
+    topic, end = f"{name}.state", None
+    while end != (end := cluster.span(topic)[1]):  # A snapshot may go on for several more commits.
+        time.sleep(_QUIET_SECONDS)
+    found, begun = [], {}
     for message in cluster.records(topic, start):
         record = Record(topic, 0, message.offset(), 0, None, message.value(), None)
         chunk = decode_chunk(record)
-        if not size:
-            first = record.offset
-        size += len(record.value)
-        if chunk.ending == Ending.FRAME:
-            found.append(Frame(chunk.kind, first, size))
-            size = 0
+        if chunk.number == 0:
+            begun[chunk.kind] = Frame(chunk.kind, record.offset, 0)
+        if frame := begun.get(chunk.kind):
+            begun[chunk.kind] = frame._replace(size=frame.size + len(record.value))
+            if chunk.ending == Ending.FRAME:
+                found.append(begun.pop(chunk.kind))
     return found
 
 

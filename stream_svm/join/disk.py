@@ -35,6 +35,7 @@ BLOCK_ROWS = 32
 _HEAD_BYTES = BLOCK_ROWS * ROW.itemsize
 _EMPTY_BLOCK = bytes(_HEAD_BYTES)
 _CACHE_BYTES = 96 << 20
+_COMPRESSION = rocksdict.DBCompressionType.lz4()
 _ROWS_AT_ONCE = 1 << 16
 _SPARE_BYTES = 256 << 20
 """Left free for compactions, and for the rest of the machine."""
@@ -173,7 +174,8 @@ class Disk:
         blocks = np.arange(numbers[0] // BLOCK_ROWS, numbers[-1] // BLOCK_ROWS + 1)
         names, before = _numbered(b"b", blocks), int(numbers[0]) % BLOCK_ROWS
         begun = self._get(names[:1])[0] or _EMPTY_BLOCK
-        heads, data = begun[: before * ROW.itemsize], begun[_HEAD_BYTES:]
+        heads = begun[: before * ROW.itemsize]  # A write that is tried again finds more rows.
+        data = begun[_HEAD_BYTES:][: np.frombuffer(heads, ROW)["size"].sum()]
         for i, name in enumerate(names):
             own = slice(max(i * BLOCK_ROWS - before, 0), (i + 1) * BLOCK_ROWS - before)
             heads = (heads + rows[own].tobytes()).ljust(_HEAD_BYTES, b"\0")
@@ -234,7 +236,7 @@ def _options() -> rocksdict.Options:
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
     options.set_block_based_table_factory(tables)
-    options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    options.set_compression_type(_COMPRESSION)
     options.set_max_open_files(256)
     options.set_keep_log_file_num(1)
     return options

@@ -1,6 +1,8 @@
 """The folder that caches one shard's waiting rows. Only its owner can read it."""
 
 import shutil
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -39,6 +41,18 @@ class Folder:
         if self._lock:
             self._lock.release()
             self._lock = None
+
+
+def disk_use(folders: Sequence[Path]) -> tuple[int, int] | None:
+    """The bytes that these hold, and those still free on their disk. None if there is no disk."""
+    used = 0
+    for path in (path for folder in folders for path in folder.glob("*/*")):
+        with suppress(OSError):  # A compaction has just removed it.
+            used += path.stat().st_size
+    for nearest in folders[0], *folders[0].absolute().parents:
+        with suppress(OSError):
+            return used, shutil.disk_usage(nearest).free
+    return None
 
 
 def _try_lock(path: Path) -> FileLock | None:

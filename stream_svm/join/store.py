@@ -46,7 +46,7 @@ class Store:
         self._folder, self._disk_lock = folder, threading.Lock()
         self._disk: Disk | None = None
         self._frozen: _Frozen | None = None
-        if folder and not folder.temporary and folder.parent.exists():
+        if folder and not folder.temporary:
             self._open_earlier(folder)
         contents = self._disk.contents if self._disk else Contents()
         self._active, self.oldest = Segment(contents.end), contents.oldest
@@ -56,7 +56,7 @@ class Store:
 
     def _open_earlier(self, folder: Folder) -> None:
         try:
-            if folder.claim().exists():
+            if folder.parent.exists() and folder.claim().exists():
                 self._disk = Disk(folder.claim())
         except (CacheDamaged, OSError) as error:
             logger.warning("%s It will be rebuilt from Kafka.", error)

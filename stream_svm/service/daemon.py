@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from stream_svm.errors import Fault, Fenced, Unavailable
-from stream_svm.log.interface import Log, Membership
+from stream_svm.log.interface import Log, Membership, Partition
 from stream_svm.model.report import Report, unknown_features
 from stream_svm.pipeline.events import decode
 from stream_svm.pipeline.pipeline import predict
@@ -24,7 +24,7 @@ from stream_svm.service.shard.shard import Shard
 from stream_svm.service.topic_watcher import TopicWatcher
 from stream_svm.service.topics import prepare_topics
 from stream_svm.service.warm_up import warm_up
-from stream_svm.state.reading import state_topic
+from stream_svm.state.reading import refuse_newer_format, state_topic
 from stream_svm.state.shard_state import ShardState
 
 logger = logging.getLogger(__name__)
@@ -55,6 +55,7 @@ class Daemon:
         self._state_partitions = config.shards
         self._ticked: float | None = None
         self._collected = clock()
+        metrics.folders = [each.parent for n in range(config.shards) if (each := config.folder(n))]
         metrics.watch(lambda: self.not_ready() is None, config.shards, config.inputs)
 
     def run(self, stop: threading.Event) -> None:
@@ -75,6 +76,8 @@ class Daemon:
         self._watcher = TopicWatcher(self.log, self.config, prepare_topics(self.log, self.config))
         self._state_partitions = state_topic(self.log, self.config.names).partitions
         config = self.config
+        for shard in range(config.shards):  # Even joining the group could take a successor's shard.
+            refuse_newer_format(self.log, Partition(config.names.state, shard))
         # Before joining, so that no takeover waits for the compiler. Nor does a stop.
         compiling = self.executor.submit(warm_up, config.options, config.label_wait, config.shards)
         while stop and not wait([compiling], IDLE_NAP_SECONDS).done:
@@ -193,8 +196,11 @@ class Daemon:
         for runner in runners:
             if problem := runner.problem():
                 return problem
-        if not all(state_reader.caught_up for state_reader in state_readers):
-            return "Reading the state, as a standby."
+        for state_reader in state_readers:
+            if problem := state_reader.problem:
+                return problem
+            if not state_reader.caught_up:
+                return f"Reading the state, as a standby. {state_reader.progress or ''}".strip()
         if runners or state_readers:
             return None
         return "Joining the consumer group." if self._membership else "Starting, or compiling."

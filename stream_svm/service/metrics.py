@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
+from pathlib import Path
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -13,6 +14,7 @@ from prometheus_client.metrics import disable_created_metrics
 from stream_svm import __version__
 from stream_svm.errors import Reason
 from stream_svm.join.delays import BUCKETS, DELAY_MS, DELAYS
+from stream_svm.join.folder import disk_use
 from stream_svm.join.rules import EXAMPLE_OUTCOMES, LABEL_OUTCOMES
 from stream_svm.model.health import TOPICS, Health
 from stream_svm.model.report import Report
@@ -95,6 +97,8 @@ class Metrics:
         self._in_doubt: dict[int, Receipt] = {}
         self._ready: Callable[[], bool] = lambda: False
         self._shards = 1
+        self.folders: list[Path] = []
+        """Where the shards' waiting rows are cached."""
         self._delays = dict.fromkeys(
             [*(f"{DELAYS}{i}" for i in range(len(BUCKETS) + 1)), DELAY_MS], 0
         )
@@ -240,6 +244,9 @@ class Metrics:
             yield _gauge(name, about, figures)
         yield from _health_gauges([(labels, shard.health) for labels, shard in owned])
         yield _delay_histogram(*self._delays.values())
+        used, free = (self.folders and disk_use(self.folders)) or (None, None)
+        yield _gauge("state_dir_used_bytes", "The size of the cache of waiting rows.", [({}, used)])
+        yield _gauge("state_dir_free_bytes", "The room left on that cache's disk.", [({}, free)])
         roles = [({"role": "active"}, float(bool(owned))), ({"role": "standby"}, float(not owned))]
         yield _gauge("role", "1 for the role that this process has.", roles)
         yield _gauge("owned_shards", "Shards that this process runs.", [({}, len(owned))])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from stream_svm.log.interface import Outgoing, Partition, Record
+from stream_svm.log.interface import Record
 from stream_svm.model import Model
 from stream_svm.model.storage.forms import reading
 from stream_svm.state.frames import Assembler, Kind, decode_chunk, encode_frame
@@ -25,9 +25,8 @@ class Archive(msgspec.Struct, forbid_unknown_fields=True):
         losses = report.recent_hinge_loss, report.recent_zero_one_loss
         return cls(lineage, time, report.step, *losses, model.snapshot(with_history=False))
 
-    def addressed_to(self, partition: Partition) -> Outgoing:
-        records = encode_frame(Kind.ARCHIVE, self.step, [msgspec.msgpack.encode(self)])
-        return Outgoing(partition.topic, records, partition=partition.number)
+    def records(self) -> Iterator[bytes]:
+        return encode_frame(Kind.ARCHIVE, self.step, [msgspec.msgpack.encode(self)])
 
 
 def read_archives(records: Iterable[Record]) -> Iterator[Archive]:

@@ -17,17 +17,32 @@ class Ledger:
     """Offsets from which a restore can start."""
     snapshot_bytes: int = 0
     delta_bytes: int = 0
-    """Written since the last snapshot."""
+    """Written since the last whole snapshot was begun."""
+    _begun: "Ledger | None" = None
+    """The same, counted from a snapshot that is still being written."""
 
     def begin_snapshot(self, offset: int) -> None:
-        self.snapshots = [*self.snapshots[-1:], offset]
-        self.snapshot_bytes = self.delta_bytes = 0
+        self._begun = Ledger([*self.snapshots[-1:], offset])
 
-    def count(self, size: int, snapshot: bool) -> None:
-        if snapshot:
-            self.snapshot_bytes += size
-        else:
-            self.delta_bytes += size
+    def count_snapshot(self, size: int, is_last: bool) -> None:
+        if begun := self._begun:
+            begun.snapshot_bytes += size
+            if is_last:
+                self.snapshots, self.snapshot_bytes = begun.snapshots, begun.snapshot_bytes
+                self.delta_bytes, self._begun = begun.delta_bytes, None
+
+    def count_delta(self, size: int) -> None:
+        for ledger in filter(None, (self, self._begun)):
+            ledger.delta_bytes += size
+
+
+@dataclass
+class _Incoming:
+    """A snapshot that is being read, and the later deltas that have come between its chunks."""
+
+    assembler: Assembler = field(default_factory=Assembler)
+    state: ShardState | None = None
+    deltas: list[Record] = field(default_factory=list)
 
 
 class Follower:
@@ -39,27 +54,27 @@ class Follower:
         self.barriers: set[bytes] = set()
         self.blank = True
         """Whether there has been nothing but barriers."""
+        self._incoming: _Incoming | None = None
         self._assembler = Assembler()
-        self._incoming: ShardState | None = None
         self._delta: list[bytes] = []
-        self._skipping = True
 
     def feed(self, records: Iterable[Record]) -> None:
         for record in records:
-            chunk = decode_chunk(record)
+            chunk, size = decode_chunk(record), len(record.value or b"")
             if chunk.kind == Kind.BARRIER:
                 self.barriers.add(bytes(chunk.body))
                 continue
             self.blank = False
-            if chunk.number == 0:
-                self._begin_frame(chunk, record)
-            self.ledger.count(len(chunk.body), snapshot=chunk.kind == Kind.SNAPSHOT)
-            if not self._skipping and (part := self._assembler.add(chunk, record)):
-                self._take_part(chunk, part)
+            if chunk.kind == Kind.SNAPSHOT:
+                self._take_snapshot(chunk, record)
+                self.ledger.count_snapshot(size, chunk.ending == Ending.FRAME)
+            else:
+                self._take_delta(chunk, record)
+                self.ledger.count_delta(size)
 
     @property
     def mid_frame(self) -> bool:
-        return self._assembler.mid_frame
+        return self._assembler.mid_frame or self._incoming is not None
 
     def restored(self, topic: str) -> ShardState:
         """The state, once the whole partition has been fed."""
@@ -71,27 +86,34 @@ class Follower:
             )
         return self.state
 
-    def _begin_frame(self, chunk: Chunk, record: Record) -> None:
-        sequence = self.state.head.sequence if self.state else None
-        if chunk.kind == Kind.SNAPSHOT:
+    def _take_snapshot(self, chunk: Chunk, record: Record) -> None:
+        if chunk.number == 0:
             self.ledger.begin_snapshot(record.offset)
-            self._skipping = chunk.sequence == sequence  # It repeats what the deltas told.
+            repeats_the_deltas = self.state and self.state.head.sequence == chunk.sequence
+            self._incoming = None if repeats_the_deltas else _Incoming()
+        incoming = self._incoming
+        if not (incoming and (part := incoming.assembler.add(chunk, record))):
             return
-        self._skipping = sequence is None  # A trim leaves a delta before the first snapshot.
-        if sequence is not None and chunk.sequence != sequence + 1:
-            raise Damaged(record, f"commit {chunk.sequence} follows commit {sequence}")
-
-    def _take_part(self, chunk: Chunk, part: bytes) -> None:
-        if chunk.kind != Kind.SNAPSHOT:
-            self._delta.append(part)
-        elif self._incoming:
-            self._incoming.apply_format2_page(part)
+        if incoming.state:
+            incoming.state.apply_format2_page(part)
         else:
-            self._incoming = ShardState.from_snapshot(part)
-        if chunk.ending != Ending.FRAME:
-            return
+            incoming.state = ShardState.from_snapshot(part)
+        if chunk.ending == Ending.FRAME:
+            self.state, self._incoming = incoming.state, None
+            for later in incoming.deltas:
+                self._take_delta(decode_chunk(later), later)
+
+    def _take_delta(self, chunk: Chunk, record: Record) -> None:
         if self._incoming:
-            self.state, self._incoming = self._incoming, None
-        elif self.state:
-            self.state.apply_delta(self._delta)
-            self._delta = []
+            self._incoming.deltas.append(record)
+        if self._incoming or not self.state:  # A trim leaves a delta before the first snapshot.
+            return
+        if chunk.number == 0 and chunk.sequence != self.state.head.sequence + 1:
+            raise Damaged(
+                record, f"commit {chunk.sequence} follows commit {self.state.head.sequence}"
+            )
+        if part := self._assembler.add(chunk, record):
+            self._delta.append(part)
+            if chunk.ending == Ending.FRAME:
+                self.state.apply_delta(self._delta)
+                self._delta = []

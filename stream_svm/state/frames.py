@@ -1,6 +1,7 @@
 """Frames: messages of any size, cut into checksummed records that fit any topic.
 
 A frame is a list of parts, so that neither writer nor reader need hold a large one whole.
+A snapshot or an archive may take several commits, and so may be cut short by the next of its kind.
 """
 
 import zlib
@@ -9,6 +10,8 @@ from enum import IntEnum
 from itertools import chain, pairwise
 from struct import Struct
 from typing import NamedTuple
+
+import zstandard
 
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Record
@@ -19,6 +22,8 @@ CHUNK_BYTES = 500_000
 _MAGIC = b"SSVM"
 _HEADER = Struct("<4sHBBQI")
 """Magic, format, kind, ending, sequence number, and the chunk's number within its frame."""
+_COMPRESSED = 0x80
+"""Added to the kind if the chunk's body is in Zstandard."""
 _CHECKSUM = Struct("<I")
 _BODY = _HEADER.size + _CHECKSUM.size
 
@@ -57,15 +62,18 @@ class Damaged(Fatal):
         )
 
 
-def encode_frame(kind: Kind, sequence: int, parts: Iterable[bytes | bytearray]) -> Iterator[bytes]:
-    number = 0
+def encode_frame(
+    kind: Kind, sequence: int, parts: Iterable[bytes | bytearray], compress: bool = False
+) -> Iterator[bytes]:
+    number, flags = 0, _COMPRESSED * compress
     for part, following in pairwise(chain(parts, [b""])):
         for start in range(0, len(part), CHUNK_BYTES):
             ending = Ending.NOTHING
             if start + CHUNK_BYTES >= len(part):
                 ending = Ending.PART if following else Ending.FRAME
-            header = _HEADER.pack(_MAGIC, FORMAT, kind, ending, sequence, number)
+            header = _HEADER.pack(_MAGIC, FORMAT, kind | flags, ending, sequence, number)
             body = memoryview(part)[start : start + CHUNK_BYTES]
+            body = memoryview(zstandard.compress(body, 1)) if compress else body
             yield b"".join([header, _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header))), body])
             number += 1
 
@@ -83,7 +91,8 @@ def decode_chunk(record: Record) -> Chunk:
     (checksum,) = _CHECKSUM.unpack_from(value, _HEADER.size)
     if checksum != zlib.crc32(value[_BODY:], zlib.crc32(value[: _HEADER.size])):
         raise Damaged(record, "the checksum is wrong")
-    return Chunk(kind, ending, sequence, number, value[_BODY:])
+    body = memoryview(zstandard.decompress(value[_BODY:])) if kind & _COMPRESSED else value[_BODY:]
+    return Chunk(kind & ~_COMPRESSED, ending, sequence, number, body)
 
 
 class Assembler:
@@ -99,6 +108,8 @@ class Assembler:
 
     def add(self, chunk: Chunk, record: Record) -> bytes | None:
         """Returns the part that this chunk completes, if it does."""
+        if chunk.number == 0 and chunk.kind in (Kind.SNAPSHOT, Kind.ARCHIVE):
+            self._expected, self._bodies = 0, []
         if chunk.number != self._expected:
             raise Damaged(record, f"chunk {self._expected} of a frame is missing")
         self._expected = 0 if chunk.ending == Ending.FRAME else chunk.number + 1

@@ -7,11 +7,13 @@ from contextlib import closing
 from stream_svm.errors import Fatal, OffsetGone, Unavailable
 from stream_svm.log.interface import EARLIEST, Log, Partition, Reader, Record, Topic, records_of
 from stream_svm.state.follower import Follower
+from stream_svm.state.frames import decode_chunk
 from stream_svm.state.names import Names
 from stream_svm.state.shard_state import ShardState
 
 RECORDS_PER_POLL = 64
 SILENCE_SECONDS = 60
+_TAIL_OFFSETS, _OPEN_SECONDS = 4, 1.0
 
 
 def polls(reader: Reader, topic: str) -> Iterator[list[Record]]:
@@ -39,6 +41,29 @@ def read_to_end(
             yield from records
             if reader.lag()[partition] == 0 or (records and records[-1].offset >= end):
                 return
+
+
+def refuse_newer_format(log: Log, partition: Partition) -> None:
+    """Raises Fatal if a later version made the last commit. It reads little, and fences nobody.
+
+    It does not wait out a transaction that stays open, since no live writer is behind that.
+    """
+    span, back = log.span(partition), _TAIL_OFFSETS
+    start = span.end
+    while start > span.start:  # The last offsets may be markers, or an aborted transaction.
+        start, back = max(span.end - back, span.start), 8 * back
+        with closing(log.reader({partition: start})) as reader:
+            unheard_at = time.monotonic()
+            for records in polls(reader, partition.topic):
+                if records:
+                    decode_chunk(records[-1])
+                    return
+                if reader.caught_up():
+                    break
+                if reader.lag()[partition] is None:
+                    unheard_at = time.monotonic()
+                elif time.monotonic() > unheard_at + _OPEN_SECONDS:
+                    return
 
 
 def state_topic(log: Log, names: Names) -> Topic:

@@ -141,13 +141,17 @@ class ShardState:
         start = len(first)
         encoder.encode_into(image_of(self.model), first, start)
         first[start - 4 : start] = (len(first) - start).to_bytes(4, "big")
-        return encode_frame(Kind.SNAPSHOT, self.head.sequence, [first])
+        return self._frame(Kind.SNAPSHOT, first)
 
     def take_delta(self) -> Iterator[bytes]:
         """The records of what has changed since the last commit. Take the waiting pages first."""
         self.head.sequence += 1
         first = msgspec.msgpack.encode(self._first_part(self.model.take_delta()))
-        return encode_frame(Kind.DELTA, self.head.sequence, [first])
+        return self._frame(Kind.DELTA, first)
+
+    def _frame(self, kind: Kind, part: bytes | bytearray) -> Iterator[bytes]:
+        """Entities shrink to less than half. Weights hardly do."""
+        return encode_frame(kind, self.head.sequence, [part], compress=bool(self.model.entities))
 
     def _first_part(self, model: bytes) -> _FirstPart:
         assert not self.waiting.format2, "its rows would be lost"

@@ -6,7 +6,7 @@ from stream_svm.log.memory import MemoryLog
 from stream_svm.messages import Decoder
 from stream_svm.options import Fields, LabelWait, ModelOptions
 from tests.support import streams
-from tests.support.kafka import read_topic
+from tests.support.stored import stored_bytes
 from tests.support.topics import published, send
 
 
@@ -31,7 +31,7 @@ def test_no_topic_of_the_state_holds_an_ignored_value(label_wait, log, name, eve
         daemon.wait_for("predictions_total", start + 400)
     daemon.stop()
 
-    stored = b"".join(record.value for record in read_topic(log, f"{name}.state"))
+    stored = stored_bytes(log, name)
     assert stored.count(b"Delft") > 100
     assert b"secret" not in stored
     assert published(log, name)[-1]["kept"] == {"features.user": private["user"]}

@@ -132,13 +132,18 @@ def test_rows_expire_on_a_quiet_topic(log, events, run):
     daemon.wait_for("expired_examples_total", 50, cause="timeout")
 
 
-def test_a_restart_with_the_shortest_wait_frees_a_model_for_resharding(log, name, events, run):
-    send(log, events, map(streams.unlabelled, streams.examples(50)))
+def test_an_example_keeps_its_wait_through_a_restart_with_a_shorter_one(log, name, events, run):
+    examples = list(streams.examples(50))
+    send(log, events, map(streams.unlabelled, examples))
     run(events, label_wait=LabelWait(wait_ms=HOUR)).wait_for("pending_labels", 50).stop()
     assert read_state(log, Names(name)).waiting.clock.reading > (time.time() - 600) * SECOND
 
-    daemon = run(events, label_wait=LabelWait(wait_ms=1))
-    daemon.wait_for("expired_examples_total", 50, cause="timeout").stop()
+    daemon = run(events, label_wait=LabelWait(wait_ms=1)).ready()
+    send(log, events, map(streams.label_of, examples[:20]))
+    daemon.wait_for("late_labels_total", 20, outcome="joined").stop()
+    assert len(reshard(log, Names(name), 1).waiting) == 30
+
+    run(events, accept_changes=True).ready().stop()
     assert len(reshard(log, Names(name), 2).waiting) == 0
 
 

@@ -5,6 +5,7 @@ import pytest
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Record
 from stream_svm.model import Model
+from stream_svm.model.storage.forms import FORMAT
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.state import frames
@@ -56,7 +57,7 @@ def flip(value, position):
         (lambda log: log[2].pop(0), "chunk 0 of a frame is missing"),
         (lambda log: log[3].pop(), "ends inside a commit"),
         (lambda log: log.append([flip(log[1][0], 100)]), "checksum is wrong"),
-        (lambda log: log.append([flip(log[1][0], 5)]), "format 514.*Upgrade"),
+        (lambda log: log.append([flip(log[1][0], 5)]), f"format {FORMAT + 512}.*Upgrade"),
         (lambda log: log.append([b"hello"]), "did not write this record"),
         (lambda log: log.pop(0), "no whole snapshot"),
     ],

@@ -36,6 +36,7 @@ class RowReader:
     def follow(self, marks: Marks, timeout: float = 0.0) -> bool:
         """Applies some pages, but none that is later than the marks. Returns whether it did."""
         store, goal = self.store, marks.place
+        store.spill()  # One that failed must succeed first, or memory would grow without end.
         if store.place.generation != goal.generation or _is_past(store.place, goal):
             self._start_again(marks)
         store.expire(max(marks.oldest, store.oldest))

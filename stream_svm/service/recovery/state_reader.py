@@ -7,7 +7,7 @@ import time
 from stream_svm.errors import OffsetGone, Unavailable
 from stream_svm.join.disk import CacheDamaged
 from stream_svm.join.folder import Folder
-from stream_svm.join.store import Store
+from stream_svm.join.store import DiskUnusable, Store
 from stream_svm.join.waiting import Waiting
 from stream_svm.log.interface import EARLIEST, Log, Partition, Reader, records_of
 from stream_svm.service.recovery.row_reader import RowReader
@@ -29,6 +29,8 @@ class StateReader:
         """Held while the model changes, so that HTTP reads see it between commits."""
         self.caught_up = False
         """Whether it has read all that was committed when it began to follow."""
+        self.problem: str | None = None
+        """Why the waiting rows cannot be followed."""
         self._goal: int | None = None
         self._log = log
         self._reader: Reader | None = None
@@ -64,7 +66,13 @@ class StateReader:
     def _follow_rows(self, waiting: Waiting, timeout: float = 0.0) -> bool:
         self._rows = self._rows or RowReader(self._log, self.waiting, Store(self._folder))
         try:
-            return self._rows.follow(waiting.marks, timeout)
+            more, self.problem = self._rows.follow(waiting.marks, timeout), None
+            return more
+        except DiskUnusable as error:
+            if not self.problem:
+                logger.error("%s", error)
+            self.problem = str(error)
+            raise
         except CacheDamaged as error:
             logger.warning("%s It will be rebuilt from Kafka.", error)
             self._close_rows()

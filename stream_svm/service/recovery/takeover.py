@@ -21,7 +21,7 @@ from stream_svm.service.shard.writer import StateWriter
 from stream_svm.service.topics import describe_inputs, join_problem
 from stream_svm.state.frames import Kind, encode_frame
 from stream_svm.state.names import Names
-from stream_svm.state.reading import peek_state, polls, state_topic
+from stream_svm.state.reading import peek_state, polls, refuse_newer_format, state_topic
 from stream_svm.state.shard_state import Head, ShardState
 
 logger = logging.getLogger(__name__)
@@ -46,6 +46,8 @@ def take_over(
     with ExitStack() as on_failure:
         on_failure.callback(state_reader.close)
         limits = output_limits(log, config, guess)
+        if not state_reader.caught_up:  # A standby has been reading the format all along.
+            refuse_newer_format(log, state_reader.partition)
         # 1. Fence the last writer. Its open transaction is aborted; it can commit no other.
         writer = log.writer(names.transactional_id(shard), names.group, limits.batch_bytes)
         on_failure.callback(writer.close)

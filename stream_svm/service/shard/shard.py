@@ -4,7 +4,6 @@ import threading
 import time
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing
-from functools import partial
 
 from stream_svm.log.interface import Log, Outgoing, Partition, records_of
 from stream_svm.pipeline.pipeline import Pipeline
@@ -13,8 +12,9 @@ from stream_svm.service.metrics import MOST_EXPORTED_FIELDS, Receipt
 from stream_svm.service.record_limits import OutputLimits
 from stream_svm.service.shard.controls import Controls
 from stream_svm.service.shard.exchange import Exchange
-from stream_svm.service.shard.history import archive_if_due
+from stream_svm.service.shard.history import History
 from stream_svm.service.shard.inputs import Inputs, total_lag
+from stream_svm.service.shard.instalments import Instalments
 from stream_svm.service.shard.outbox import Outbox
 from stream_svm.service.shard.spiller import Spiller
 from stream_svm.service.shard.writer import StateWriter
@@ -53,7 +53,7 @@ class Shard:
             state.head.labels_lost_before,
         )
         self._outbox, self.spiller = Outbox(config, limits), Spiller(state.waiting.store)
-        self._archive_if_due = partial(archive_if_due, log, config, lineage, state)
+        self._history = History(log, config, lineage, state)
         self._dirty = True  # The first commit stores the positions that the takeover chose.
         self._silent_since = time.monotonic()
 
@@ -107,7 +107,8 @@ class Shard:
                 self._dirty = True
             # 2. Trade changes with the other shards, apply control records, and archive the model.
             shared, owed = self._share(), state.head.snapshots_owed
-            if not (self._dirty or shared or owed or waiting.changed or self._purge_is_due):
+            unfinished = owed or self._writer.snapshot or self._purge_is_due
+            if not (self._dirty or shared or waiting.changed or unfinished):
                 return None
             # 3. Take the new waiting rows, the state's delta, and a snapshot if one is due.
             waiting.next_offset = max(waiting.next_offset, self._writer.waiting_end)
@@ -115,8 +116,8 @@ class Shard:
             frozen = not self.spiller.busy and waiting.store.freeze_if_due(waiting.marks.purges)
             state.head.snapshots_owed = max(owed - 1, 0)
             delta = state.take_delta()
-            due = owed or self._writer.snapshot_due or state.slow_to_restore
-            snapshot = state.snapshot() if due else None
+            due = (self._writer.snapshot_due or state.slow_to_restore) and not self._writer.snapshot
+            snapshot = Instalments(state.snapshot(), at_once=owed > 0) if due or owed else None
             receipt = self._take_receipt()
         outputs = outbox.addressed_to(self.config.output, self.config.names.dead_letters) + shared
         offsets, trims = self._offsets(), self._trims()
@@ -196,7 +197,7 @@ class Shard:
             records = self._exchange.publish()
             self._dirty |= self._exchange.merge()
         self._apply_controls()
-        return records + self._archive_if_due(time.time())
+        return records + self._history.take_records(time.time())
 
     def _apply_controls(self) -> None:
         if actions := self._controls.apply():

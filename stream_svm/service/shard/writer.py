@@ -7,6 +7,7 @@ from contextlib import suppress
 from stream_svm.errors import Unavailable
 from stream_svm.join.pages import Page, encode_page
 from stream_svm.log.interface import Log, Outgoing, Partition, Writer
+from stream_svm.service.shard.instalments import Instalments
 from stream_svm.state.follower import Ledger
 from stream_svm.state.frames import Kind, encode_frame
 from stream_svm.state.names import Names
@@ -29,6 +30,8 @@ class StateWriter:
         self.waiting_end = 0
         """The waiting partition's end as last asked for, which was between two transactions."""
         self._ask_at, self._end_is_stale = 0.0, False
+        self.snapshot: Instalments | None = None
+        """One that has been begun, and goes on with each commit."""
 
     @property
     def snapshot_due(self) -> bool:
@@ -46,13 +49,15 @@ class StateWriter:
         outputs: list[Outgoing],
         pages: list[Page],
         delta: Iterator[bytes],
-        snapshot: Iterator[bytes] | None,
+        snapshot: Instalments | None,
         offsets: dict[Partition, int],
     ) -> None:
-        """One transaction."""
-        records = [*outputs, self._to_state(delta, snapshot=False)]
-        if snapshot:
-            records.append(self._to_state(snapshot, snapshot=True))
+        """One transaction. A new snapshot cuts short any that is unfinished."""
+        # Asked before the transaction starts, the end offset falls between two deltas.
+        start = self._log.span(self._state).end if snapshot else None
+        self.snapshot = snapshot or self.snapshot
+        state = self._state_records(delta, start)
+        records = [*outputs, Outgoing(self._state.topic, state, partition=self._state.number)]
         if pages:
             records.append(pages_to(self.waiting, pages))
         self._writer.commit(records, offsets)
@@ -62,18 +67,19 @@ class StateWriter:
                 self.waiting_end, self._end_is_stale = self._log.span(self.waiting).end, False
             self._ask_at = time.monotonic() + ASK_SECONDS
 
-    def _to_state(self, records: Iterable[bytes], snapshot: bool) -> Outgoing:
-        # Asked before the transaction starts, the end offset falls between two frames.
-        start = self._log.span(self._state).end if snapshot else 0
-
-        def counted() -> Iterator[bytes]:
-            if snapshot:
-                self._ledger.begin_snapshot(start)
-            for record in records:
-                self._ledger.count(len(record), snapshot)
+    def _state_records(self, delta: Iterable[bytes], snapshot_at: int | None) -> Iterator[bytes]:
+        """An instalment is no smaller than its delta, which bounds what a restore holds back."""
+        ledger, before = self._ledger, self._ledger.delta_bytes
+        for record in delta:
+            ledger.count_delta(len(record))
+            yield record
+        if snapshot_at is not None:
+            ledger.begin_snapshot(snapshot_at)
+        if snapshot := self.snapshot:
+            for record in snapshot.take(at_least=ledger.delta_bytes - before):
+                ledger.count_snapshot(len(record), snapshot.done)
                 yield record
-
-        return Outgoing(self._state.topic, counted(), partition=self._state.number)
+            self.snapshot = None if snapshot.done else snapshot
 
     def close(self) -> None:
         self._writer.close()
