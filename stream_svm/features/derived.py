@@ -21,9 +21,10 @@ NAMES = (
     *("vs_usual", "lately_unusual"),
     *("reported_1d", "reported_7d", "reported_30d"),
     *("reported_share_1d", "reported_share_7d", "reported_share_30d"),
+    *("days_since_reported", "days_since_outbreak", "outbreak_days"),
 )
 COUNT, POSITIVES, IDLE, RUN, RUN_AGE, VS_USUAL, LATELY = 0, 3, 6, 7, 8, 9, 10
-REPORTED, REPORTED_SHARE = 11, 14
+REPORTED, REPORTED_SHARE, SINCE_REPORTED, SINCE_OUTBREAK, OUTBREAK_DAYS = 11, 14, 17, 18, 19
 MEMBER_BYTES = 4
 
 _UNIT = 1024.0

@@ -17,7 +17,7 @@ from stream_svm.model.entities.table import MOST_FOLLOWED, MOST_REPORTS, NO_ROW,
 
 _MAP_16, _STRING_16, _SMALL_MAP = 0xDE, 0xDA, 0x80
 _ABSENT = -1
-MOST_BYTES_PER_ENTITY = (1 + MOST_FOLLOWED) * (2 * MAX_NAME_BYTES + 72)
+MOST_BYTES_PER_ENTITY = (1 + MOST_FOLLOWED) * (2 * MAX_NAME_BYTES + 88)
 
 
 class EntityFields(NamedTuple):
@@ -91,7 +91,7 @@ def enrich(
                         table, fields, tokens, token, time, steps.from_stream, out, at
                     )
                     groups += more
-            out[header], out[header + 1], out[header + 2] = _MAP_16, groups >> 8, groups & 255
+            _write_map(out, header, groups)
         bounds[i + 1] = at
         label = steps.labels[i] if steps.weights[i] > 0 else UNLABELLED
         heeded = heeds_labels and label != UNLABELLED
@@ -174,11 +174,12 @@ def _write(
     history.advance(entity, time)
 
     header = _write_name(out, at, tokens, value, value, False)
-    at = history.write_activity(out, header + 1, entity)
+    at = history.write_activity(out, header + 3, entity)
     if fields.binary and _has_outcomes(table.summary[0]):
         at = history.write_outcomes(out, at, entity, table.summary[0].positive_share)
     at = history.write_reports(out, at, entity)
-    out[header], groups = _SMALL_MAP + (at - header) // derived.MEMBER_BYTES, 1
+    _write_map(out, header, (at - header) // derived.MEMBER_BYTES)
+    groups = 1
     for field in range(table.numbers.rows.shape[1]):
         if fields.numbers[field] != _ABSENT and table.numbers.rows[row, field].seen:
             number = tokens.items[fields.numbers[field]]
@@ -257,6 +258,11 @@ def _find_numbers(
             if field < summary.followed:
                 fields.numbers[field] = i
     return bool(summary.followed <= table.numbers.rows.shape[1])
+
+
+@compiled
+def _write_map(out: Bytes, at: int, members: int) -> None:
+    out[at], out[at + 1], out[at + 2] = _MAP_16, members >> 8, members & 255
 
 
 @compiled

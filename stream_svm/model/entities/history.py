@@ -22,6 +22,8 @@ HALF_LIVES = np.array([3600.0, 86_400.0, 30 * 86_400.0])
 REPORT_HALF_LIVES = np.array([1.0, 7.0, 30.0]) * 86_400
 _FAINTEST = 0.02
 """Reports that have faded to less than this are no feature."""
+_OUTBREAK_GAP = 10
+"""An outbreak is a series of days with positives, none more than this many after the one before."""
 _LONG_BEFORE_MS = 3_600_000
 _DAY_MS = 86_400_000
 _SHARE_MEMORY = 100_000.0
@@ -45,6 +47,8 @@ def advance(entity: Any, time: int) -> None:
     """Bring a record forward to `time`. It goes back only if two events in a row insist."""
     elapsed = time - entity.time if NO_TIME not in (time, entity.time) else 0
     entity.stragglers = entity.stragglers + 1 if elapsed < -_LONG_BEFORE_MS else 0
+    if elapsed > 0 and entity.reported[2]:
+        _shift(entity.reported_by_day, time // _DAY_MS - entity.time // _DAY_MS)
     if time != NO_TIME and (elapsed >= 0 or entity.stragglers > 1):
         entity.time, entity.stragglers = time, 0
     if elapsed <= 0:
@@ -60,6 +64,12 @@ def advance(entity: Any, time: int) -> None:
         entity.reported[i] *= math.exp2(-seconds / half_life)
     entity.idle += seconds
     entity.run_age += seconds
+
+
+@compiled
+def _shift(by_day: Bytes, days: int) -> None:
+    for day in range(len(by_day) - 1 if days else -1, -1, -1):
+        by_day[day] = by_day[day - days] if day >= days else 0
 
 
 @compiled
@@ -89,9 +99,25 @@ def write_reports(out: Bytes, at: int, entity: Any) -> int:
     for i, count in enumerate((entity.count[1], entity.count_7d, entity.count[2])):
         reported = np.float64(entity.reported[i])
         if reported > _FAINTEST:
+            share = min(reported / count, 1.0)
             at = write_member(out, at, derived.REPORTED + i, math.log1p(reported))
-            at = write_member(out, at, derived.REPORTED_SHARE + i, min(reported / count, 1.0))
-    return at
+            at = write_member(out, at, derived.REPORTED_SHARE + i, math.sqrt(share))
+    return _write_outbreak(out, at, entity) if entity.reported[2] > _FAINTEST else at
+
+
+@compiled
+def _write_outbreak(out: Bytes, at: int, entity: Any) -> int:
+    """How many days ago its latest outbreak began and was last seen, and how many that spans."""
+    last = first = -1
+    for day, count in enumerate(entity.reported_by_day):
+        if count and (last < 0 or day - first <= _OUTBREAK_GAP):
+            last, first = (day if last < 0 else last), day
+    if last < 0:
+        return at
+    today = entity.time % _DAY_MS / _DAY_MS
+    at = write_member(out, at, derived.SINCE_REPORTED, last + today)
+    at = write_member(out, at, derived.SINCE_OUTBREAK, first + today)
+    return write_member(out, at, derived.OUTBREAK_DAYS, first - last + 1.0)
 
 
 @compiled
@@ -137,9 +163,12 @@ def note_outcome(entity: Any, positive: bool) -> None:
 @compiled
 def note_report(entity: Any, date: int, change: int) -> None:
     """Add or subtract a positive example of that time."""
-    seconds = max(entity.time - date, 0) / 1000 if NO_TIME not in (date, entity.time) else 0.0
+    date = entity.time if NO_TIME in (date, entity.time) else min(date, entity.time)
+    seconds, day = (entity.time - date) / 1000, entity.time // _DAY_MS - date // _DAY_MS
     for i, half_life in enumerate(REPORT_HALF_LIVES):
         entity.reported[i] = max(entity.reported[i] + change * math.exp2(-seconds / half_life), 0.0)
+    if day < len(entity.reported_by_day):
+        entity.reported_by_day[day] = min(max(entity.reported_by_day[day] + change, 0), 255)
 
 
 @compiled

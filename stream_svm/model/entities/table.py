@@ -39,6 +39,7 @@ ENTITY = record(
     run_age=_ZERO,  # seconds since the first of those
     count_7d=_ZERO,
     reported=_THREE,  # its examples that are now known to be positive, each as of its own time
+    reported_by_day=np.zeros(32, np.uint8),  # the same, by how many days before `time`, up to 255
 )
 FOLLOWED = record(seen=_ZERO, usual=_ZERO, usual_size=_ZERO, lately=_ZERO)
 MOST_REPORTS = 1 << 19

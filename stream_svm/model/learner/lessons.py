@@ -8,7 +8,7 @@ from stream_svm.compiled.arrays import Flags, Floats
 from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.model.batches import ASSUMED, TEACH, UNLABELLED, Batch
 
-MOST_ASSUMED_PER_OTHER = 25.0
+MOST_ASSUMED_PER_OTHER = 30.0
 """Assumed labels are many and some are wrong. Together they weigh at most this many times what all
 other labels do, or else the hinge loss would be least for a model that always predicts them."""
 _LIGHTEST = 0.01

@@ -86,7 +86,7 @@ def run(
 
         size, batch.tenants[i] = encode(vocabulary, scaler, combiner, example)
         if undoing:
-            svm.take_back(work.terms[:size], batch.undone[i], saved, work.scratch)
+            svm.take_back(work.terms[:size], batch.undone[i], t, saved, work.scratch)
             svm.classes.counts[batch.undone[i]] = max(svm.classes.counts[batch.undone[i]] - 1, 0.0)
             step_counts.add(work.terms[:size], 1, load(0.0))
         progress[0].clock += example.learning or undoing

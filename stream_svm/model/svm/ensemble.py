@@ -91,7 +91,7 @@ class Ensemble(NamedTuple):
 
         Return 1 if any learner stepped, and how far a full step would move each one's margin.
         """
-        judge_votes(self.state[0], saved.votes, y, weight)
+        judge_votes(self.state[0], saved.votes, y, weight, saved.assumed)
         m, rival = self._margin_and_rival(y, scratch)
         loss = maximum(0.0, 1.0 - m)
         stepping = total(above(loss, 0.0)) / LEARNERS
@@ -111,15 +111,18 @@ class Ensemble(NamedTuple):
         return 1, weight * gain
 
     @compiled
-    def take_back(self, x: SparseVector, y: int, saved: Any, scratch: Scratch) -> None:
-        """Subtract a saved step. It goes by today's x and rates, so a little of it may stay."""
+    def take_back(self, x: SparseVector, y: int, t: float, saved: Any, scratch: Scratch) -> None:
+        """Subtract a saved step. It goes by today's x and rates, so a little of it may stay.
+
+        The mean keeps it for the time that it stood, as it keeps the steps that made up for it.
+        """
         unjudge_votes(self.state[0], saved.votes, y, np.float64(saved.step_weight))
         for term in x:
             term.rate = _adaptive_rate(self.squared_gradients.rows[term.row])
-        length, rival, t = 0.0 - load(saved.lengths[0]), load(saved.rivals[0]), saved.t
+        length, rival = 0.0 - load(saved.lengths[0]), load(saved.rivals[0])
         rates = _rates(self.state[0].mean_square, scratch)
         self.w.add(x, y, rival, length, rates, t * t * t, scratch)
-        self.w.add_to_bias(y, rival, length / (1.0 + DECAY * (t + 1)) * BIAS, _mass(t))
+        self.w.add_to_bias(y, rival, length / (1.0 + DECAY * (saved.t + 1)) * BIAS, _mass(t))
 
     @compiled
     def score(

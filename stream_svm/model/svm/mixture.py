@@ -26,17 +26,18 @@ _WEIGHT_MEMORY = 0.9999
 
 
 @compiled
-def judge_votes(state: Any, votes: Records, label: int, weight: float) -> None:
+def judge_votes(state: Any, votes: Records, label: int, weight: float, assumed: bool) -> None:
     """Count this example's mistakes, and share the mixture out again.
 
     An example counts as weight × Σweight / Σweight², which is 1 if all weigh the same. Where a
     few heavy examples carry the loss, each counts about once, and the memory stretches to match.
+    Assumed labels fade nothing, so the memory holds as many real labels however rare those are.
     """
     weight = min(max(weight, 1 / _HEAVIEST), _HEAVIEST)
     state.weight_sum = _WEIGHT_MEMORY * state.weight_sum + weight
     state.weight_squares = _WEIGHT_MEMORY * state.weight_squares + weight * weight
     count = weight * state.weight_sum / state.weight_squares
-    kept = 1 - FADING * count
+    kept = 1.0 if assumed else 1 - FADING * count
     latest = load(state.mistakes[LATEST]) * kept + (1.0 - equal(load(votes[LATEST]), label)) * count
     mean = load(state.mistakes[MEAN]) * kept + (1.0 - equal(load(votes[MEAN]), label)) * count
     fewest = least(minimum(latest, mean))

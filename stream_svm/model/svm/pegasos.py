@@ -50,11 +50,11 @@ class Pegasos(NamedTuple):
         return (1 if rival == NO_CLASS else 2), tau * eta * square
 
     @compiled
-    def take_back(self, x: SparseVector, y: int, saved: Any, scratch: Scratch) -> None:
-        """Subtract a saved step from the latest weights, and from their mean."""
-        tau, rival, t = -np.float64(saved.lengths[0, 0]), np.int64(saved.rivals[0, 0]), saved.t
+    def take_back(self, x: SparseVector, y: int, t: float, saved: Any, scratch: Scratch) -> None:
+        """Subtract a saved step. The mean keeps it for the time that it stood."""
+        tau, rival = -np.float64(saved.lengths[0, 0]), np.int64(saved.rivals[0, 0])
         self.w.add(x, y, rival, tau, _SameRate(1.0), t, scratch)
-        self.w.add_to_bias(y, rival, tau / (self.lam * (t + 1) + 1), _mass(self.lam, t))
+        self.w.add_to_bias(y, rival, tau / (self.lam * (saved.t + 1) + 1), _mass(self.lam, t))
 
     @compiled
     def score(
