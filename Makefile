@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test checked simulation fuzz campaign backlog replicated upgrade debezium floors lint install bench
+.PHONY: demo test checked simulation fuzz campaign promotion backlog replicated upgrade debezium floors lint install bench
 
 demo: .venv/.product
 	.venv/bin/stream-svm demo $(ARGS)
@@ -27,6 +27,10 @@ fuzz: .venv/.dev
 # Real daemons on real Kafka, with 200 faults and an audit of the topics.
 campaign: .venv/.dev
 	.venv/bin/python -m tests.faults.campaign --faults 200 $(ARGS)
+
+# A fork, a comparison and a promotion with kill -9, with and without shards and on both clients.
+promotion: .venv/.dev
+	EVERY_PROMOTION=1 .venv/bin/pytest tests/faults/test_promotion.py $(ARGS)
 
 # Each release, taken from git, runs on real Kafka and this tree takes over.
 upgrade: .venv/.dev

@@ -6,17 +6,16 @@ from pathlib import Path
 
 import msgspec
 
-from stream_svm.admin.dealing import deal
 from stream_svm.errors import Fatal
-from stream_svm.join.folder import Folder
 from stream_svm.log.interface import Log, Writer
 from stream_svm.model import Model
+from stream_svm.service.recovery import copying
+from stream_svm.service.recovery.dealing import deal
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.recovery.takeover import read_to_barrier, write_shards
-from stream_svm.service.shard.exchange import Exchange
 from stream_svm.service.topics import prepare_state_topics
 from stream_svm.state.names import Names
-from stream_svm.state.reading import peek_state, read_state, read_to_end, state_topic
+from stream_svm.state.reading import peek_state, read_state
 from stream_svm.state.shard_state import Position, ShardState
 
 
@@ -35,9 +34,8 @@ def reshard(log: Log, names: Names, shards: int, state_dir: Path | None = None) 
             _restore(log, names, writer, n, state_dir, stack) for n, writer in enumerate(writers)
         ]
         _require_same_controls(old)
-        if count > 1:
-            for state in old:
-                _merge_the_rest(log, names, state)
+        heads = {state.head.shard: state.head for state in old}
+        copying.merge_changes(log, names, old, copying.unmerged_changes(log, names, heads))
         _require_same_classes(old)
         new = _divide(old, shards)
         for state, waiting in zip(new, deal(log, names, writers[0], old, shards), strict=False):
@@ -58,6 +56,8 @@ def _require_stopped(log: Log, names: Names) -> None:
 def _require_same_controls(states: list[ShardState]) -> None:
     if len({state.head.next_control for state in states}) > 1:
         raise Fatal("Only some shards have applied the last `model` command. Run the daemon once.")
+    if len({len(state.head.promoted) for state in states}) > 1:
+        raise Fatal("Only some shards have been promoted. Run the daemon once, with --promote.")
 
 
 def _has_format2_rows(log: Log, names: Names, shards: int) -> bool:
@@ -68,24 +68,11 @@ def _has_format2_rows(log: Log, names: Names, shards: int) -> bool:
 def _restore(
     log: Log, names: Names, writer: Writer, shard: int, state_dir: Path | None, stack: ExitStack
 ) -> ShardState:
-    """Its waiting rows are cached in a folder that is deleted when the stack closes."""
-    folder = Folder(state_dir / "reshard", temporary=True) if state_dir else None
-    with closing(StateReader(log, names, shard, folder)) as state_reader:
+    with closing(StateReader(log, names, shard, copying.scratch_folder(state_dir))) as state_reader:
         read_to_barrier(writer, state_reader, threading.Event())
         state = state_reader.follower.restored(names.state)
-        state_reader.attach_rows(state.waiting, threading.Event())
-    stack.callback(state.waiting.store.close)
-    if len(state.waiting):
-        state.waiting.migrate()
+        copying.attach_rows(state_reader, state, stack, threading.Event())
     return state
-
-
-def _merge_the_rest(log: Log, names: Names, state: ShardState) -> None:
-    state.model.set_shards(state.head.shards)
-    exchange = Exchange(names, state_topic(log, names).id, state)
-    for partition, offset in exchange.positions().items():
-        exchange.receive(read_to_end(log, partition, offset))
-    exchange.merge()
 
 
 def _divide(old: list[ShardState], shards: int) -> list[ShardState]:
@@ -111,6 +98,8 @@ def _divide(old: list[ShardState], shards: int) -> list[ShardState]:
             for partition, offset in position.offsets.items():
                 inputs = new[partition % shards].head.inputs
                 inputs.setdefault(name, Position(position.topic_id)).offsets[partition] = offset
+            for partition, offset in position.published.items():
+                new[partition % shards].head.inputs[name].published[partition] = offset
             for partition, epoch in position.leader_epochs.items():
                 new[partition % shards].head.inputs[name].leader_epochs[partition] = epoch
             for partition, timeline in position.timelines.items():

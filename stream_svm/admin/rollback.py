@@ -40,6 +40,8 @@ def request_rollback(log: Log, names: Names, archive: Archive) -> int:
     # The requests are read first: one that is obeyed and trimmed meanwhile is then in the state.
     controls = list(read_controls(read_to_end(log, names.controls), Assembler(), archive.lineage))
     head = state.head if (state := peek_state(log, names)) else None
+    if head and archive.time < max(head.promoted.values(), default=0.0):
+        raise Fatal(f"Step {archive.step} is of the model that a promotion has replaced.")
     values = [(f.field, f.value) for f in head.forgotten if f.time >= archive.time] if head else []
     for control, offset in controls:
         if control.action == "forget" and not (head and offset <= head.next_control):

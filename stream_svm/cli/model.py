@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from stream_svm.cli import controls, kinds, labels, options
+from stream_svm.cli import challengers, controls, kinds, labels, options
 from stream_svm.cli.fields import fields
 from stream_svm.cli.process import interrupt_on_sigterm, printable, spell_time, start_logging
 
@@ -19,6 +19,10 @@ def model() -> None:
     """Look at, save and change a model."""
     interrupt_on_sigterm()
     start_logging()
+
+
+model.add_command(challengers.fork)
+model.add_command(challengers.compare)
 
 
 @model.command()

@@ -42,6 +42,7 @@ def _duration(flag: str, default: str, help: str) -> Callable[[F], F]:
     help="Where to begin a topic that the model has not read before.",
 )
 @setting("--accept-gap", is_flag=True, help="Go on even if input has been deleted or cut off.")
+@setting("--promote", type=kinds.topic, metavar="NAME", help="Go on as that challenger, once.")
 @setting("--shards", type=kinds.SHARDS, default=1, help="Parts to divide the input into.")
 @_duration("--commit-interval", "100ms", "How often to commit.")
 @_duration("--history-interval", "1h", "How often to keep a model to roll back to.")
@@ -102,6 +103,8 @@ def _config(given: options.Given) -> "Config":
     label_fields = labels.label_fields(given)
     if both := set(given["input"]) & set(label_fields):
         raise BadUsage(f"--input and --label-input both name {min(both)!r}. Keep one.")
+    if given["promote"] == names.model:
+        raise BadUsage("--promote names the challenger, and --name the model that it replaces.")
     config = Config(
         names=names,
         inputs=tuple(dict.fromkeys([*given["input"], *label_fields])),
@@ -113,6 +116,7 @@ def _config(given: options.Given) -> "Config":
         state_dir=labels.state_dir(given),
         shards=given["shards"],
         seed=seed.snapshot() if seed else None,
+        promote=given["promote"],
         start_latest=given["start"] == "latest",
         accept_gap=given["accept_gap"],
         accept_changes=given["accept_changes"],

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.compiled.strings import ByteStrings
@@ -40,6 +41,8 @@ class Steps(NamedTuple):
     times: Ints
     events: Ints
     """For each step, the event that it scores, or ABSENT."""
+    keys: NDArray[np.uint64]
+    """For each step, the first word of its example's key, or 0 if that does not wait."""
 
 
 class _Round(NamedTuple):
@@ -155,7 +158,8 @@ class Join:
         late = LateLabels(actions, sources, dates, saved, _class_scores(rows, payloads), assumed)
         data = b"".join([data, payloads.data.data])
         examples = Examples(data, starts[sources], steps["label"], steps["weight"], late, True)
-        return Steps(examples, steps["time"], steps["event"]), row_sources
+        keys = desk.rows["key"][at] * (at != ABSENT)
+        return Steps(examples, steps["time"], steps["event"], keys), row_sources
 
     def keep(self, examples: Examples, scores: Scores) -> None:
         """An example waits with what the model saved of it, and the features it was scored on."""

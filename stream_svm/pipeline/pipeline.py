@@ -20,6 +20,7 @@ from stream_svm.model.batches import UNLABELLED, Examples, Scores
 from stream_svm.model.learner.explain import explain
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.pipeline.events import Events
+from stream_svm.pipeline.label_log import LabelLog
 from stream_svm.pipeline.predictions import Predictions
 from stream_svm.pipeline.timekeeper import Source, Timekeeper
 from stream_svm.spelling import canonical_ids
@@ -52,7 +53,9 @@ class Pipeline:
         publish_from: int = NO_TIME,
         sources: Sequence[Source] = (),
         labels_lost_before: int = NO_TIME,
+        label_log: LabelLog | None = None,
     ) -> None:
+        self.label_log = label_log
         self.model, self.waiting, self.label_wait = model, waiting, label_wait
         self.counts: Counter[str] = Counter()
         """Predictions, skips, faults by reason, and what became of late labels."""
@@ -66,6 +69,8 @@ class Pipeline:
         labels, usable, faults = self.check(events)
         rows = usable.nonzero()[0]
         events, readings = self._timekeeper.follow(events, rows)
+        if self.label_log:
+            self.label_log.begin(events, rows)
         if self._join:
             arrivals = _arrivals(events, rows, labels, self.model.options)
             joined, scores = self._run(
@@ -78,6 +83,8 @@ class Pipeline:
                 self.model, events, rows, labels[rows], weights[rows], from_stream=True
             )
             scores = self.model.run(examples)
+            if self.label_log:
+                self.label_log.add(examples, self.model.classes.outputs)
         if miskeyed := int(events.miskeyed[scored].sum()):
             self._note_miskeyed(miskeyed)
         if self._publish_from != NO_TIME:
@@ -139,6 +146,8 @@ class Pipeline:
             examples = self.model.enrich(steps.examples, steps.times)
             scores = self.model.run(examples)
             self._join.keep(examples, scores)
+            if self.label_log:
+                self.label_log.add(examples, self.model.classes.outputs, steps)
             scored = (steps.events >= 0).nonzero()[0]
             results.append([column[scored] for column in (steps.events, *scores)])
         scored, *columns = map(np.concatenate, zip(*results, strict=True))

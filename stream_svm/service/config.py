@@ -32,6 +32,8 @@ class Config:
     shards: int = 1
     seed: bytes | None = None
     """The snapshot of a `--warm-start` model."""
+    promote: str | None = None
+    """The name of the challenger to go on as."""
     start_latest: bool = False
     accept_gap: bool = False
     accept_changes: bool = False
@@ -60,14 +62,17 @@ class Config:
         model.clear_totals()
         return model
 
-    def check_layout(self, state: ShardState) -> None:
-        """Refuses a stored state that this config would split wrongly or partly throw away."""
+    def check_shards(self, state: ShardState) -> None:
         if state.head.shards != self.shards:
             raise Fatal(
                 f"--shards is {self.shards}, but {self.names.model!r} is stored with "
                 f"{state.head.shards}. Pass --shards {state.head.shards}, or stop every process "
                 f"and run `stream-svm model reshard --shards {self.shards}`."
             )
+
+    def check_layout(self, state: ShardState) -> None:
+        """Refuses a stored state that this config would split wrongly or partly throw away."""
+        self.check_shards(state)
         if len(state.waiting) and not (self.label_wait or self.accept_changes):
             raise Fatal(
                 f"--label-wait is off, but {len(state.waiting):,} stored rows are waiting. Pass "

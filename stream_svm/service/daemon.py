@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from stream_svm.pipeline.pipeline import predict
 from stream_svm.service.config import Config
 from stream_svm.service.metrics import Metrics
 from stream_svm.service.priority import Priority
+from stream_svm.service.recovery.promotion import check_challenger, due_challenger
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.runner import IDLE_NAP_SECONDS, ShardRunner
 from stream_svm.service.shard.shard import Shard
@@ -149,10 +150,18 @@ class Daemon:
         if not state_reader.follower.state:
             state_reader.caught_up = False
         elif state_reader.caught_up and not was_caught_up:
-            # A standby that could not take over should say so now, not when it is needed.
-            self.config.check_layout(state_reader.follower.state)
-            self.config.check_options(state_reader.follower.state)
+            self._check(state_reader.follower.state)
         return more
+
+    def _check(self, state: ShardState) -> None:
+        """A standby that could not take over should say so now, not when it is needed."""
+        if not (challenger := due_challenger(self.config, state.head)):
+            self.config.check_layout(state)
+            self.config.check_options(state)
+        elif state.head.shard == 0:
+            self.config.check_shards(state)
+            with suppress(Unavailable):  # The takeover checks again.
+                check_challenger(self.log, self.config, challenger)
 
     def _collect_garbage(self) -> None:
         """An error's traceback can hold a dropped model, and an outage allocates too little to

@@ -11,6 +11,7 @@ from stream_svm.log.interface import Log
 from stream_svm.service.config import Config
 from stream_svm.service.metrics import Metrics
 from stream_svm.service.record_limits import RecordLimits
+from stream_svm.service.recovery.promotion import Promoted
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.recovery.takeover import NotFounded, take_over
 from stream_svm.service.shard.shard import Shard
@@ -156,7 +157,7 @@ class ShardRunner:
 
     def _back_off(self, error: Exception) -> None:
         self.due = self.clock() + self._backoff
-        if not isinstance(error, NotFounded):
+        if not isinstance(error, NotFounded | Promoted):
             self._failure = str(error)
             self._backoff = min(2 * self._backoff, _LONGEST_BACKOFF_SECONDS)
             self.metrics.retries.inc()

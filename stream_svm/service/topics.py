@@ -47,7 +47,7 @@ def prepare_topics(log: Log, config: Config) -> dict[str, Topic]:
     """Makes sure that the model's own topics are there and fit, and describes the inputs."""
     names = config.names
     own = [config.output, names.dead_letters, names.state, names.history, names.exchange]
-    own.append(names.waiting)
+    own += [names.waiting, names.label_log]
     for name in own:
         if name in config.inputs or own.count(name) > 1:
             raise BadUsage(f"{name!r} is given two roles. Change --input, --output or --name.")

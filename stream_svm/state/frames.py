@@ -36,6 +36,7 @@ class Kind(IntEnum):
     ARCHIVE = 4
     CONTROL = 5
     PAGE = 6
+    LABELS = 7
 
 
 class Ending(IntEnum):

@@ -30,6 +30,10 @@ class Names:
         return f"{self.model}.waiting"
 
     @property
+    def label_log(self) -> str:
+        return f"{self.model}.label-log"
+
+    @property
     def exchange(self) -> str:
         return f"{self.model}.exchange"
 

@@ -16,12 +16,12 @@ SILENCE_SECONDS = 60
 _TAIL_OFFSETS, _OPEN_SECONDS = 4, 1.0
 
 
-def polls(reader: Reader, topic: str) -> Iterator[list[Record]]:
+def polls(reader: Reader, topic: str, limit: int = RECORDS_PER_POLL) -> Iterator[list[Record]]:
     """One poll after another, for as long as the caller expects more."""
     heard = time.monotonic()
     while True:
         try:
-            records = records_of(reader.poll(RECORDS_PER_POLL, 0.02))
+            records = records_of(reader.poll(limit, 0.02))
         except OffsetGone as error:
             raise Unavailable(f"{topic} was trimmed while it was being read") from error
         yield records
@@ -32,12 +32,12 @@ def polls(reader: Reader, topic: str) -> Iterator[list[Record]]:
 
 
 def read_to_end(
-    log: Log, partition: Partition, start: int = EARLIEST
+    log: Log, partition: Partition, start: int = EARLIEST, per_poll: int = RECORDS_PER_POLL
 ) -> Generator[Record, None, None]:
     """At least what was committed at the time of the call."""
     end = log.span(partition).end
     with closing(log.reader({partition: start})) as reader:
-        for records in polls(reader, partition.topic):
+        for records in polls(reader, partition.topic, per_poll):
             yield from records
             if reader.lag()[partition] == 0 or (records and records[-1].offset >= end):
                 return

@@ -32,6 +32,8 @@ class Position(msgspec.Struct, forbid_unknown_fields=True):
     """Of the last record before each offset, where one has been read."""
     timelines: dict[int, Timeline] = msgspec.field(default_factory=dict)
     """As of each offset, where a time has been judged."""
+    published: dict[int, int] = msgspec.field(default_factory=dict)
+    """After a promotion: the model that was replaced has published all before these offsets."""
 
 
 class Forgotten(msgspec.Struct, forbid_unknown_fields=True):
@@ -42,6 +44,14 @@ class Forgotten(msgspec.Struct, forbid_unknown_fields=True):
     time: float
     last_archive: int
     """Where the last of those starts."""
+
+
+class Fork(msgspec.Struct, forbid_unknown_fields=True):
+    """Where a model was copied from."""
+
+    source: str
+    offsets: dict[int, int]
+    """The source's later predictions are past these offsets of its output."""
 
 
 class Head(msgspec.Struct, forbid_unknown_fields=True):
@@ -70,6 +80,14 @@ class Head(msgspec.Struct, forbid_unknown_fields=True):
     archive_gap: float = 0.0
     labels_lost_before: int = NO_TIME
     """Labels from before this event time were deleted unread."""
+    merged: dict[int, int] = msgspec.field(default_factory=dict)
+    """The sequence number of each other shard's last commit that has been merged."""
+    reads: tuple[str, ...] = ()
+    output: str = ""
+    """The topics of the last command. `inputs` has those of earlier commands too."""
+    fork: Fork | None = None
+    promoted: dict[str, float] = msgspec.field(default_factory=dict)
+    """The challengers that this shard has become, and when."""
 
     @property
     def next_control(self) -> int:

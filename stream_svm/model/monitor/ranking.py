@@ -111,7 +111,7 @@ class Histogram:
         counts, summary = self._from_the_top()["counts"], self.summary[0]
         units = (1.0, summary.recent_weight)
         return {
-            name: _ranking(counts[:, window] / unit, float(summary.log_loss[window] / unit))
+            name: ranking_of(counts[:, window] / unit, float(summary.log_loss[window] / unit))
             for window, (name, unit) in enumerate(zip(WINDOWS, units, strict=True))
         }
 
@@ -158,7 +158,7 @@ def _count(
     return len(labelled.labels)
 
 
-def _ranking(counts: Floats, log_loss: float) -> Ranking:
+def ranking_of(counts: Floats, log_loss: float) -> Ranking:
     """`counts` is [bin, class], from the highest score down."""
     if not len(counts):
         return Ranking()

@@ -7,13 +7,14 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 
-from stream_svm.errors import Unavailable
+from stream_svm.errors import Fatal, Unavailable
 from stream_svm.limits import LONGEST_WAIT_MS
 from stream_svm.log.interface import Log, Outgoing, Partition, Topic, Writer
 from stream_svm.pipeline.pipeline import assumed_label
 from stream_svm.service.config import Config
 from stream_svm.service.record_limits import RecordLimits, output_limits
 from stream_svm.service.recovery.positions import update_positions
+from stream_svm.service.recovery.promotion import Promoted, due_challenger, promote
 from stream_svm.service.recovery.state_reader import StateReader
 from stream_svm.service.recovery.survey import survey
 from stream_svm.service.shard.shard import Shard
@@ -63,25 +64,38 @@ def take_over(
             _found(log, config, writer, shard, topics)
             nonce = read_to_barrier(writer, state_reader, cancelled)
         state = state_reader.follower.restored(names.state)
-
-        # 4. Check the state against the options and the input topics.
-        config.check_layout(state)
-        state.model.configure(config.options, config.accept_changes)
-        state.model.set_shards(config.shards)
-        entered = update_positions(log, config, state.head, topics)
-        survey(log, config, state.model, topics, [state.head], entered)
-        # 5. Read the waiting rows that the cache lacks.
         on_failure.callback(lambda: state.waiting.store.close())
-        _restore_waiting(log, config, state_reader, state, cancelled)
-        state_reader.close()
-        # 6. Read the inputs from the offsets in the state.
         last_writer, state.head.writer = state.head.writer, nonce
-        state_writer = StateWriter(log, writer, names, shard, state_reader.follower.ledger)
-        running = Shard(log, config, state_topic(log, names).id, state, state_writer, limits)
+
+        def resume(config: Config) -> Shard:
+            # 4. Check the state against the options and the input topics.
+            _adopt(log, config, state, {name: topics[name] for name in config.inputs})
+            # 5. Read the waiting rows that the cache lacks.
+            _restore_waiting(log, config, state_reader, state, cancelled)
+            state_reader.close()
+            # 6. Read the inputs from the offsets in the state.
+            state_writer = StateWriter(log, writer, names, shard, state_reader.follower.ledger)
+            return Shard(log, config, state_topic(log, names).id, state, state_writer, limits)
+
+        if challenger := due_challenger(config, state.head):
+            promote(log, config, challenger, state, writer, resume, cancelled)
+            raise Promoted
+        running = resume(config)
         on_failure.pop_all()
     seconds = time.monotonic() - started
     logger.info("Shard %d is active at step %d (%.1f s).", shard, state.model.step, seconds)
     return running, last_writer
+
+
+def _adopt(log: Log, config: Config, state: ShardState, topics: Mapping[str, Topic]) -> None:
+    config.check_layout(state)
+    state.model.configure(config.options, config.accept_changes)
+    state.model.set_shards(config.shards)
+    state.head.reads, state.head.output = config.inputs, config.output
+    if state.head.fork:  # Were it deleted, no commit could succeed.
+        log.create_topic(config.names.label_log, 1, {})
+    entered = update_positions(log, config, state.head, topics)
+    survey(log, config, state.model, topics, [state.head], entered)
 
 
 def _restore_waiting(
@@ -130,6 +144,8 @@ def _found(
     log: Log, config: Config, writer: Writer, shard: int, topics: Mapping[str, Topic]
 ) -> None:
     """Shard 0 creates all the shards in one transaction, so no two can disagree on the start."""
+    if config.promote:
+        raise Fatal(f"There is no model named {config.names.model!r} for --promote to replace.")
     if shard != 0:
         if founder := peek_state(log, config.names):
             config.check_layout(founder)
@@ -150,5 +166,6 @@ def write_shards(log: Log, names: Names, writer: Writer, states: Iterable[ShardS
     ends = {n: log.span(Partition(names.exchange, n)).end for n in range(count if count > 1 else 0)}
     for state in states:
         state.head.exchange = {peer: end for peer, end in ends.items() if peer != state.head.shard}
+        state.head.merged = {}
     snapshots = (Outgoing(names.state, s.snapshot(), partition=s.head.shard) for s in states)
     writer.commit(snapshots, {})

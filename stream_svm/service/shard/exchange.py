@@ -21,6 +21,8 @@ class Changes(msgspec.Struct, forbid_unknown_fields=True):
     read: dict[int, int]
     """How far the sender has merged each other shard's changes."""
     model: bytes | None
+    promotions: int = 0
+    """Like the epoch, it tells which model the changes are for."""
 
 
 class Exchange:
@@ -30,7 +32,7 @@ class Exchange:
         self._topic, self._lineage, self._state = names.exchange, lineage, state
         peers = state.head.exchange
         self._assemblers = {peer: Assembler() for peer in peers}
-        self._inboxes: dict[int, deque[tuple[Changes, int]]] = {peer: deque() for peer in peers}
+        self._inboxes: dict[int, deque[tuple[Changes, int, int]]] = {p: deque() for p in peers}
         self._receipts = dict.fromkeys(peers, 0)
         self._merged_since_sent = 0
 
@@ -48,36 +50,40 @@ class Exchange:
         if own is None and self._merged_since_sent < _MERGES_PER_RECEIPT:
             return []
         self._merged_since_sent = 0
-        message = msgspec.msgpack.encode(Changes(self._lineage, head.epoch, head.exchange, own))
-        records = encode_frame(Kind.CHANGES, head.sequence + 1, [message])
+        changes = Changes(self._lineage, head.epoch, head.exchange, own, len(head.promoted))
+        records = encode_frame(Kind.CHANGES, head.sequence + 1, [msgspec.msgpack.encode(changes)])
         return [Outgoing(self._topic, records, partition=head.shard)]
 
     def receive(self, records: Iterable[Record]) -> None:
         for record in records:
-            peer = record.partition
-            if part := self._assemblers[peer].add(decode_chunk(record), record):
+            peer, chunk = record.partition, decode_chunk(record)
+            if part := self._assemblers[peer].add(chunk, record):
                 with reading(f"a message in {self._topic}"):
                     changes = msgspec.msgpack.decode(part, type=Changes)
-                self._inboxes[peer].append((changes, record.offset + 1))
+                self._inboxes[peer].append((changes, record.offset + 1, chunk.sequence))
 
     def merge(self) -> bool:
         """Takes in what has been received. Returns whether the state changed."""
         changed = False
         for peer, inbox in self._inboxes.items():
             while inbox and not self._premature(inbox[0][0]):
-                changes, self._state.head.exchange[peer] = inbox.popleft()
+                changes, self._state.head.exchange[peer], sequence = inbox.popleft()
                 if same_topic(changes.lineage, self._lineage):
                     self._accept(peer, changes)
+                    self._state.head.merged[peer] = sequence
                 changed = True
         return changed
 
     def _premature(self, changes: Changes) -> bool:
-        """Changes made after a rollback must wait until this shard has rolled back too."""
-        return same_topic(changes.lineage, self._lineage) and changes.epoch > self._state.head.epoch
+        """Changes made after a rollback or a promotion wait until this shard has had it too."""
+        head = self._state.head
+        later = (changes.promotions, changes.epoch) > (len(head.promoted), head.epoch)
+        return later and same_topic(changes.lineage, self._lineage)
 
     def _accept(self, peer: int, changes: Changes) -> None:
         self._receipts[peer] = changes.read.get(self._state.head.shard, 0)
         if changes.model:
             self._merged_since_sent += 1
-            if changes.epoch == self._state.head.epoch:
+            head = self._state.head
+            if (changes.promotions, changes.epoch) == (len(head.promoted), head.epoch):
                 self._state.model.merge(changes.model)

@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 
+from stream_svm.compiled.arrays import Flags
 from stream_svm.compiled.strings import NONE, ByteStrings
 from stream_svm.errors import Fault, Reason
 from stream_svm.log.interface import Headers, Outgoing
@@ -33,6 +34,8 @@ class Outbox:
         self.dead_letters: list[tuple[bytes | None, bytes | None, Headers]] = []
         self.refused: Counter[str] = Counter()
         """Predictions that became dead letters, by reason."""
+        self.withheld: Counter[str] = Counter()
+        """The "predictions", and the dead letters by reason, that had been published before."""
         self.input_bytes = 0
         """The size of the records behind all this, which also bounds the state's delta."""
         self.oldest_input: float | None = None
@@ -42,12 +45,18 @@ class Outbox:
     def full(self) -> bool:
         return self.input_bytes >= _FULL_BYTES
 
-    def add(self, events: Events, outcome: Outcome) -> None:
+    def add(self, events: Events, outcome: Outcome, published: Flags | None = None) -> None:
         self.input_bytes += int(events.sizes.sum())
         self.oldest_input = min(events.timestamps[0] / 1000, self.oldest_input or time.time())
         rows = outcome.predictions.rows
         keys, values = events.keys[rows], outcome.predictions.encoded(self._topics, self._name)
         faults = outcome.faults
+        if published is not None:
+            new = (~published[rows]).nonzero()[0]
+            self.withheld["predictions"] += len(rows) - len(new)
+            self.withheld.update(fault.reason for row, fault in faults.items() if published[row])
+            rows, keys, values = rows[new], keys[new], values[new]
+            faults = {row: fault for row, fault in faults.items() if not published[row]}
         if refusals := self._refusals(keys, values):
             faults = faults | {int(rows[i]): fault for i, fault in refusals.items()}
             self.refused.update(fault.reason for fault in refusals.values())

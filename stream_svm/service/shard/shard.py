@@ -5,7 +5,10 @@ import time
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing
 
+from stream_svm.compiled.arrays import Flags
 from stream_svm.log.interface import Log, Outgoing, Partition, records_of
+from stream_svm.pipeline.events import Events
+from stream_svm.pipeline.label_log import LabelLog
 from stream_svm.pipeline.pipeline import Pipeline
 from stream_svm.service.config import Config
 from stream_svm.service.metrics import MOST_EXPORTED_FIELDS, Receipt
@@ -18,6 +21,7 @@ from stream_svm.service.shard.instalments import Instalments
 from stream_svm.service.shard.outbox import Outbox
 from stream_svm.service.shard.spiller import Spiller
 from stream_svm.service.shard.writer import StateWriter
+from stream_svm.state.frames import Kind, encode_frame
 from stream_svm.state.shard_state import ShardState
 
 _CHANGES_PER_POLL = 4000
@@ -51,6 +55,7 @@ class Shard:
             config.publish_from,
             config.sources,
             state.head.labels_lost_before,
+            LabelLog(config.inputs) if state.head.fork else None,
         )
         self._outbox, self.spiller = Outbox(config, limits), Spiller(state.waiting.store)
         self._history = History(log, config, lineage, state)
@@ -88,8 +93,18 @@ class Shard:
         if events := self.inputs.poll(_BRIEF_SHARE if briefly else 1.0):
             with self.lock:
                 outcome = self._pipeline.process(events)
-            self._outbox.add(events, outcome)
+            self._outbox.add(events, outcome, self._published(events))
         return self.inputs.busy
+
+    def _published(self, events: Events) -> Flags | None:
+        """Which of the events the model that a promotion replaced has answered, if any may be."""
+        found = None
+        for number, topic in enumerate(self.config.inputs):
+            for partition, offset in self.state.head.inputs[topic].published.items():
+                own = (events.topics == number) & (events.partitions == partition)
+                own &= events.offsets < offset
+                found = own if found is None else found | own
+        return found
 
     def commit(self, executor: Executor) -> tuple[Receipt, Future[float]] | None:
         """Commits all that has happened since the last call, or returns None if nothing has.
@@ -120,6 +135,7 @@ class Shard:
             snapshot = Instalments(state.snapshot(), at_once=owed > 0) if due or owed else None
             receipt = self._take_receipt()
         outputs = outbox.addressed_to(self.config.output, self.config.names.dead_letters) + shared
+        outputs += self._logged_labels()
         offsets, trims = self._offsets(), self._trims()
         self._outbox, self._dirty = Outbox(self.config, outbox.limits), False
 
@@ -135,6 +151,12 @@ class Shard:
 
         return receipt, executor.submit(finish)
 
+    def _logged_labels(self) -> list[Outgoing]:
+        """Each page fits one record, so all the shards can write to one partition."""
+        pages = self._pipeline.label_log.take_pages() if self._pipeline.label_log else []
+        records = [record for page in pages for record in encode_frame(Kind.LABELS, 0, [page])]
+        return [Outgoing(self.config.names.label_log, records, partition=0)] if records else []
+
     @property
     def _purge_is_due(self) -> bool:
         """A spill that was under way when `forget` finished has to be followed by another."""
@@ -145,6 +167,7 @@ class Shard:
         state, refused, counts = self.state, self._outbox.refused, self._pipeline.counts.copy()
         counts.update(refused)
         counts["predictions"] -= refused.total()
+        counts.subtract(self._outbox.withheld)
         self._pipeline.counts.clear()
         before, self.report = self.report, state.model.report()
         return Receipt(
@@ -168,9 +191,11 @@ class Shard:
         for (topic, number), timeline in self.inputs.timelines().items():
             self.state.head.inputs[topic].timelines[number] = timeline
         for (topic, number), offset in positions.items():
-            offsets = self.state.head.inputs[topic].offsets
-            if offset > offsets[number]:
-                offsets[number], self._dirty = offset, True
+            position = self.state.head.inputs[topic]
+            if offset > position.offsets[number]:
+                position.offsets[number], self._dirty = offset, True
+            if offset >= position.published.get(number, 0):
+                position.published.pop(number, None)
 
     def _silence_ms(self) -> int:
         """The silence that the clock has yet to count, once there is enough of it to matter."""

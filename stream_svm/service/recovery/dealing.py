@@ -48,6 +48,11 @@ def deal(
     return new
 
 
+def copy_rows(log: Log, names: Names, writer: Writer, state: ShardState) -> Waiting:
+    """Writes one shard's rows to the same shard of the model with these names."""
+    return deal(log, names, writer, [state], state.head.shards)[state.head.shard]
+
+
 def _write(log: Log, writer: Writer, new: list[Waiting], partitions: list[Partition]) -> None:
     pages = [waiting.take_pages() for waiting in new]
     if any(pages):
