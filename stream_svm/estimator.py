@@ -29,6 +29,7 @@ from stream_svm.messages.calendar import add_calendar, take_times
 from stream_svm.messages.times import time_zone
 from stream_svm.model import UNLABELLED, Examples, Model, Scores
 from stream_svm.model import file as model_file
+from stream_svm.model.batches import ReasonsWanted
 from stream_svm.model.classes import Classes
 from stream_svm.model.learner.reasons import named_reasons
 from stream_svm.options import DEFAULT_MAX_ENTITIES, DEFAULT_MAX_FEATURES, ModelOptions
@@ -160,7 +161,7 @@ class StreamSVM(base.MiniBatchClassifier):
         if not (isinstance(n, int | np.integer) and 1 <= n <= MAX_REASONS):
             raise ValueError(f"n must be a whole number from 1 to {MAX_REASONS}, not {n!r}")
         learner, entities = self._model.learner, self._model.options.entity
-        batch = learner.batch_of(self._unlabelled([x]), learning=False, reasons=int(n))
+        batch = learner.batch_of(self._unlabelled([x]), False, ReasonsWanted(int(n)))
         learner.run(batch, 0, 1)
         return list(map(msgspec.structs.asdict, named_reasons(batch, learner.rules, entities)[0]))
 

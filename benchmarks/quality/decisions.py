@@ -103,8 +103,10 @@ def reasons(folder: Path) -> str:
     paid = [p.message(labelled=True)[1] for p in payments.read(folder)[:_TIMED_MESSAGES]]
     texts, numbers = (read_lines(folder / f"{n}.jsonl.gz") for n in ("sms_spam", "spambase"))
     with_entities = replace(flagging, entity=("card", "terminal"), time_field="at")
+    flat = Fields(features=".", id="txn", time="at")
     for name, messages, options, fields in [
-        ("payments", paid, with_entities, Fields(features=".", id="txn", time="at")),
+        ("payments", paid, with_entities, flat),
+        ("payments, by amount", paid, replace(with_entities, flag_by="amount"), flat),
         ("sms_spam", list(map(encode, texts)), replace(flagging, text=("text",)), Fields()),
         ("spambase", list(map(encode, numbers)), flagging, Fields()),
     ]:

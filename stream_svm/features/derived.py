@@ -33,11 +33,13 @@ _BOUNDS = np.cumsum([0, *map(len, NAMES)])
 
 
 def in_own_unit(name: str, value: float) -> float:
-    """A count, seconds or a ratio, where the feature is its logarithm. Three digits are known."""
+    """A count, seconds or a ratio, where the feature is its logarithm or root. To three digits."""
     if name in NAMES[POSITIVES:IDLE]:
         value = math.exp(value)
     elif name in NAMES[:VS_USUAL] + NAMES[REPORTED:REPORTED_SHARE]:
         value = math.expm1(value)
+    elif name in NAMES[REPORTED_SHARE:SINCE_REPORTED]:
+        value *= value
     return float(f"{value:.3g}") if name in NAMES else value
 
 

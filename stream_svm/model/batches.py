@@ -1,5 +1,6 @@
 """What goes into the model and what comes out, as columns with one entry for each example."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -114,6 +115,17 @@ class Scores(NamedTuple):
         return cls(*said, saved, class_scores, batch.ends, reviews, reasons)
 
 
+class ReasonsWanted(NamedTuple):
+    most: int = 0
+    for_flags: bool = False
+    """Otherwise they explain the predicted class."""
+    lowest_score: float = -math.inf
+    """No lower score can be flagged, so it needs none."""
+
+
+NO_REASONS = ReasonsWanted()
+
+
 class Batch(NamedTuple):
     """`Examples` as the learner's loop takes them, and then what it writes for each."""
 
@@ -136,9 +148,8 @@ class Batch(NamedTuple):
     tenants: Ints
     ends: Ints
     largest: Records
-    """[step, `--reasons`], as CONTRIBUTION. The places that a step does not fill are 0."""
-    towards_positive: bool
-    """Whether those explain a flag. Otherwise they explain the predicted class."""
+    """[step, `wanted.most`], as CONTRIBUTION. The places that a step does not fill are 0."""
+    wanted: ReasonsWanted
 
 
 class Labelled(NamedTuple):

@@ -121,7 +121,7 @@ class Model:
         """Score and learn each example in turn. Then the monitor goes over the scores."""
         learner, late = self.learner, examples.late
         learning = not (self.paused or self.frozen)
-        batch = learner.batch_of(examples, learning, self.options.reasons, self.options.flagging)
+        batch = learner.batch_of(examples, learning, self.monitor.reasons_wanted(examples))
         classes = learner.svm.classes._replace(counts=learner.svm.classes.counts.copy())
         firsts = (batch.labels != UNLABELLED) & (learning and not late)
         if late and learning:

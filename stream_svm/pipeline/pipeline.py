@@ -187,7 +187,9 @@ def _arrivals(events: Events, rows: Ints, labels: Ints, options: ModelOptions) -
     )
 
 
-def predict(model: Model, events: Events, explained: bool) -> list[dict[str, object] | Fault]:
+def predict(
+    model: Model, events: Events, explained: bool, name: str = ""
+) -> list[dict[str, object] | Fault]:
     """An answer for each event. Labels are ignored and nothing changes."""
     rows = (events.usable & events.has_features).nonzero()[0]
     unlabelled, weights = np.full(len(rows), UNLABELLED), np.ones(len(rows))
@@ -195,7 +197,7 @@ def predict(model: Model, events: Events, explained: bool) -> list[dict[str, obj
     scores = model.run(examples)
 
     answers = [fault or _NOTHING_TO_SCORE for fault in events.faults]
-    predictions = Predictions.of(model, events, rows, scores).as_lines().splitlines()
+    predictions = Predictions.of(model, events, rows, scores).as_lines(name).splitlines()
     for i, (row, prediction) in enumerate(zip(rows.tolist(), predictions, strict=True)):
         answers[row] = answer = msgspec.json.decode(prediction)
         if explained:

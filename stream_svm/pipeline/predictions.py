@@ -56,5 +56,5 @@ class Predictions(NamedTuple):
             columns["kept"] = events.kept[rows].tolist()
         return encode_rows(columns, len(rows))
 
-    def as_lines(self) -> bytes:
-        return self.encoded().data.tobytes()
+    def as_lines(self, name: str = "") -> bytes:
+        return self.encoded(name=name).data.tobytes()

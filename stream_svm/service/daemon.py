@@ -238,7 +238,7 @@ class Daemon:
         with self._reading() as state:
             if state is None:
                 return None
-            answers = predict(state.model, events, explain)
+            answers = predict(state.model, events, explain, self.config.names.model)
             for answer, start in zip(answers, events.bounds, strict=False):
                 if explain and not isinstance(answer, Fault):
                     answer["unknown"] = unknown_features(state.model.learner, events.data, start)

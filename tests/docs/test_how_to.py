@@ -26,6 +26,14 @@ def read(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def write_files_and_topics(rows, folder, log):
+    for topic, messages in rows.items():
+        lines = write_jsonl(folder / f"{topic}.jsonl", messages).read_bytes().splitlines()
+        log.create_topic(topic, 1, {})
+        with closing(log.writer()) as writer:
+            writer.commit([Outgoing(topic, lines)], {})
+
+
 @pytest.fixture
 def follow(broker, log, name, tmp_path):
     """Runs a page, with its daemon last. Returns the predictions, which `replay` must share."""
@@ -46,7 +54,8 @@ def follow(broker, log, name, tmp_path):
         with started(["bash", "-c", f"exec {daemon}"], settings) as child:
             eventually(lambda: len(published()) >= len(replayed), 120)
             live = published()
-        assert [{key: row[key] for key in replayed[0]} for row in live] == replayed
+        pairs = zip(live, replayed, strict=True)
+        assert [{key: row[key] for key in expected} for row, expected in pairs] == replayed
         return replayed
 
     return follow
@@ -78,12 +87,38 @@ def test_the_clicks_page(follow, log, tmp_path):
         rows["impressions"].append(impression | shown)
         if chance.random() < 0.02 + 0.2 * (user < 10) + 0.2 * (ad < 2):
             rows["clicks"].append(click | {"impression": f"i{n}", "at": at + 41})
-    for topic, messages in rows.items():
-        lines = write_jsonl(tmp_path / f"{topic}.jsonl", messages).read_bytes().splitlines()
-        log.create_topic(topic, 1, {})
-        with closing(log.writer()) as writer:
-            writer.commit([Outgoing(topic, lines)], {})
+    write_files_and_topics(rows, tmp_path, log)
 
     later, clicked = follow("clicks.md")[3000:], {row["impression"] for row in rows["clicks"]}
     labels = [row["id"] in clicked for row in later]
     assert roc_auc_score(labels, [row["probability"] for row in later]) > 0.7
+
+
+def test_the_moderation_page(follow, log, tmp_path):
+    post, first, appeal = map(json.loads, blocks("moderation.md", "json")[0].splitlines())
+    chance, rows, spam = random.Random(1), {"posts": [], "verdicts": []}, set()
+    for n in range(4000):
+        words, at = [f"w{chance.randrange(50)}" for _ in range(6)], post["at"] + 10 * n
+        bait = chance.choice(["prize", "refund", *[""] * 18])
+        spam |= {f"p{n}"} if bait == "prize" else set()
+        rows["posts"].append(
+            {"id": f"p{n}", "at": at, "features": {"text": " ".join([*words, bait])}}
+        )
+        if n < 1500:  # A refund is first taken for spam, and that is overturned on appeal.
+            rows["verdicts"].append((first if bait else appeal) | {"id": f"p{n}", "at": at + 3})
+            rows["verdicts"] += [appeal | {"id": f"p{n}", "at": at + 6}] * (bait == "refund")
+    write_files_and_topics(rows, tmp_path, log)
+
+    predictions = follow("moderation.md")
+    queue = read(tmp_path / "queue.jsonl")
+    assert queue == [row for row in predictions if row["flagged"] or row["review"]]
+    assert 68 <= sum(row["review"] for row in queue) <= 92
+    later = predictions[2000:]
+    assert {row["prediction"] for row in later if "refund" in row["kept"]["features.text"]} == {
+        "fine"
+    }
+    flagged = [row for row in later if row["flagged"]]
+    assert len(flagged) > 10 and {row["id"] for row in flagged} <= spam
+    assert {(r["reasons"][0]["feature"], r["reasons"][0]["value"]) for r in flagged} == {
+        ("text", "prize")
+    }

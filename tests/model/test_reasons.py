@@ -1,17 +1,17 @@
 """`--reasons`."""
 
-import math
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from stream_svm import StreamSVM
-from stream_svm.features import derived
-from stream_svm.model import Model
+from stream_svm.model import UNLABELLED, Examples, Model
+from stream_svm.model.batches import FLAGGED
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.pipeline.pipeline import predict
 from tests.support import streams
-from tests.support.learning import mixed_stream
+from tests.support.learning import feed, mixed_stream, new_model, run_numbers
 from tests.support.offline import events_of, replayed
 
 EVERY = 100
@@ -81,6 +81,22 @@ def test_only_flags_have_them_and_they_are_what_raised_the_score_most():
         assert some.get("reasons", highest) == highest
 
 
+@pytest.mark.parametrize("shift", [0, 9, -9, -1], ids=["steady", "leap", "fall", "dip"])
+def test_the_scores_that_are_passed_over_as_too_low_are_never_flagged(shift):
+    model = new_model(lam=1.0, flag_rate=0.05, reasons=1)
+    feed(model, [{"x": 1}, {"x": -1}], [1, 0])
+    values = np.random.default_rng(0).normal(size=(60, 250))
+    values[20:] += shift
+    passed_over = 0
+    for some in values:
+        coming = Examples(b"", some, np.full(len(some), UNLABELLED), some)
+        lowest, said = model.monitor.reasons_wanted(coming).lowest_score, run_numbers(model, some)
+        passed_over += (said.scores < lowest).sum()
+        flagged = said.flags == FLAGGED
+        assert [reason.value for [reason] in said.reasons[flagged]] == some[flagged].tolist()
+    assert passed_over > values.size / 2
+
+
 def test_batches_takeovers_and_late_labels_change_nothing():
     options = ModelOptions(text=("note",), entity=("colour",), reasons=3, flag_rate=0.3)
     stream, wait = list(streams.delayed(messages(300), 40)), LabelWait(wait_ms=1, on_timeout="0")
@@ -127,11 +143,22 @@ def test_names_and_values_are_those_of_the_input():
     assert type(dict(found)["user.age"]) is int
 
 
-def test_an_entitys_features_are_told_without_their_logarithms():
-    told = {name: derived.in_own_unit(name, math.log(4)) for name in derived.NAMES}
-    ratios = {name for name in told if name.startswith("positives_") and name[-1] in "hd"}
-    plain = {"vs_usual", "lately_unusual", *(name for name in told if "share" in name)}
-    assert told == {n: 4 if n in ratios else 1.39 if n in plain else 3 for n in told}
+def test_an_entitys_features_are_told_as_counts_seconds_and_shares():
+    stream = [{"id": n, "features": {"card": "c1"}} for n in range(7)]
+    stream[4:4] = [{"id": 0, "label": 1}]
+    stream[-1:-1] = [{"id": 4, "label": 1}]
+    options = ModelOptions(entity=("card",), lam=1.0, reasons=EVERY)
+    times = [1_700_000_000_000 + 1000 * n for n in range(len(stream))]
+
+    def last_values(messages, wait):
+        said = replayed(messages, options, wait, times=times[: len(messages)]).predictions[-1]
+        return {reason["feature"]: reason["value"] for reason in said["reasons"]}
+
+    told = last_values(stream, LabelWait(wait_ms=60_000, on_timeout="0"))
+    assert (told["card.count_30d"], told["card.idle"], told["card.reported_30d"]) == (6, 2, 2)
+    assert told["card.reported_share_30d"] == pytest.approx(2 / 6, abs=0.002)
+    told = last_values([{"features": {"card": "c1"}, "label": y} for y in (0, 1, 1, 1, 1)], None)
+    assert told["card.positives_in_a_row"] == 3
 
 
 def test_the_estimator_gives_the_same():

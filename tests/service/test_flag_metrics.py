@@ -1,4 +1,6 @@
-"""The metrics of ranking and flags, from a daemon."""
+"""The metrics of ranking, flags and reviews, from a daemon."""
+
+from collections import Counter
 
 import pytest
 from sklearn import metrics
@@ -40,3 +42,26 @@ def test_they_describe_what_was_published_across_a_change_of_option():
     assert gauges[1] == pytest.approx(metrics.average_precision_score(LABELS, scores))
     assert gauges[2] == pytest.approx(metrics.log_loss(LABELS, chances))
     assert threshold == model["flags"]["threshold"] > 0
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_amounts_and_reviews_are_counted_across_a_restart(shards):
+    log, counted = MemoryLog(), Counter()
+    log.create_topic("events", 2, {})
+    options = ModelOptions(flag_rate=0.2, flag_by="amount", review_rate=0.1, reasons=1)
+    for part in STREAM[:300], STREAM[300:]:
+        send(log, "events", part)
+        daemon = Threaded(log, "flags", ["events"], options=options, shards=shards)
+        daemon.wait_for("predictions_total", len(part)).stop()
+        counted["reviews"] += daemon.metric("reviews_total")
+        for outcome in "caught", "missed":
+            counted[outcome] += daemon.metric("flag_amount_total", outcome=outcome)
+
+    said, expected = {p["id"]: p for p in published(log, "flags")}, Counter()
+    for example in STREAM:
+        prediction = said[example["id"]]
+        outcome = "caught" if prediction["flagged"] else "missed"
+        expected[outcome] += example["label"] * abs(example["features"]["amount"])
+        expected["reviews"] += prediction["review"]
+        assert len(prediction.get("reasons", ())) == prediction["flagged"]
+    assert counted == pytest.approx(expected) and min(counted.values()) > 50

@@ -49,6 +49,7 @@ def test_scores_and_flags_equal_replays_through_kills(log, name, start, tmp_path
         log.create_topic(topic, 1, {})
     made, chargebacks = payments.payments(12_000)
     flags = [*payments.FLAGS, "--flag-rate", "3%", "--keep", "card", "--max-entities", "220"]
+    flags += ["--reasons", "3", "--review-rate", "1%"]
     arguments = ["--input", topics[0], "--label-input", topics[1], *flags]
 
     def reported_between(first, last):
@@ -73,7 +74,8 @@ def test_scores_and_flags_equal_replays_through_kills(log, name, start, tmp_path
     ]
     cli("replay", files[0], "--label-input", files[1], *flags, "--predictions", tmp_path / "out")
     expected = streams.read_jsonl(tmp_path / "out")
-    assert [{key: p[key] for key in expected[0]} for p in found] == expected
+    assert [{key: p[key] for key in e} for p, e in zip(found, expected, strict=True)] == expected
+    assert {(p["model"], p["flagged"] == ("reasons" in p)) for p in found} == {(name, True)}
     assert [p["kept"] for p in found] == [{"card": payment["card"]} for payment in made]
 
     frauds = {chargeback["original"]["txn"] for chargeback in chargebacks}
@@ -82,6 +84,8 @@ def test_scores_and_flags_equal_replays_through_kills(log, name, start, tmp_path
 
     answer = json.loads(daemon.request("/predict?explain=true", {"card": "c1", "amount": 1e5})[1])
     assert answer["flagged"] and answer["contributions"]["card.amount.vs_usual"] > 0
+    assert answer["model"] == name and not answer["review"]
+    assert ("card.amount.vs_usual", 8) in [(r["feature"], r["value"]) for r in answer["reasons"]]
 
 
 def test_two_shards_keyed_by_card_learn_every_payment_and_can_become_three(log, name):

@@ -201,6 +201,20 @@ def test_flag_figures_are_recent_and_say_how_late_they_are(service, page):
     ]
 
 
+def test_the_amount_caught_is_shown_once_there_is_one(service, page):
+    service.flags = flagging(100, 900, 400)
+    with site(service) as home:
+        page.goto(home)
+        expect(page.locator("#flag-recall")).to_have_text("20.0%")
+        expect(page.locator("#of-amounts")).to_be_hidden()
+        service.flags = msgspec.structs.replace(
+            service.flags, caught_amount=3000.3, missed_amount=1000.1, amount_recall=0.75
+        )
+        expect(page.locator("#amount-recall")).to_be_visible()
+        figures = page.locator("#amount-recall, #amount-recall-span")
+        expect(figures).to_have_text(["75.0%", "of all 4,000 counted"])
+
+
 def test_the_ranking_leads_once_positives_are_rare(service, page):
     with site(service) as home:
         page.goto(home)

@@ -7,7 +7,16 @@ from stream_svm.errors import BadUsage
 from stream_svm.features import tokens
 from stream_svm.features.walk import rules_for
 from stream_svm.limits import MAX_CLASSES
-from stream_svm.model.batches import CONTRIBUTION, NO_CLASS, SAVED, UNLABELLED, Batch, Examples
+from stream_svm.model.batches import (
+    CONTRIBUTION,
+    NO_CLASS,
+    NO_REASONS,
+    SAVED,
+    UNLABELLED,
+    Batch,
+    Examples,
+    ReasonsWanted,
+)
 from stream_svm.model.budget import Budget, Room
 from stream_svm.model.classes import BALANCED, Classes
 from stream_svm.model.encoding import encoder
@@ -74,7 +83,7 @@ class Learner:
         w.sums[cell, V] = 1.0 if multiclass or label else -1.0
 
     def batch_of(
-        self, examples: Examples, learning: bool, reasons: int = 0, flagging: bool = False
+        self, examples: Examples, learning: bool, wanted: ReasonsWanted = NO_REASONS
     ) -> Batch:
         """The loop checks no index, so the caller's slips are caught here."""
         n, outputs, late = len(examples.starts), self.svm.w.outputs, examples.late
@@ -107,8 +116,8 @@ class Learner:
             class_scores=class_scores,
             tenants=np.zeros(n, np.int64),
             ends=np.zeros(n, np.int64),
-            largest=np.zeros((n, reasons), CONTRIBUTION),
-            towards_positive=flagging,
+            largest=np.zeros((n, wanted.most), CONTRIBUTION),
+            wanted=wanted,
         )
 
     def run(self, batch: Batch, start: int, stop: int) -> Records:

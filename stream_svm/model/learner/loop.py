@@ -93,7 +93,7 @@ def run(
         now = batch.saved[i]
         svm.score(work.terms[:size], t, batch.class_scores[i], now.votes, work.scratch)
         now.predicted, now.lead = predict(svm.classes, batch.class_scores[i])
-        if batch.largest.shape[1] and batch.actions[i] & SCORE:
+        if batch.wanted.most and batch.actions[i] & SCORE and now.lead >= batch.wanted.lowest_score:
             note_reasons(svm, combiner, example, size, batch, i, work.shares)
         if not example.learning:
             continue

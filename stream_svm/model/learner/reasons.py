@@ -1,8 +1,8 @@
 """`--reasons`: the fields that pushed a score most, as they were when it was scored.
 
 Flags are decided after the loop, when the weights have moved on. So the loop notes the largest
-contributions of every example, by the numbers of their tokens, for the price of one more dot
-product. Only the examples that are then flagged are walked again, for the names and values.
+contributions of every example that may yet be flagged, by the numbers of their tokens, for the
+price of one more dot product. Only those that are flagged are walked again, for names and values.
 """
 
 import math
@@ -68,7 +68,7 @@ def note_reasons(
     """Fill in `batch.largest[i]` for the example that has just been scored, on `size` terms."""
     predicted, multiclass = batch.saved[i].predicted, svm.classes.multiclass
     if predicted != NO_CLASS:
-        output, rising = predicted * multiclass, multiclass or predicted or batch.towards_positive
+        output, rising = predicted * multiclass, multiclass or predicted or batch.wanted.for_flags
         _split_score(svm, combiner, example.terms[:size], example.t, output, shares)
         _keep_largest(shares.by_token[: example.length], 1.0 if rising else -1.0, batch.largest[i])
 

@@ -90,6 +90,11 @@ class Flagger:
     def forget_scores(self) -> None:
         self._share = self._share.emptied()
 
+    def lowest_score_among(self, count: int) -> float:
+        """A bound for the next `count` predictions' flags. Probabilities allow none."""
+        by_score = self._share.rate and self._options.threshold is None and not self._field
+        return self._share.lowest_pick_among(count) if by_score else -math.inf
+
     def decide(self, batch: Batch, new: Ints, informed_from: int, examples: Examples) -> None:
         """Before the step `informed_from` the model had no evidence, so its scores rank nothing."""
         threshold, flagged = self._options.threshold, np.zeros(len(new), np.bool_)

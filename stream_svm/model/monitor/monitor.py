@@ -3,7 +3,15 @@
 import numpy as np
 
 from stream_svm.compiled.arrays import Flags, Floats, Ints
-from stream_svm.model.batches import COUNT, SCORE, Batch, Examples, Labelled
+from stream_svm.model.batches import (
+    COUNT,
+    NO_REASONS,
+    SCORE,
+    Batch,
+    Examples,
+    Labelled,
+    ReasonsWanted,
+)
 from stream_svm.model.monitor.calibration import CALIBRATION, calibrate, expect
 from stream_svm.model.monitor.drift import DriftDetector
 from stream_svm.model.monitor.flags import Flagger, Flagging
@@ -50,6 +58,13 @@ class Monitor:
 
     def start_at(self, label: int) -> None:
         expect(self.calibration, 1 if self._multiclass else label)
+
+    def reasons_wanted(self, examples: Examples) -> ReasonsWanted:
+        """For the next batch, before it is run."""
+        if not self._options.reasons:
+            return NO_REASONS
+        lowest = self._flagger.lowest_score_among(int(np.count_nonzero(examples.actions & SCORE)))
+        return ReasonsWanted(self._options.reasons, self._options.flagging, lowest)
 
     def decide(self, batch: Batch, informed_from: int, examples: Examples) -> None:
         """Give each new prediction its probability and its flag."""

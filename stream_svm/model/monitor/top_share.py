@@ -64,6 +64,17 @@ class TopShare(NamedTuple):
     def emptied(self) -> "TopShare":
         return self.of(self.rate, self.picks_per_window)
 
+    def lowest_pick_among(self, count: int) -> float:
+        """None of the next `count` scores is picked if it is below this, whatever they are.
+
+        A kept score that outlasts them gives way only to a higher one. So if there are enough of
+        those to fill every rank, the quantile stays among them or above.
+        """
+        quantile, ranks = self.quantile[0], self._lowest_rank()
+        kept, window = self.top.rows[: quantile["size"]], int(self.picks_per_window / self.rate)
+        lasting = kept["score"][kept["number"] > quantile["seen"] + count - window]
+        return float(lasting[ranks - 1]) if len(lasting) >= ranks else -math.inf
+
     def pick(self, scores: Floats, follow_from: int) -> Flags:
         """Whether each is picked. Those from `follow_from` on join the stream."""
         picked = np.empty(len(scores), np.bool_)

@@ -94,6 +94,8 @@ function showLosses(model, points, wait) {
 
 function showFlags(flags, recent) {
   for (const node of document.querySelectorAll(".of-flags")) node.hidden = !flags;
+  const amount = flags ? flags.caught_amount + flags.missed_amount : 0;
+  byId("of-amounts").hidden = !amount;
   if (!flags) return;
   const { true_positives: caught, false_positives: wrong, false_negatives: missed } = recent ?? flags;
   const overall = (share) => (recent ? `; ${measured(share, percent)} over all` : "");
@@ -103,6 +105,8 @@ function showFlags(flags, recent) {
     "flag-precision-span": of(caught + wrong, "flags counted") + overall(flags.precision),
     "flag-recall": measured(caught / (caught + missed), percent),
     "flag-recall-span": of(caught + missed, "positives counted") + overall(flags.recall),
+    "amount-recall": measured(flags.amount_recall, percent),
+    "amount-recall-span": `of all ${count(Math.round(amount))} counted`,
     flagged: count(flags.flagged),
     "flag-threshold": measured(flags.threshold, decimal),
   });
