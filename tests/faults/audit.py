@@ -13,12 +13,15 @@ class Violation(AssertionError):
     pass
 
 
-def audit(log, name, inputs, rolled_back=False, to_learn=None, truncated=(), states=None):
+def audit(
+    log, name, inputs, rolled_back=False, to_learn=None, truncated=(), states=None, to_count=None
+):
     """Checks a model that has read all its input, and returns what it counted.
 
     Unless `to_learn` says how many examples are due to be learned, late labels must all be within
     their wait, and each id's example must be sent once. `truncated` are input records that were
     read, and then lost by the brokers. `states` are the `shard_states`, if the caller has them.
+    `to_count` is how many examples the losses are due to take, if withdrawals make that fewer.
     """
     expected, labelled = _expectations(
         [*truncated, *(r for t in inputs for r in read_topic(log, t))]
@@ -41,8 +44,12 @@ def audit(log, name, inputs, rolled_back=False, to_learn=None, truncated=(), sta
     states = states or shard_states(log, name)
     steps = [state.model.step for state in states]
     learned = sum(state.model.report().totals.examples for state in states)
-    if learned != labelled or (not rolled_back and set(steps) != {labelled}):
-        raise Violation(f"{labelled} labelled inputs, {learned} learned, shards at steps {steps}")
+    to_count = labelled if to_count is None else to_count
+    if learned != to_count or (not rolled_back and set(steps) != {labelled}):
+        raise Violation(
+            f"{to_count} examples to count and {learned} counted; "
+            f"{labelled} to learn and shards at steps {steps}"
+        )
     return Counter(outcome for *_, outcome in found) + Counter(learned=learned)
 
 

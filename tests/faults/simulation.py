@@ -1,7 +1,7 @@
 """Real daemons on the in-memory log, with crashes, lost replies, zombies and rebalances.
 
-One thread runs everything, and the seed decides it all. `python -m tests.faults.simulation 1000`
-runs that many seeds, spread over the cores.
+One thread runs everything, and the seed decides it all, apart from the layout of RocksDB's files.
+`python -m tests.faults.simulation 1000` runs that many seeds, spread over the cores.
 """
 
 import gc
@@ -9,14 +9,20 @@ import json
 import logging
 import math
 import sys
+import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
 from random import Random
 from unittest.mock import patch
 
 from stream_svm.admin import rollback
 from stream_svm.errors import Unavailable
+from stream_svm.join.disk import Disk
+from stream_svm.join.store import Store
+from stream_svm.join.waiting import Waiting
 from stream_svm.log.memory import MemoryLog, MemoryWriter
 from stream_svm.model import Model
 from stream_svm.options import LabelWait, ModelOptions
@@ -27,11 +33,13 @@ from stream_svm.service.metrics import Metrics
 from stream_svm.service.runner import REST_SECONDS
 from stream_svm.service.topics import prepare_topics
 from stream_svm.state.names import Names
+from tests.faults import caches
 from tests.faults.audit import Violation, audit, shard_states
 from tests.faults.faulty_log import FaultyLog, SteppedExecutor
+from tests.faults.machine import Machine
 from tests.support import streams
 from tests.support.kafka import read_topic
-from tests.support.slow_join import SlowJoin
+from tests.support.slow_join import SlowJoin, held_by
 from tests.support.slow_merge import slow_merge
 from tests.support.topics import published, send
 
@@ -41,6 +49,8 @@ FAULT_RATE = 0.012
 WAIT_MS = 8000
 """In event time. No silence lasts that long before the input ends."""
 DAY, FUTURE = 86_400_000, 10**13
+_SCRATCH = "/dev/shm" if Path("/dev/shm").is_dir() else None
+"""RocksDB syncs every file, which takes no time there."""
 
 
 class Crash(BaseException):
@@ -51,14 +61,16 @@ class Process:
     def __init__(self, world):
         self.world, self.random = world, world.random
         self.member, self.busy, self.started = None, False, False
-        self.executor = SteppedExecutor()
+        self.executor, self.machine = SteppedExecutor(), world.boot()
+        config = replace(world.config, state_dir=self.machine and self.machine.folder)
         log, metrics = FaultyLog(world.log, self), Metrics("sim", "memory")
-        self.daemon = Daemon(log, world.config, metrics, self.executor, lambda: world.now)
+        self.daemon = Daemon(log, config, metrics, self.executor, lambda: world.now)
         self.daemon.start()
         self.started = True
 
     def turn(self, action=None):
         jobs, self.busy = self.executor.jobs, True
+        self.world.running.append(self)
         try:
             if action:
                 action()
@@ -68,6 +80,7 @@ class Process:
                 self.daemon.tick()
         except Crash:
             self.world.bury(self)
+        self.world.running.pop()
         self.busy = False
 
     def point(self, name, weight=1.0):
@@ -89,7 +102,7 @@ class Process:
         self.member.turns_to_notice = self.random.randint(0, 6)
 
 
-def _options(random, lam):
+def _options(random, lam, late):
     """With interactions, a commit changes enough rows for its delta to hold a journal."""
     return ModelOptions(
         text=("note",),
@@ -97,11 +110,12 @@ def _options(random, lam):
         cross=random.choice([(), (), ("note,x",)]),
         per=random.choice([(), (), ("country",)]),
         interactions=not lam and random.random() < 0.4,
+        entity=("country",) if late and random.random() < 0.3 else (),
     )
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, folder):
         self.random = random = Random(seed)
         self.now, self.fault_rate, self.injected = 1e9, FAULT_RATE, Counter()
         self.log = MemoryLog(lambda: self.now)
@@ -114,7 +128,7 @@ class World:
             names=NAMES,
             inputs=("events", "labels") if late and random.random() < 0.6 else ("events",),
             output=NAMES.predictions,
-            options=_options(Random(-seed), lam=random.choice([None, None, 0.01])),
+            options=_options(Random(-seed), lam=random.choice([None, None, 0.01]), late=late),
             label_wait=LabelWait(wait_ms=WAIT_MS, on_timeout=on_timeout) if late else None,
             commit_interval=random.choice([0.01, 0.1, 0.1, 1.0]),
             shards=shards,
@@ -131,16 +145,60 @@ class World:
         if self.backlog:
             self._send(len(self.unsent))
         self.rollbacks_left = random.choice([0, 0, 2])
+        self.disk_faults, self.running = Random(f"disks {seed}"), []
+        uses_disk = late and self.disk_faults.random() < 0.7
+        self.machines = [Machine(folder / str(n)) for n in range(5 * uses_disk)]
 
     def _messages(self, seed, late):
         stream = list(streams.examples(EXAMPLES, seed))
         messages = list(streams.delayed(stream, self.random.randint(0, 9))) if late else stream
         extras = [b"{", None, streams.unlabelled(next(streams.examples(1, first_id=EXAMPLES)))]
-        if late:  # A label sent twice, which may also land before its example.
-            extras += map(streams.label_of, self.random.sample(stream, 3))
         for extra in extras:
             messages.insert(self.random.randrange(len(messages)), extra)
+        for example in self.random.sample(stream, 20 * late):
+            label, place = streams.label_of(example), messages.index(streams.unlabelled(example))
+            revision = label | {"label": 1 - label["label"]}
+            withdrawal = {"id": label["id"], "weight": 0}
+            extra = self.random.choice([label, revision, revision, withdrawal, withdrawal, example])
+            messages.insert(max(place + self.random.randint(-4, 16), 0), extra)
         return messages
+
+    def boot(self):
+        """A machine for a new process, with whatever the last one there left on its disk."""
+        if not self.machines:
+            return None
+        taken = [process.machine for process in self.processes]
+        machine = next(machine for machine in self.machines if machine not in taken)
+        if self.fault_rate and (fault := machine.tamper(self.disk_faults)):
+            self.injected[f"cache {fault}", "a start"] += 1
+        return machine
+
+    def disk_patches(self):
+        """They tie each store to its process, and add points of failure around the disk."""
+        init, ingest, take_pages = Store.__init__, Disk._ingest, Waiting.take_pages
+
+        def opened(store, folder=None):
+            init(store, folder)
+            if folder:
+                self.running[-1].machine.stores.append(store)
+
+        def ingested(disk, *files):
+            ingest(disk, *files)
+            self.running[-1].point("a spill", weight=2)
+
+        def taken(waiting):
+            pages = take_pages(waiting)
+            unlucky = self.machines and self.disk_faults.random() < 2 * self.fault_rate
+            if unlucky and caches.spill_uncommitted(waiting):
+                self.injected["cache of an aborted commit", "a commit"] += 1
+                raise Crash
+            return pages
+
+        return [
+            patch.object(Store, "__init__", opened),
+            patch.object(Disk, "_ingest", ingested),
+            patch.object(Waiting, "take_pages", taken),
+        ]
 
     def step(self):
         self.now += 0.03
@@ -171,7 +229,12 @@ class World:
             self.log.fence(NAMES.transactional_id(self.random.randrange(self.config.shards)))
         elif luck < 0.03 and self.rollbacks_left:
             self._roll_back()
+        elif luck < 0.033 and process.machine:
+            self.injected["disk full", "loop"] += 1
+            process.machine.set_full(True)
         else:
+            if process.machine and self.disk_faults.random() < 0.03:
+                process.machine.set_full(False)
             process.turn()
 
     def _roll_back(self):
@@ -208,6 +271,8 @@ class World:
         if process in self.processes:
             self.processes.remove(process)
             self.dead_members.append(process.member)
+            if process.machine:
+                process.machine.halt()
 
     def run(self):
         while self.unsent:
@@ -215,22 +280,30 @@ class World:
         for _ in range(300 * self.backlog):
             self.step()
         self.fault_rate = 0.0
+        for machine in self.machines:
+            machine.set_full(False)
         self._settle()
         for _ in range(4 * bool(self.config.label_wait)):  # The silence outlasts every wait.
             self.now += WAIT_MS / 1000
             self._settle()
 
         slow = [self._slow_shard(shard) for shard in range(self.config.shards)]
-        to_learn = sum(join.model.step for join in slow)
         states = shard_states(self.log, NAMES.model)
-        audit(self.log, NAMES.model, self.config.inputs, self.rolled_back, to_learn, states=states)
+        audit(
+            *(self.log, NAMES.model, self.config.inputs, self.rolled_back),
+            to_learn=sum(join.model.step for join in slow),
+            to_count=sum(len(join.counted) for join in slow),
+            states=states,
+        )
         if len({state.model.step for state in states}) > 1:
             raise Violation("the shards hold different models")
-        if any(len(state.waiting) for state in states):
+        if any(len(state.waiting) or state.waiting.marks.rows for state in states):
             raise Violation("rows are still waiting")
-        if len(slow) == 1 and not self.rolled_back:
-            self._compare(states[0].model, slow[0])
-        self.injected["expiry", "the clock"] += sum(join.counts["timeout"] for join in slow)
+        self._compare([state.model for state in states], slow)
+        for join in slow:
+            self.injected["expiry", "the clock"] += join.counts["timeout"]
+            self.injected["revision", "a producer"] += join.counts["revised"]
+            self.injected["withdrawal", "a producer"] += join.counts["withdrawn"]
 
     def _settle(self):
         """Runs until every process is ready and nothing more is written, even after a rest."""
@@ -277,19 +350,34 @@ class World:
         limits = tolerance(self.config.label_wait), self.now * 1000
         for record, time in slow_merge(partitions, _time_of, *limits):
             if _is_sound(record):
-                join.feed(message := json.loads(record.value), time, record.partition)
+                join.feed(message := json.loads(record.value), time, record.timestamp)
                 join.places += [record[:3]] * ("features" in message)
         join.expire(math.inf)
         if not self.config.label_wait:
             join.counts.clear()
         return join
 
-    def _compare(self, model, slow):
+    def _compare(self, models, slow):
+        """With shards or a rollback the scores depend on timing, but the labels still do not."""
         predictions = published(self.log, NAMES.model)
-        found = {(p["topic"], p["partition"], p["offset"]): p["score"] for p in predictions}
-        if found != dict(zip(slow.places, slow.scores, strict=True)):
+        found = {(p["topic"], p["partition"], p["offset"]): p for p in predictions}
+        held = sum((join.held for join in slow), Counter())
+        for model, join in zip(models, slow, strict=True):
+            counted = [found[join.places[n]] | {"id": n} for n in join.counted]
+            hinge, errors = streams.losses(counted, join.counted)
+            totals = model.report().totals
+            if totals.zero_one_loss != errors or abs(totals.hinge_loss - hinge) > 1e-9:
+                raise Violation("the losses are not those of the published scores and their labels")
+            if not self.rolled_back and held_by(model) != held:
+                raise Violation(f"a shard holds the labels {held_by(model)}, and not {held}")
+        if len(slow) > 1 or self.rolled_back:
+            return
+        said = [(found[place]["score"], found[place]["probability"]) for place in join.places]
+        if said != list(zip(join.scores, join.probabilities, strict=True)):
             raise Violation("the predictions differ from the slow reference's")
-        if model.snapshot() != slow.model.snapshot():
+        # The entities' reports are stamped by the batch that they came in.
+        snapshots = {each.snapshot(not each.entities) for each in (model, join.model)}
+        if len(snapshots) > 1:
             raise Violation("the model differs from the slow reference's")
 
 
@@ -303,8 +391,12 @@ def _time_of(record):
 
 def simulate(seed):
     """Raises Violation if anything was lost or doubled. Counts the faults and the expiries."""
-    world = World(seed)
     with ExitStack() as stack:
+        world = World(seed, Path(stack.enter_context(tempfile.TemporaryDirectory(dir=_SCRATCH))))
+        for machine in world.machines:
+            stack.callback(machine.halt)
+        for each in world.disk_patches():
+            stack.enter_context(each)
         for name, value in {
             "time.time": lambda: world.now,
             "time.monotonic": lambda: world.now,
@@ -313,6 +405,10 @@ def simulate(seed):
             "stream_svm.state.frames.CHUNK_BYTES": 8000,
             "stream_svm.service.shard.writer.SMALLEST_SNAPSHOT_GAP": 0,
             "stream_svm.service.shard.trimmer._TRIM_SECONDS": 0.5,
+            "stream_svm.service.shard.writer.ASK_SECONDS": 0.2,
+            "stream_svm.join.store.SEGMENT_BYTES": 600,
+            "stream_svm.join.disk._SPARE_BYTES": 1,
+            "shutil.disk_usage": caches.disk_usage,
             # Short enough that some runs of wrong times outlast what is looked ahead.
             "stream_svm.join.clock.LONGEST_RUN": 4,
             "stream_svm.pipeline.timeline.WINDOW": 9,
@@ -320,7 +416,7 @@ def simulate(seed):
             "stream_svm.service.recovery.survey.SAMPLE": 10**6,
         }.items():
             stack.enter_context(patch(name, value))
-        logging.disable(logging.WARNING)
+        logging.disable(logging.ERROR)
         stack.callback(logging.disable, logging.NOTSET)
         world.run()
     return +world.injected

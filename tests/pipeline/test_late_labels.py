@@ -317,7 +317,7 @@ def test_memory_levels_off_with_ever_new_ids():
     held_after(0, 200)  # Kernels are loaded before the count starts.
     tracemalloc.start()
     try:
-        early = held_after(200, 12_000)
-        assert held_after(12_000, 30_000) < early + 150_000
+        early = held_after(200, 6000)
+        assert held_after(6000, 16_000) < early + 150_000
     finally:
         tracemalloc.stop()

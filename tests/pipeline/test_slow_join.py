@@ -14,11 +14,10 @@ from stream_svm.join.rules import EXAMPLE_OUTCOMES, LABEL_OUTCOMES
 from stream_svm.join.store import Store
 from stream_svm.join.waiting import Waiting
 from stream_svm.model import Model
-from stream_svm.model.batches import UNLABELLED
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.pipeline.pipeline import Pipeline
 from tests.support.offline import events_of
-from tests.support.slow_join import SlowJoin
+from tests.support.slow_join import SlowJoin, held_by
 
 OPTIONS = [
     ModelOptions(),
@@ -125,8 +124,7 @@ def compare(seed, folder=None):
     assert fast.counts == slow.counts
     assert model.report() == slow.model.report()
     assert model.report().totals.examples == len(slow.counted)
-    held = Counter(dict(enumerate(model.learner.svm.classes.counts)))
-    assert held == Counter(label for label in slow.taught.values() if label != UNLABELLED)
+    assert held_by(model) == slow.held
     assert fast.pipeline.waiting.marks.rows == len(fast.pipeline.waiting) == 0
     return fast
 

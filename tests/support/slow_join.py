@@ -1,7 +1,7 @@
 """Late labels, one message at a time in plain Python: what the compiled join must equal.
 
 Every label that an example gets is kept, and the one that stands is worked out afresh each time.
-The model is asked for one thing at a time: to score an example, to learn a label, or to count it.
+The model takes one step at a time, and never sees a label while it scores.
 """
 
 from collections import Counter
@@ -82,6 +82,11 @@ class SlowJoin:
     def pending(self):
         return sum(map(self._is_pending, self.cases))
 
+    @property
+    def held(self):
+        """How many examples of each class the model should have learned, and not taken back."""
+        return Counter(label for label in self.taught.values() if label != UNLABELLED)
+
     def _is_pending(self, case):
         return case.number is not None and case.number not in self.counted
 
@@ -159,7 +164,7 @@ class SlowJoin:
             self.counts["unmatched"] += 1
         elif self._is_pending(case):
             self.counts["timeout"] += not case.labels
-            self._count(case, case.time + case.wait)
+            self._hand_over(case, COUNT, case.time + case.wait)
 
     def _drop_overflow(self):
         while self.assumed == UNLABELLED and self.pending > self.most:
@@ -178,17 +183,18 @@ class SlowJoin:
 
     def _teach(self, case, now):
         """Without an assumed label, the losses count the first that comes."""
-        if self._is_pending(case) and not case.counts_at_end:
-            self._count(case, now)
-        label, weight = case.outcome
-        self._run(case, TEACH | ASSUMED * (not case.labels), label, weight, now)
-        self.taught[case.number] = label
+        counts_now = self._is_pending(case) and not case.counts_at_end
+        self._hand_over(case, TEACH | COUNT * counts_now, now)
+        self.taught[case.number], _ = case.outcome
 
-    def _count(self, case, now):
+    def _hand_over(self, case, action, now):
         label, weight = case.outcome
-        if label != UNLABELLED:
-            self._run(case, COUNT | ASSUMED * (not case.labels), label, weight, now)
+        if label == UNLABELLED:
+            action &= ~COUNT
+        if action & COUNT:
             self.counted[case.number] = label
+        if action:
+            self._run(case, action | ASSUMED * (not case.labels), label, weight, now)
 
     def _run(self, case, action, label, weight, now):
         is_new = action == SCORE
@@ -206,6 +212,10 @@ class SlowJoin:
         scores = self.model.run(examples)
         case.saved = late.saved[-1:]
         return examples, scores
+
+
+def held_by(model):
+    return Counter(dict(enumerate(model.learner.svm.classes.counts.tolist())))
 
 
 def _outcome(before, after):
