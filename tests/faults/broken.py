@@ -1,12 +1,13 @@
-"""A daemon with a deliberately wrong commit order, to show that the checks can fail.
+"""A daemon with deliberate mistakes, to show that the checks can fail.
 
-`python -m tests.faults.broken run ...` is `stream-svm run ...` with the fault built in.
+`python -m tests.faults.broken run ...` is `stream-svm run ...` with a wrong commit order.
 """
 
 import time
 from unittest.mock import patch
 
 from stream_svm.cli import main
+from stream_svm.join.pages import Place
 from stream_svm.service.shard.writer import StateWriter
 
 _write = StateWriter.write
@@ -31,6 +32,11 @@ def state_first():
         self._writer.commit(outputs, {})
 
     return patch.object(StateWriter, "write", write)
+
+
+def trusting_the_cache():
+    """Names pages by their number alone, so that an aborted one passes for the one committed."""
+    return patch.object(Place, "next", lambda place: Place(place.generation, place.number + 1))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 `--only unclean_election` runs one kind, and `--only watch_trims` tells whether trims pause commits.
 """
 
+import json
 import random
 import signal
 import tempfile
@@ -19,36 +20,47 @@ from confluent_kafka.admin import AdminClient
 from stream_svm.errors import Unavailable
 from stream_svm.log import CLIENTS
 from stream_svm.log.connect import connect
-from tests.faults import pauses, unclean
-from tests.faults.audit import audit, shard_states
+from tests.faults import caches, pauses, unclean
+from tests.faults.audit import Violation, audit, shard_states
 from tests.support import streams
 from tests.support.daemon import Process
 from tests.support.feeder import Feeder
 from tests.support.kafka import cluster, eventually, read_topic
+from tests.support.slow_join import held_by
 from tests.support.topics import published
 
 NAME, INPUTS, SHARDS, PROCESSES = "campaign", ["events", "labels"], 2, 3
 TRANSACTION_SECONDS = 4
 BROKER_PROPERTIES = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500"}
 WEIGHTS = {
-    "kill": 42,
-    "terminate": 22,
-    "freeze": 18,
+    "kill": 36,
+    "terminate": 18,
+    "freeze": 16,
     "join_mid_restore": 7,
     "roll_daemons": 4,
     "restart_broker": 3,
     "kill_leader": 3,
     "roll_brokers": 1,
+    "delete_cache": 2,
+    "cut_cache_short": 2,
+    "damage_cache": 3,
+    "restore_older_cache": 2,
+    "cache_an_aborted_commit": 2,
+    "fill_disk": 1,
     "unclean_election": 0,
 }
 
 
 def messages(seed):
-    """Late labels, with a bad record, a tombstone and a repeated label now and then."""
+    """Late labels, with a bad record, a tombstone, a repeat and a revision now and then."""
+    labels = deque(maxlen=1000)
     for number, message in enumerate(streams.delayed(streams.examples(10**9, seed), 200)):
         yield message
         if number % 97 == 0:
             yield from [b"{", None, *([message] if "label" in message else [])]
+        labels += [message] if "label" in message else []
+        if number % 23 == 0 and labels:
+            yield labels[0] | {"label": 1 - labels[0]["label"]}
 
 
 class Campaign:
@@ -56,7 +68,7 @@ class Campaign:
     options = (f"--input={INPUTS[1]}", "--label-wait", "24h", "--text", "note")
     messages = staticmethod(messages)
 
-    def __init__(self, brokers, seed, module="stream_svm", clients=CLIENTS):
+    def __init__(self, brokers, seed, module=caches.__name__, clients=CLIENTS):
         self.brokers, self.seed, self.module = brokers, seed, module
         self.address = ",".join(broker.address for broker in brokers)
         self.random, self.daemons = random.Random(seed), []
@@ -65,6 +77,8 @@ class Campaign:
 
     def run(self, faults):
         with ExitStack() as self.stack:
+            scratch = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
+            self.cache, self.backup = scratch / "state", scratch / "backup"
             self.log = self.stack.enter_context(closing(connect(self.address, "librdkafka", {})))
             self.stack.callback(lambda: [daemon.__exit__() for daemon in self.daemons])
             for topic in INPUTS:
@@ -81,9 +95,21 @@ class Campaign:
                     print(f"{number:>4} {fault}: {time.monotonic() - started:.1f} s", flush=True)
                     time.sleep(self.random.uniform(0, 0.5))
             self.drain()
-            return audit(
+            found = audit(
                 self.log, NAME, self.inputs, to_learn=self.to_learn(), truncated=self.truncated
             )
+            self.check_labels()
+            return found
+
+    def check_labels(self):
+        """Each shard must hold the last label of every example, which no stale row would give."""
+        records = [*self.truncated, *(r for t in self.inputs for r in read_topic(self.log, t))]
+        sent = [json.loads(r.value) for r in records if r.value not in (None, b"{")]
+        examples = {message["id"] for message in sent if "features" in message}
+        last = {m["id"]: m["label"] for m in sent if "label" in m and m["id"] in examples}
+        for state in shard_states(self.log, NAME):
+            if held_by(state.model) != Counter(last.values()):
+                raise Violation(f"labels {held_by(state.model)}, and not {Counter(last.values())}")
 
     def to_learn(self):
         """None leaves it to the audit to count the examples that have a label."""
@@ -96,7 +122,7 @@ class Campaign:
         daemon = Process(
             *("--bootstrap-servers", self.address, "--name", NAME, "--shards", SHARDS),
             *(f"--input={topic}" for topic in self.inputs if topic != INPUTS[1]),
-            *options,
+            *("--state-dir", self.cache, *options),
             *(f"--kafka={key}={value}" for key, value in settings.items()),
             *(*self.options, "--client", next(self.clients)),
             module=self.module,
@@ -218,6 +244,49 @@ class Campaign:
         for broker in self.brokers:
             self.restart_broker(broker)
 
+    def kill_all(self):
+        """So that the next owners have only the cache and Kafka to start from."""
+        eventually(lambda: caches.tables(self.cache), 120)
+        while self.daemons:
+            self.daemons.pop().kill()
+
+    def delete_cache(self):
+        self.kill_all()
+        caches.delete(self.cache)
+
+    def cut_cache_short(self):
+        self.kill_all()
+        caches.cut_short(self.cache, self.random)
+
+    def damage_cache(self):
+        self.kill_all()
+        caches.damage(self.cache, self.random)
+
+    def restore_older_cache(self):
+        self.kill_all()
+        caches.copy(self.cache, self.backup)
+        older = set(caches.tables(self.cache))
+        self.recover()
+        eventually(lambda: set(caches.tables(self.cache)) - older, 120)
+        self.kill_all()
+        caches.copy(self.backup, self.cache)
+
+    def cache_an_aborted_commit(self):
+        eventually(lambda: caches.tables(self.cache), 120)
+        (self.cache / caches.ABORT).touch()
+        eventually(lambda: any(daemon.child.poll() for daemon in self.daemons), 120)
+        self.kill_all()
+
+    def fill_disk(self):
+        """A daemon must say why it is not ready, and go on by itself once there is room."""
+        eventually(lambda: caches.tables(self.cache), 120)
+        (self.cache / caches.DISK_FULL).touch()
+        eventually(lambda: any("--state-dir" in d.request("/readyz")[1] for d in self.daemons), 120)
+        time.sleep(self.random.uniform(0, 2))
+        (self.cache / caches.DISK_FULL).unlink()
+        for daemon in self.daemons:
+            daemon.ready()
+
     def unclean_election(self):
         for daemon in self.daemons:
             daemon.ready()
@@ -248,6 +317,9 @@ class FraudCampaign(Campaign):
             reports.append(fraud and {"key": card, "original": {"txn": txn}})
             if chargeback := reports.popleft():
                 yield chargeback
+
+    def check_labels(self):
+        """Whether a chargeback is within its wait depends on how long the faults last."""
 
     def to_learn(self):
         """Every payment, once the silence has ended its wait."""

@@ -204,7 +204,8 @@ class World:
         self.now += 0.03
         free = [process for process in self.processes if not process.busy]
         if len(free) < self.size and len(self.processes) < 5 and self.random.random() < 0.2:
-            self.processes.append(Process(self))
+            with suppress(Unavailable):  # With one thread, it cannot wait out an open transaction.
+                self.processes.append(Process(self))
         elif free:
             self._disturb(self.random.choice(free))
         if self.random.random() < 0.15:

@@ -11,7 +11,7 @@ from tests.support.topics import published, send
 
 
 def test_nothing_is_lost_or_doubled(tmp_path):
-    faults = ["kill", "freeze", "join_mid_restore", "restart_broker", "terminate", "kill"]
+    faults = ["kill", "freeze", "join_mid_restore", "restart_broker", "terminate", "damage_cache"]
     with cluster(tmp_path, 1, BROKER_PROPERTIES) as brokers:
         found = Campaign(brokers, seed=0).run(faults)
     assert found["prediction"] > found["learned"] > 0

@@ -3,15 +3,19 @@
 import os
 import random
 import time
+from functools import partial
 
 import pytest
 
+from stream_svm.log import CLIENTS
 from stream_svm.state.names import Names
 from stream_svm.state.reading import read_state
+from tests.faults import caches
 from tests.faults.audit import audit
 from tests.support import streams
 from tests.support.daemon import cli
 from tests.support.feeder import Feeder
+from tests.support.kafka import eventually
 from tests.support.topics import published, send
 
 ENDLESS = 10**9
@@ -37,18 +41,35 @@ def assert_equal_to_replay(log, name, messages, options, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("client", "options", "classes", "kills"),
+    ("options", "classes", "kills"),
     [
-        ("librdkafka", ["--text", "note", "--multiclass"], ["low", "mid", "high"], 3),
-        ("librdkafka", ["--lambda", "0.001"], None, 2),
-        ("kafka-python", ["--text", "note"], None, 2),
+        (["--text", "note", "--multiclass"], ["low", "mid", "high"], 3),
+        (["--lambda", "0.001"], None, 2),
     ],
-    ids=["text-multiclass", "pegasos", "kafka-python"],
+    ids=["text-multiclass", "pegasos"],
 )
-def test_scores_equal_replays(client, options, classes, kills, log, name, events, start, tmp_path):
+def test_scores_equal_replays(options, classes, kills, log, name, events, start, tmp_path):
     with Feeder(log, [events], streams.examples(ENDLESS, classes=classes), each=10) as feeder:
-        last = kill_repeatedly(start, ["--input", events, "--client", client, *options], kills)
+        last = kill_repeatedly(
+            start, ["--input", events, "--client", "librdkafka", *options], kills
+        )
     last.wait_for("model_step", len(feeder.sent))
+    assert_equal_to_replay(log, name, feeder.sent, options, tmp_path)
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_scores_equal_replays_with_revised_labels_and_rows_on_disk(
+    client, log, name, events, start, tmp_path
+):
+    options = ["--text", "note", "--time-field", "at", "--label-wait", "5m", "--on-timeout", "0"]
+    options += ["--entity", "country", "--flag-rate", "5%"]
+    arguments = ["--input", events, "--client", client, "--state-dir", tmp_path / "state", *options]
+    with Feeder(log, [events], streams.disputed(streams.examples(ENDLESS)), each=20) as feeder:
+        last = kill_repeatedly(partial(start, module=caches.__name__), arguments, 2)
+        for outcome in "revised", "withdrawn":
+            last.wait_for("late_labels_total", 1, outcome=outcome)
+        eventually(lambda: caches.tables(tmp_path / "state"), 60)
+    last.wait_for("model_step", sum("features" in message for message in feeder.sent))
     assert_equal_to_replay(log, name, feeder.sent, options, tmp_path)
 
 

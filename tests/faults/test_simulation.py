@@ -8,16 +8,11 @@ from tests.faults.simulation import simulate
 @pytest.mark.parametrize("seeds", [range(20), range(20, 40)], ids=str)
 def test_nothing_is_lost_or_doubled(seeds):
     kinds = {fault for seed in seeds for fault, _ in simulate(seed)}
-    assert "expiry" in kinds
-    assert kinds - {"expiry"} == {
-        "crash",
-        "error",
-        "freeze",
-        "stop",
-        "rebalance",
-        "timeout",
-        "rollback",
-        "wrong time",
+    assert kinds == {
+        *("crash", "error", "freeze", "stop", "rebalance", "timeout", "rollback"),
+        *("expiry", "revision", "withdrawal", "wrong time", "disk full"),
+        *("cache deleted", "cache cut short", "cache damaged", "cache older"),
+        "cache of an aborted commit",
     }
 
 
@@ -36,5 +31,11 @@ def test_a_seed_decides_the_whole_run():
 )
 def test_it_catches_a_broken_commit_order(order, harm):
     with order(), pytest.raises(Violation, match=harm):
+        for seed in range(40):
+            simulate(seed)
+
+
+def test_it_catches_a_cache_that_is_trusted_as_it_is_found():
+    with broken.trusting_the_cache(), pytest.raises((Violation, LookupError)):
         for seed in range(40):
             simulate(seed)

@@ -33,7 +33,7 @@ def start(cluster):
     """Starts a daemon. A short session lets its successor take over soon after a kill."""
     with ExitStack() as stack:
         quick = ["--kafka", "session.timeout.ms=2000", "--kafka", "heartbeat.interval.ms=200"]
-        yield lambda *arguments: stack.enter_context(Process(*cluster, *quick, *arguments))
+        yield lambda *given, **how: stack.enter_context(Process(*cluster, *quick, *given, **how))
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections import deque
+from collections import defaultdict, deque
 
 WORDS = ["free", "prize", "win", "meeting", "lunch", "report", "好吃", "难吃", "très", "bien"]
 
@@ -37,6 +37,21 @@ def delayed(stream, rows):
         if len(waiting) > rows:
             yield waiting.popleft()
     yield from waiting
+
+
+def disputed(stream, seed=0):
+    """Each example a second after the last, and up to three later labels, which may be withdrawals.
+
+    Only the last of those labels is sure to be right. Every message has its time in `at`.
+    """
+    rng, due = random.Random(seed), defaultdict(list)
+    for second, example in enumerate(stream, 1_700_000_000):
+        yield unlabelled(example) | {"at": second}
+        others = [{"label": 0}, {"label": 1}, {"weight": 0}]
+        labels = [*rng.choices(others, k=rng.choice([0, 0, 1, 2])), label_of(example)]
+        for label, delay in zip(labels, sorted(rng.sample(range(400), 3)), strict=False):
+            due[second + delay].append(label | {"id": example["id"], "at": second + delay})
+        yield from due.pop(second, [])
 
 
 def encode(message):
