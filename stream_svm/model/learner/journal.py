@@ -8,14 +8,14 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Records
 from stream_svm.compiled.strings import ByteStrings
-from stream_svm.model.batches import Batch, Examples
+from stream_svm.model.batches import ASSUMED, Batch, Examples
 from stream_svm.model.learner.learner import Learner
 from stream_svm.model.storage.sections import Sections, from_sections, record, to_sections
 
 SMALLEST_ROWS = 16 * 1024
 """Rows of fewer bytes than this go as they are."""
 _MOST_BYTES = 64 * 1024 * 1024
-_EXAMPLE_HEADER = record(weight=0.0, length=np.uint32(0), label=np.uint8(0))
+_EXAMPLE_HEADER = record(weight=0.0, length=np.uint32(0), label=np.uint8(0), assumed=False)
 _TYPES = {"clock": np.dtype("f8"), "examples": _EXAMPLE_HEADER, "data": np.dtype("u1")}
 
 
@@ -39,6 +39,7 @@ class Journal:
         if len(learned):
             starts, headers = batch.starts[learned], np.zeros(len(learned), _EXAMPLE_HEADER)
             headers["weight"], headers["label"] = batch.step_weights[learned], batch.labels[learned]
+            headers["assumed"] = batch.actions[learned] & ASSUMED
             headers["length"] = lengths = batch.ends[learned] - starts
             self._headers.append(headers)
             self._data.append(ByteStrings(batch.data, starts, lengths))
@@ -70,4 +71,6 @@ def learn_again(learner: Learner, journal: Sections) -> None:
         raise ValueError("its examples do not follow those that the model has learned")
     headers = headers[known:].copy()  # A read-only column would be compiled for anew.
     examples = Examples(journal["data"].data, bounds[known:-1], headers["label"], headers["weight"])
-    learner.run(learner.batch_of(examples, learning=True), 0, len(headers))
+    batch = learner.batch_of(examples, learning=True)
+    batch.actions[headers["assumed"]] |= ASSUMED
+    learner.run(batch, 0, len(headers))

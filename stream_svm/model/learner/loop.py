@@ -9,7 +9,7 @@ from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.compiled.vectors import Vector, load, minimum, store
 from stream_svm.features.tokens import Tokens
 from stream_svm.features.walk import FINE, Rules, walk
-from stream_svm.model.batches import SCORE, UNLABELLED, Batch
+from stream_svm.model.batches import ASSUMED, SCORE, UNLABELLED, Batch
 from stream_svm.model.budget import Room
 from stream_svm.model.encoding.encoder import Combiner, add_new_products, encode, most_added
 from stream_svm.model.encoding.terms import Example, Scaler
@@ -90,6 +90,8 @@ def run(
             svm.classes.counts[batch.undone[i]] = max(svm.classes.counts[batch.undone[i]] - 1, 0.0)
             step_counts.add(work.terms[:size], 1, load(0.0))
         progress[0].clock += example.learning or undoing
+        if example.learning or undoing:  # Planning left there what the batch's last label says.
+            saved.assumed = batch.actions[i] & ASSUMED > 0
         now = batch.saved[i]
         svm.score(work.terms[:size], t, batch.class_scores[i], now.votes, work.scratch)
         now.predicted, now.lead = predict(svm.classes, batch.class_scores[i])
