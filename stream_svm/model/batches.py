@@ -134,7 +134,7 @@ class Batch(NamedTuple):
     labels: Ints
     weights: Floats
     step_weights: Floats
-    """The weights that the learner goes by: see learner/lessons.py."""
+    """The weights that the learner goes by: see learner/balance.py."""
     actions: Ints
     sources: Ints
     learned: Flags
@@ -150,6 +150,8 @@ class Batch(NamedTuple):
     largest: Records
     """[step, `wanted.most`], as CONTRIBUTION. The places that a step does not fill are 0."""
     wanted: ReasonsWanted
+    usual: int = UNLABELLED
+    """The assumed class, or else the negative one. UNLABELLED takes `step_weights` as final."""
 
 
 class Labelled(NamedTuple):

@@ -122,10 +122,11 @@ class Model:
         learner, late = self.learner, examples.late
         learning = not (self.paused or self.frozen)
         batch = learner.batch_of(examples, learning, self.monitor.reasons_wanted(examples))
+        batch = batch._replace(usual=learner.usual_class(late.assumed if late else UNLABELLED))
         classes = learner.svm.classes._replace(counts=learner.svm.classes.counts.copy())
         firsts = (batch.labels != UNLABELLED) & (learning and not late)
         if late and learning:
-            lessons.plan(batch, classes.counts.copy(), self._stamp, firsts)
+            lessons.plan(batch, self._stamp, firsts)
         if self.shards > 1 and (firsts | batch.learned | (batch.undone != UNLABELLED)).any():
             self._baseline = self._baseline or Baseline(learner)  # A follower never needs one.
         self._learn(examples, batch)

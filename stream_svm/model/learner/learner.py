@@ -25,6 +25,7 @@ from stream_svm.model.encoding.tenants import Tenants
 from stream_svm.model.encoding.terms import Scaler
 from stream_svm.model.encoding.vocabulary import Vocabulary
 from stream_svm.model.learner import loop, reasons
+from stream_svm.model.learner.balance import BALANCE
 from stream_svm.model.learner.loop import PROGRESS, StepCounts, Workspace
 from stream_svm.model.storage.index import add_rows
 from stream_svm.model.storage.sections import Arrays
@@ -48,7 +49,7 @@ class Learner:
     def __init__(self, options: ModelOptions, classes: Classes) -> None:
         self.rules, self.budget = rules_for(options), Budget.of(options, classes.multiclass)
         self.svm = _new_svm(options, classes, self.budget)
-        self.progress = allocated(PROGRESS, 1)
+        self.progress, self.balance = allocated(PROGRESS, 1), allocated(BALANCE, 1)
         self.vocabulary = Vocabulary.of(self.budget)
         self.scaler = Scaler.empty() if options.lam is None else None
         self.tenants, self._crosses = Tenants.of(options), crosses_of(options)
@@ -81,6 +82,11 @@ class Learner:
         w, multiclass = self.svm.w, self.svm.classes.multiclass
         cell = w.cell_to_edit(BIAS_ROW, label if multiclass else 0, weights.this_thread.scratch)
         w.sums[cell, V] = 1.0 if multiclass or label else -1.0
+
+    def usual_class(self, assumed: int) -> int:
+        """For `Batch.usual`. Plain Pegasos keeps to its objective where no label is assumed."""
+        plain = isinstance(self.svm, Pegasos) or self.svm.classes.multiclass
+        return assumed if plain else max(assumed, 0)
 
     def batch_of(
         self, examples: Examples, learning: bool, wanted: ReasonsWanted = NO_REASONS
@@ -127,7 +133,14 @@ class Learner:
         while True:
             parts = self.rules, self.vocabulary, self.scaler, self._combiner(), self.step_counts
             start, size, more = loop.run(
-                self.svm, self.progress, *parts, work, batch, (start, stop), self.capacity
+                self.svm,
+                self.progress,
+                self.balance,
+                *parts,
+                work,
+                batch,
+                (start, stop),
+                self.capacity,
             )
             if start == stop:
                 return terms[:size]
@@ -188,7 +201,7 @@ class Learner:
     def counts(self) -> Stored:
         """The rest of what is stored."""
         counts = Stored(progress=self.progress, size=self.budget.size, tenants=self.tenants.totals)
-        counts["class_counts"] = self.svm.classes.counts
+        counts.update(class_counts=self.svm.classes.counts, balance=self.balance)
         if isinstance(self.svm, Ensemble):
             counts["ensemble"] = self.svm.state
         return counts

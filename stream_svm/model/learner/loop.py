@@ -1,6 +1,6 @@
 """The compiled loop: for each example in order, encode it, score it, and take a step."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from stream_svm.model.budget import Room
 from stream_svm.model.encoding.encoder import Combiner, add_new_products, encode, most_added
 from stream_svm.model.encoding.terms import Example, Scaler
 from stream_svm.model.encoding.vocabulary import Vocabulary
+from stream_svm.model.learner.balance import lightness
 from stream_svm.model.learner.reasons import Shares, note_reasons
 from stream_svm.model.storage.sections import record
 from stream_svm.model.svm.ensemble import Ensemble
@@ -56,6 +57,7 @@ class StepCounts(NamedTuple):
 def run(
     svm: Pegasos | Ensemble,
     progress: Records,
+    balance: Records,
     rules: Rules,
     vocabulary: Vocabulary,
     scaler: Scaler | None,
@@ -89,9 +91,9 @@ def run(
             svm.take_back(work.terms[:size], batch.undone[i], t, saved, work.scratch)
             svm.classes.counts[batch.undone[i]] = max(svm.classes.counts[batch.undone[i]] - 1, 0.0)
             step_counts.add(work.terms[:size], 1, load(0.0))
-        progress[0].clock += example.learning or undoing
-        if example.learning or undoing:  # Planning left there what the batch's last label says.
-            saved.assumed = batch.actions[i] & ASSUMED > 0
+        if example.learning or undoing:
+            progress[0].clock += 1
+            saved.assumed = batch.actions[i] & ASSUMED > 0  # `plan` left the batch's last.
         now = batch.saved[i]
         svm.score(work.terms[:size], t, batch.class_scores[i], now.votes, work.scratch)
         now.predicted, now.lead = predict(svm.classes, batch.class_scores[i])
@@ -104,10 +106,22 @@ def run(
         if combiner is not None:  # noqa: SIM102 (numba leaves out only a branch of its own)
             if combiner.products.used[0] and svm.is_inside_margin(y, work.scratch):
                 size = add_new_products(vocabulary, combiner, example, size, batch.tenants[i])
+        if batch.usual != UNLABELLED:
+            batch.step_weights[i] *= _lightness(balance[0], batch, i, svm.classes.weight(y))
         x, weight = work.terms[:size], batch.step_weights[i] * svm.classes.weight(y)
         saved.t, saved.step_weight = t, weight
         step_counts.add(x, *svm.step(x, y, weight, t, saved, work.scratch))
     return rows[1], size, Room(0, 0, 0)
+
+
+@compiled
+def _lightness(balance: Any, batch: Batch, i: int, class_weight: float) -> float:
+    saved, y = batch.saved[np.uint64(batch.sources[i])], batch.labels[i]
+    if batch.weights[i] == 1 and not (saved.assumed or balance.examples[0] or balance.examples[1]):
+        return 1.0
+    predicted = int(saved.predicted != batch.usual) if batch.undone[i] == UNLABELLED else -1
+    weight = batch.weights[i] * class_weight
+    return lightness(balance, int(y != batch.usual), predicted, weight, saved.assumed)
 
 
 @compiled

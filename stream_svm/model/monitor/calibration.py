@@ -8,9 +8,10 @@ An extended Kalman filter tracks the four numbers: Newton steps on the log loss,
 short once it is sure. It grows less sure with each surprise, and so follows drift. Where positives
 are rare so are surprises, and the curve remembers as many positives as it would anywhere else.
 
-When a label changes, the old one's surprise is subtracted. So an assumed negative pulls the curve
-down at once, and positives push it up as they come. Once labels of every delay are coming in, the
-two balance at the final rate, however many labels are still outstanding.
+When a label changes, the old one's surprise is subtracted. An assumed label is no evidence until
+its real one has had time to come. So assumed labels wait in bins by their score, and leave those
+for the curve at the pace at which real labels come. The curve then estimates the final label,
+however many are outstanding.
 
 A multiclass model calibrates the winner's lead over the runner-up, against whether it was right.
 """
@@ -20,10 +21,11 @@ from typing import Any
 
 import numpy as np
 
-from stream_svm.compiled.arrays import Floats, Records
+from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.model.batches import NO_CLASS, UNLABELLED, Batch
+from stream_svm.model.batches import ASSUMED, NO_CLASS, UNLABELLED, Batch
 from stream_svm.model.storage.sections import record
+from stream_svm.model.storage.table import Table
 
 _Four = tuple[float, float, float, float]
 _SIZE = 4
@@ -45,6 +47,19 @@ CALIBRATION = record(
     weight_sum=0.0,  # discounted sums of the examples' weights and of their squares
     weight_squares=0.0,
 )
+_BINS, _BINS_PER_UNIT = 96, 8.0
+_RELEASE_EVERY = 32
+_DELAY_MEMORY = 1000.0
+OUTSTANDING = record(
+    weights=np.zeros(_BINS),  # of the assumed labels that the curve has yet to learn
+    scores=np.zeros(_BINS),  # their sum, by weight
+    events=np.zeros(_BINS),  # the weight of those that are the event whose probability it gives
+    examples=0,
+    now=0,  # the time of the latest example
+    released=0,  # that time when some last left
+    delays=0.0,  # how many labels have replaced an assumed one, up to _DELAY_MEMORY
+    mean_delay=0.0,
+)
 
 
 def expect(calibration: Records, outcome: int) -> None:
@@ -54,8 +69,13 @@ def expect(calibration: Records, outcome: int) -> None:
 
 
 @entry_point
-def calibrate(calibration: Records, batch: Batch, multiclass: bool) -> None:
-    """Give each new prediction its probability, and fit the curve to each change of a label."""
+def calibrate(
+    calibration: Records, outstanding: Table, batch: Batch, dates: Ints, multiclass: bool
+) -> None:
+    """Give each new prediction its probability, and fit the curve to each change of a label.
+
+    Only late labels have `dates`.
+    """
     state = calibration[0]
     for i, source in enumerate(batch.sources):
         saved, undoing = batch.saved[source], batch.undone[i] != UNLABELLED
@@ -67,12 +87,51 @@ def calibrate(calibration: Records, batch: Batch, multiclass: bool) -> None:
         chance, event = probability(state, score), saved.predicted if multiclass else 1
         if unknown:
             saved.probability = chance
-        if (batch.learned[i] or undoing) and saved.predicted != NO_CLASS:
-            new, old = batch.weights[i] * batch.learned[i], batch.undone_weights[i]
-            surprise = new * ((batch.labels[i] == event) - chance)
-            surprise -= old * ((batch.undone[i] == event) - chance)
-            unit = _unit_weight(state, max(new, old))
-            _fit(state, score, surprise / unit, max(new - old, 0.0) / unit * chance * (1 - chance))
+        if not (batch.learned[i] or undoing) or saved.predicted == NO_CLASS:
+            continue
+        new, old = batch.weights[i] * batch.learned[i], batch.undone_weights[i]
+        unit, label = _unit_weight(state, max(new, old)), batch.labels[i]
+        if source == i and batch.actions[i] & ASSUMED:
+            _hold(state, outstanding.edit(0), score, new / unit, label == event, dates[i])
+            continue
+        if batch.undone[i] == batch.usual != label != UNLABELLED:
+            _note_delay(outstanding.edit(0), dates[i])
+        surprise = new * ((label == event) - chance) - old * ((batch.undone[i] == event) - chance)
+        _fit(state, score, surprise / unit, max(new - old, 0.0) / unit * chance * (1 - chance))
+
+
+@compiled
+def _hold(state: Any, held: Any, score: float, weight: float, event: bool, time: int) -> None:
+    at = int(min(max(score * _BINS_PER_UNIT + _BINS / 2 + 0.5, 0.0), _BINS - 1.0))
+    held.weights[at] += weight
+    held.scores[at] += weight * score
+    held.events[at] += weight * event
+    held.now, held.examples = time, held.examples + 1
+    if held.examples % _RELEASE_EVERY == 0 and held.delays:
+        elapsed, held.released = max(time - held.released, 0), time
+        _release(state, held, -math.expm1(-elapsed / held.mean_delay) if held.mean_delay else 1.0)
+
+
+@compiled
+def _release(state: Any, held: Any, share: float) -> None:
+    """Fit the curve to that share of every bin."""
+    for at, weight in enumerate(held.weights):
+        if weight * share > 1e-9:
+            score = held.scores[at] / weight
+            chance = probability(state, score)
+            surprise = share * (held.events[at] - weight * chance)
+            _fit(state, score, surprise, share * weight * chance * (1 - chance))
+            held.weights[at] *= 1 - share
+            held.scores[at] *= 1 - share
+            held.events[at] *= 1 - share
+
+
+@compiled
+def _note_delay(held: Any, date: int) -> None:
+    if not held.delays:
+        held.released = held.now
+    held.delays = min(held.delays + 1, _DELAY_MEMORY)
+    held.mean_delay += (max(held.now - date, 0) - held.mean_delay) / held.delays
 
 
 @compiled

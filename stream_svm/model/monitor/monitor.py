@@ -12,7 +12,7 @@ from stream_svm.model.batches import (
     Labelled,
     ReasonsWanted,
 )
-from stream_svm.model.monitor.calibration import CALIBRATION, calibrate, expect
+from stream_svm.model.monitor.calibration import CALIBRATION, OUTSTANDING, calibrate, expect
 from stream_svm.model.monitor.drift import DriftDetector
 from stream_svm.model.monitor.flags import Flagger, Flagging
 from stream_svm.model.monitor.losses import Losses
@@ -34,6 +34,7 @@ class Monitor:
     def __init__(self, options: ModelOptions, multiclass: bool) -> None:
         self._multiclass = multiclass
         self.calibration, self._flagger = allocated(CALIBRATION, 1), Flagger()
+        self._outstanding = Table.of(OUTSTANDING, 1)
         self._nearest: TopShare | None = None
         self.clear_totals()
         self.configure(options)
@@ -68,7 +69,8 @@ class Monitor:
 
     def decide(self, batch: Batch, informed_from: int, examples: Examples) -> None:
         """Give each new prediction its probability and its flag."""
-        calibrate(self.calibration, batch, self._multiclass)
+        dates = examples.late.dates if examples.late else batch.starts[:0]
+        calibrate(self.calibration, self._outstanding, batch, dates, self._multiclass)
         if self._options.flagging:
             new = (batch.actions & SCORE).nonzero()[0]
             self._flagger.decide(batch, new, informed_from, examples)
@@ -105,6 +107,7 @@ class Monitor:
     def stored(self) -> Stored:
         stored = Stored(
             calibration=self.calibration,
+            outstanding=self._outstanding,
             **self._flagger.stored,
             totals=self.losses.sums,
             histogram=self.histogram.summary,
