@@ -32,14 +32,15 @@ class FaultyLog:
 class FaultyReader(MemoryReader):
     def __init__(self, log, positions, process):
         super().__init__(log, positions)
-        self.process = process
+        self.process, self._waited = process, False
 
     def poll(self, limit, timeout=0.0):
         self.process.point("poll", weight=0.2)
         limit = min(limit, self.process.random.randint(1, 40))
         # With one thread, nothing could arrive during a wait.
         records = [] if self._at_end() else self._take(limit)
-        if timeout and not records:
+        waited, self._waited = self._waited, bool(timeout and not records)
+        if waited and self._waited:
             raise Unavailable("timed out behind an open transaction")
         return records
 

@@ -204,8 +204,7 @@ class World:
         self.now += 0.03
         free = [process for process in self.processes if not process.busy]
         if len(free) < self.size and len(self.processes) < 5 and self.random.random() < 0.2:
-            with suppress(Unavailable):  # With one thread, it cannot wait out an open transaction.
-                self.processes.append(Process(self))
+            self.processes.append(Process(self))
         elif free:
             self._disturb(self.random.choice(free))
         if self.random.random() < 0.15:
@@ -402,8 +401,10 @@ def simulate(seed):
             "time.time": lambda: world.now,
             "time.monotonic": lambda: world.now,
             "stream_svm.service.daemon.warm_up": lambda *_: None,
+            "stream_svm.state.reading._OPEN_SECONDS": -1,  # Time stands still within a call.
             # Small enough that a short run cuts frames into chunks, and snapshots and trims.
             "stream_svm.state.frames.CHUNK_BYTES": 8000,
+            "stream_svm.service.shard.instalments.INSTALMENT_BYTES": 1,
             "stream_svm.service.shard.writer.SMALLEST_SNAPSHOT_GAP": 0,
             "stream_svm.service.shard.trimmer._TRIM_SECONDS": 0.5,
             "stream_svm.service.shard.writer.ASK_SECONDS": 0.2,
