@@ -143,7 +143,7 @@ def test_so_do_rows_on_disk(seed, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize("on_timeout", [None, "0"])
-def test_nothing_later_in_a_batch_reaches_an_earlier_score(options, on_timeout):
+def test_no_score_depends_on_its_own_label_or_on_anything_later(options, on_timeout):
     def said(stream):
         fast = Fast(options, LabelWait(wait_ms=40, on_timeout=on_timeout))
         fast.feed(stream)
@@ -152,8 +152,11 @@ def test_nothing_later_in_a_batch_reaches_an_earlier_score(options, on_timeout):
     rng = random.Random(0)
     stream, other = (jumble(rng, 300, options.multiclass) for _ in range(2))
     whole = said(stream)
-    for cut in range(20, 300, 40):
+    for cut in range(20, 300, 60):
         earlier = said(stream[:cut])
         changed = said(stream[:cut] + other[cut:])
         assert earlier == whole[: len(earlier)] == changed[: len(earlier)]
         assert changed != whole
+        last = {"id": "new", "features": {"x": 1, "card": "c"}}
+        own = ({}, {"label": "0"}, {"label": "1"})
+        assert len({said([*stream[:cut], (last | each, START + cut)])[-1] for each in own}) == 1

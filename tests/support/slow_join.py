@@ -1,7 +1,7 @@
 """Late labels, one message at a time in plain Python: what the compiled join must equal.
 
 Every label that an example gets is kept, and the one that stands is worked out afresh each time.
-The model takes one step at a time, and never sees a label while it scores.
+The model takes one step at a time, so it never sees a later message while it scores.
 """
 
 from collections import Counter
@@ -122,11 +122,12 @@ class SlowJoin:
             self._take_place_of(known, case)
         case.number, case.weight = len(self.scores), message.get("weight", 1.0)
         case.assumed, case.counts_at_end = self.assumed, self.assumed != UNLABELLED
-        self._score(case, message["features"])
+        case.data = self.model.pack([message["features"]]).data
         if case.counts_at_end and self.pending >= self.most:
             self.counts["overflow"] += 1
+            self._run(case, SCORE, UNLABELLED, 1.0, case.time)
             return
-        self._teach(case, case.time)
+        self._teach(case, case.time, SCORE)
         if case.counts_at_end or "id" in message:
             self.cases.append(case)
 
@@ -173,18 +174,10 @@ class SlowJoin:
 
     # Asking the model.
 
-    def _score(self, case, features):
-        case.data = self.model.pack([features]).data
-        examples, scores = self._run(case, SCORE, UNLABELLED, 1.0, case.time)
-        case.data = examples.data[examples.starts[0] : scores.ends[0]]
-        case.class_scores = scores.class_scores
-        self.scores.append(scores.scores[0])
-        self.probabilities.append(scores.probabilities[0])
-
-    def _teach(self, case, now):
+    def _teach(self, case, now, also=0):
         """Without an assumed label, the losses count the first that comes."""
         counts_now = self._is_pending(case) and not case.counts_at_end
-        self._hand_over(case, TEACH | COUNT * counts_now, now)
+        self._hand_over(case, also | TEACH | COUNT * counts_now, now)
         self.taught[case.number], _ = case.outcome
 
     def _hand_over(self, case, action, now):
@@ -197,7 +190,7 @@ class SlowJoin:
             self._run(case, action | ASSUMED * (not case.labels), label, weight, now)
 
     def _run(self, case, action, label, weight, now):
-        is_new = action == SCORE
+        is_new = action & SCORE
         late = LateLabels(
             actions=np.array([action]),
             sources=np.array([0 if is_new else 1]),
@@ -211,7 +204,11 @@ class SlowJoin:
         examples = self.model.enrich(Examples(case.data, *columns, late, True), _times(now))
         scores = self.model.run(examples)
         case.saved = late.saved[-1:]
-        return examples, scores
+        if is_new:
+            case.data = examples.data[examples.starts[0] : scores.ends[0]]
+            case.class_scores = scores.class_scores
+            self.scores.append(scores.scores[0])
+            self.probabilities.append(scores.probabilities[0])
 
 
 def held_by(model):
