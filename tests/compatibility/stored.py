@@ -27,7 +27,7 @@ from tests.support.threaded import Threaded
 from tests.support.topics import send
 
 NAME = "kept"
-TOPICS = ["events", *(f"{NAME}.{topic}" for topic in ("state", "history", "exchange"))]
+TOPICS = ["events", *(f"{NAME}.{topic}" for topic in ("state", "history", "exchange", "waiting"))]
 CLASSES = ("low", "mid", "high")
 CONFIG = {
     "options": ModelOptions(multiclass=True, text=("note",)),

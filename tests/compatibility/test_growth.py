@@ -10,9 +10,12 @@ from stream_svm.join import pages
 from stream_svm.model import Model, Totals
 from stream_svm.model.checkpoint import image_of
 from stream_svm.model.file import load
-from stream_svm.model.storage.forms import FORMAT, Image, ModelFile, StoredPage, StoredUpdate
+from stream_svm.model.storage.forms import FORMAT, Image, ModelFile, StoredUpdate
 from stream_svm.model.storage.sections import Section, from_sections, record, to_sections
+from stream_svm.options import LabelWait
+from tests.support import streams
 from tests.support.learning import feed, mixed_stream, new_model, scores_of
+from tests.support.offline import replayed
 
 FEATURES, LABELS = mixed_stream(100)
 encode = msgspec.msgpack.encode
@@ -134,14 +137,10 @@ def test_an_update_that_lacks_a_field_is_merged(model):
         partial.merge(encode(update))
 
 
-def test_a_waiting_row_takes_defaults_and_refuses_an_unknown_field():
-    def page(row):
-        return encode(StoredPage(FORMAT, 0, to_sections({"rows": row}), [b"x"]))
-
-    _, _, rows, payloads = pages.decode_page(
-        page(np.array([(5, 9)], record(time=0, partition=np.int8(0))))
-    )
-    assert rows[["time", "partition", "detail"]].tolist() == [(5, 9, 0)]
-    assert payloads.tolist() == [b"x"]
-    with pytest.raises(Fatal, match="rows field 'tenant'"):
-        pages.decode_page(page(np.zeros(1, record(time=0, tenant=0))))
+def test_a_page_of_rows_in_another_layout_is_refused():
+    pipeline = replayed(streams.examples(3), label_wait=LabelWait(wait_ms=1000)).pipeline
+    (page,) = map(pages.encode_page, pipeline.waiting.take_pages())
+    assert len(pages.decode_page(page).new.rows) == 3
+    for change in {"layout": 0}, {"tenants": []}:
+        with pytest.raises(Fatal, match="upgrade stream-svm"):
+            pages.decode_page(encode(msgspec.msgpack.decode(page) | change))

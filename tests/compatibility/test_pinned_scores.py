@@ -1,4 +1,7 @@
-"""Each learner and feature option gives the release's results, bit for bit."""
+"""Each learner and feature option gives the release's results, bit for bit.
+
+Weights, `--on-timeout`, and entities with late labels have been learned otherwise since.
+"""
 
 import math
 
@@ -12,9 +15,39 @@ def pins():
     return results.read(scores.FILE)
 
 
-@pytest.mark.parametrize("case", scores.CASES)
+OTHER_PROBABILITIES = ("weights-lambda", "weights-multiclass")
+OTHER_SCORES = (
+    "weights",
+    "late-entity",
+    "on-timeout",
+    "on-timeout-multiclass",
+    "on-timeout-entity",
+)
+
+
+@pytest.mark.parametrize(
+    "case", sorted(scores.CASES.keys() - {*OTHER_PROBABILITIES, *OTHER_SCORES})
+)
 def test_as_the_release_scored(case, pins):
     results.check(scores.CASES[case](), pins[case])
+
+
+@pytest.mark.parametrize("case", OTHER_PROBABILITIES)
+def test_weights_move_only_the_probabilities_of_plain_and_multiclass_models(case, pins):
+    found, pinned = (each["predictions"]["digests"] for each in (scores.CASES[case](), pins[case]))
+    assert [column for column in pinned if found[column] != pinned[column]] == ["probability"]
+
+
+@pytest.mark.parametrize("case", OTHER_SCORES)
+def test_a_model_that_learns_otherwise_still_takes_the_same_examples_and_labels(case, pins):
+    def accounts(result):
+        summary, ids = result["summary"], result["predictions"]["digests"]["id"]
+        labels = [summary.get(key) for key in ("pending", "expired", "unmatched_labels")]
+        return ids, result["model"]["step"], results.counts_of(summary), labels
+
+    found = scores.CASES[case]()
+    assert accounts(found) == accounts(pins[case])
+    assert found["summary"].get("repeated_labels") == pins[case]["summary"].get("repeated_labels")
 
 
 def test_the_cases_reach_what_they_are_named_for(pins):

@@ -22,26 +22,43 @@ def test_it_opens_whole(case, pins):
     results.check(states.figures(states.stored_log(case)), pins[f"{case}: opened"])
 
 
-@pytest.mark.parametrize("case", states.CASES)
+ALIKE = [case for case in states.CASES if case != "waiting"]
+"""With entities, a late label now gives later examples features that the release lacked."""
+
+
+@pytest.mark.parametrize("case", ALIKE)
 def test_it_goes_on_alike(case, pins):
     results.check(states.going_on(case), pins[f"{case}: going on"])
 
 
-@pytest.mark.parametrize("case", [name for name, case in states.CASES.items() if case.shards == 1])
+@pytest.mark.parametrize("case", [case for case in ALIKE if states.CASES[case].shards == 1])
 def test_it_rolls_back_alike(case, pins):
     pinned = pins[f"{case}: rolled back"]
     assert pinned != pins[f"{case}: going on"]["predictions"]
     results.check(states.rolled_back(case), pinned)
 
 
-@pytest.mark.parametrize("case", states.ON_TIMEOUT_CASES)
-def test_on_timeout_goes_on_alike(case, pins):
-    results.check(states.going_on(case), pins[f"{case}: going on"])
+@pytest.mark.parametrize("case", ["waiting", *states.ON_TIMEOUT_CASES])
+def test_the_same_labels_join_the_same_examples(case, pins):
+    def accounts(result):
+        counts = results.counts_of(result["shards"][0]["totals"])
+        return result["predictions"]["digests"]["id"], result["late_labels"], counts
+
+    assert accounts(states.going_on(case)) == accounts(pins[f"{case}: going on"])
+
+
+def test_a_rollback_with_waiting_examples_goes_on_from_the_same_steps(pins):
+    found, pinned = states.rolled_back("waiting"), pins["waiting: rolled back"]
+    assert found["samples"]["1"] == pinned["samples"]["1"]
+    assert found["digests"]["step"] == pinned["digests"]["step"]
 
 
 @pytest.mark.parametrize("case", states.ON_TIMEOUT_CASES)
-def test_on_timeout_counts_each_example_once_by_its_label(case, pins):
-    results.check(states.after_all_waits(case), pins[f"{case}: after all waits"])
+def test_on_timeout_learns_and_counts_each_example_once_by_its_label(case, pins):
+    found, pinned = states.after_all_waits(case), pins[f"{case}: after all waits"]
+    results.check(found, pinned)
+    examples, positives = pinned["examples"] + states.CLOSING, pinned["positives"]
+    assert (found["step"], found["learned"]) == (examples, [examples - positives, positives])
 
 
 def frames(case, topic="state"):

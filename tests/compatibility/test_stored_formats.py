@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from tests.compatibility.stored import CONFIG, NAME, STREAM, load_log, probe
 from tests.faults.audit import shard_states
 from tests.support import streams
 from tests.support.offline import replayed
+from tests.support.slow_join import held_by
 from tests.support.threaded import Threaded
 from tests.support.topics import published, send
 
@@ -49,6 +51,10 @@ def test_a_state_log(folder):
     assert daemon.metric("late_labels_total", outcome="repeated") == 1
     daemon.stop()
     assert published(log, NAME) == []
+    for state in shard_states(log, NAME):
+        held = dict(zip(state.model.classes.names, held_by(state.model).values(), strict=True))
+        assert held == Counter(example["label"] for example in STREAM)
+        assert state.waiting.pending == 0
 
 
 @pytest.fixture

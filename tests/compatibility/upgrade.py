@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from stream_svm.model.storage.versions import FORMAT
 
+from stream_svm.model.storage.forms import FORMAT
 from tests.support import streams
 from tests.support.daemon import Process, cli
 from tests.support.kafka import eventually
@@ -104,6 +104,7 @@ def test_the_new_daemon_takes_over(model, release, old, broker, name, tmp_path):
         daemon.wait_for("late_labels_total", 1, outcome="repeated")
         assert daemon.metric("late_labels_total", outcome="joined") == 100
         assert daemon.metric("examples_total") == 100
+        assert daemon.metric("model_step") == 2 * 900
         at_900 = answers(daemon)
         daemon.stop()
 

@@ -51,6 +51,11 @@ def describe_shards(log, name):
     return [state.describe() for state in shard_states(log, name)]
 
 
+def learned(log, name):
+    """How many examples of each class the model holds."""
+    return shard_states(log, name)[0].model.learner.svm.classes.counts.tolist()
+
+
 def request_rollback(log, name):
     """`model rollback` to the last archive, without its wait for a daemon."""
     *_, archive = rollback.history(log, Names(name))

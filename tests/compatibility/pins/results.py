@@ -3,6 +3,7 @@
 Sums, products and square roots give the same bits on any machine. `exp`, `log` and `pow` come from
 the system's C library, and probabilities and many scores pass through them. So the pins hold where
 that library rounds as the one that made them did, which `libm_digest` tells.
+NumPy has an `exp` of its own for processors with AVX-512, so a case that needs it takes C's.
 """
 
 import hashlib
@@ -78,6 +79,11 @@ def differences(found, pinned, path=""):
 def check(found, pinned):
     wrong = differences(found, pinned)
     assert not wrong, "\n".join(wrong)
+
+
+def counts_of(totals):
+    """How many examples the losses took, and how many of those were positive."""
+    return totals["examples"], totals["true_positives"] + totals["false_negatives"]
 
 
 def libm_digest():

@@ -6,9 +6,13 @@ That release wrote the file, from a folder that holds its tree:
 """
 
 import json
+import math
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest import mock
+
+import numpy as np
 
 from stream_svm import StreamSVM
 from tests.compatibility.pins import internals, results
@@ -42,6 +46,7 @@ def shards(kind=s.table, labels=(0, 1), **options):
     }
 
 
+@mock.patch("numpy.exp", np.vectorize(math.exp))
 def estimator(kind=s.table, labels=(0, 1), **options):
     model, said = StreamSVM(**options), []
     for example in s.examples(kind, 100, labels):

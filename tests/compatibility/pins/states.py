@@ -13,6 +13,7 @@ from tests.support.topics import published, send
 
 FOLDER = results.FOLDER.parent / "format-2-states"
 NAME = "kept"
+CLOSING = 30
 OUTCOMES = ("joined", "repeated", "unmatched")
 
 
@@ -163,14 +164,14 @@ def rolled_back(name):
 def after_all_waits(name):
     """The counts once every message is read, and examples a day later have ended all the waits.
 
-    Those last examples still wait themselves, so they are not counted.
+    Those last examples still wait themselves, so they are learned and not counted.
     """
     case, log = ALL_CASES[name], stored_log(name)
     later = s.START_MS + 2 * 24 * 60 * s.MINUTE_MS
     example = next(each for each in case.messages if "features" in each or "txn" in each)
     key = "txn" if "txn" in example else "id"
-    closing = [example | {key: f"last{i}", "at": later + i} for i in range(30)]
+    closing = [example | {key: f"last{i}", "at": later + i} for i in range(CLOSING)]
     _run(case, log, case.messages[case.stored :] + closing)
-    totals = json.loads(_model_command(log, "show", "--json"))["totals"]
-    positives = totals["true_positives"] + totals["false_negatives"]
-    return {"examples": totals["examples"], "positives": positives}
+    shown, learned = json.loads(_model_command(log, "show", "--json")), internals.learned(log, NAME)
+    examples, positives = results.counts_of(shown["totals"])
+    return {"examples": examples, "positives": positives, "step": shown["step"], "learned": learned}
