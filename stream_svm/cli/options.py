@@ -206,7 +206,14 @@ def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
         chosen["time_field"] = path if path in given["ignore"] else name
     for name in DECISION_OPTIONS:
         chosen[name] = getattr(ModelOptions(), name) if given.get(name) is None else given[name]
-    return replace(seed.options if seed else ModelOptions(), **chosen)
+    options = replace(seed.options if seed else ModelOptions(), **chosen)
+    weight = (given["weight_field"] or "").removeprefix(given["features_field"] + ".")
+    if weight and weight == options.flag_by and weight not in options.numeric:
+        raise click.UsageError(
+            f"--flag-by needs a feature, and --weight-field takes {weight!r} out of them. "
+            "Name it with --numeric too."
+        )
+    return options
 
 
 def publish_from(given: Given) -> int:

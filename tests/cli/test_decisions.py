@@ -28,3 +28,11 @@ def test_replay_reports_them_and_a_warm_start_does_not_supply_them(tmp_path):
 
     cli(*replay, "--warm-start", model)
     assert not {"flagged", "review", "reasons"} & streams.read_jsonl(out)[0].keys()
+
+
+def test_flag_by_refuses_a_field_that_is_only_the_weight(tmp_path):
+    (table := tmp_path / "in.csv").write_text("amount,label\n" + "900,1\n5,0\n" * 20)
+    replay = ["replay", table, "--json", "--flag-by", "amount", "--threshold", "100"]
+    assert "--numeric" in cli(*replay, "--weight-field", "amount", status=2).stderr
+    done = cli(*replay, "--weight-field", "amount", "--numeric", "amount")
+    assert json.loads(done.stdout)["caught_amount"] == 19 * 900

@@ -182,6 +182,7 @@ def test_the_options_may_change_at_any_restart():
         ({"flag_by": "amount", "threshold": -1.0}, "--threshold must be an amount of 'amount'"),
         ({"flag_by": "a", "threshold": 9.0, "ignore": ("a",)}, "--flag-by .* --ignore names 'a'"),
         ({"flag_by": "a", "threshold": 9.0, "entity": ("a",)}, "--flag-by .* --entity names 'a'"),
+        ({"flag_by": "a.b", "threshold": 9.0, "text": ("a",)}, "--flag-by .* --text names 'a'"),
         ({"threshold": 9.0}, "--threshold must be a probability"),
         ({"threshold": 0.5, "multiclass": True}, "--threshold .* --multiclass"),
         ({"flag_rate": 0.1, "classes": ("a", "b", "c")}, "--flag-rate .* --classes"),

@@ -72,6 +72,17 @@ def test_predict_answers_and_changes_nothing():
     assert model.snapshot() == before
 
 
+def test_a_rollback_forgets_how_near_the_later_weights_scored():
+    model = taught(0.1)
+    older = Model.from_snapshot(model.snapshot())
+    expected = run_numbers(Model.from_snapshot(model.snapshot()), NOISE[:500]).reviews
+    run_numbers(model, NOISE[-333:] / 100)
+    model.rewind(older)
+    follower = taught(0.1)
+    follower.apply_delta(model.take_delta())
+    assert run_numbers(follower, NOISE[:500]).reviews.tolist() == expected.tolist()
+
+
 def test_a_rate_of_nothing_or_everything_is_refused():
     for rate in 0.0, 2.0:
         with pytest.raises(BadUsage, match="--review-rate must"):

@@ -148,9 +148,12 @@ def _check(options: ModelOptions, multiclass: bool) -> None:
     check_rate("--flag-rate", rate)
     if field and not options.flagging:
         raise BadUsage("--flag-by needs --flag-rate or --threshold, to say how much to flag")
-    if field and (reading := readings_of(options).get(field, "numeric")) != "numeric":
-        named = (each for each in ("entity", "datetime", "per") if field in getattr(options, each))
-        raise BadUsage(f"--flag-by needs a number, but --{next(named, reading)} names {field!r}")
+    readings = readings_of(options)
+    paths = (path for path in readings if f"{field}.".startswith(f"{path}."))
+    if field and (path := max(paths, key=len, default="")) and readings[path] != "numeric":
+        named = (each for each in ("entity", "datetime", "per") if path in getattr(options, each))
+        option = next(named, readings[path])
+        raise BadUsage(f"--flag-by needs a number in {field!r}, but --{option} names {path!r}")
     if threshold is not None and field and not 0 <= threshold < math.inf:
         raise BadUsage(f"--threshold must be an amount of {field!r}, 0 or more, not {threshold}")
     if threshold is not None and not field and not 0 <= threshold <= 1:
