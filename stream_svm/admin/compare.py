@@ -1,8 +1,8 @@
 """Judges a fork and another model by what both have published for the same examples.
 
-Binary models are ranked by average precision, which suits rare positives. Labels that have yet to
-come lower it for both alike, so the verdict need not wait out `--label-wait`. Other models are
-ranked by 0-1 loss.
+Binary models are ranked by average precision, which suits rare positives. Other models are ranked
+by 0-1 loss. The verdict does not wait out `--label-wait`: it goes by the latest labels of the
+examples that are old enough for most labels to have come.
 
 Neighbouring examples are not independent: a fraud comes in bursts, and a model is wrong for a
 while. So the lead's standard error comes from a jackknife over whole stretches of the stream.
@@ -47,6 +47,8 @@ class Verdict(Struct, kw_only=True):
 class Comparison(Verdict, kw_only=True):
     assumed: int
     """Examples that stand with their `--on-timeout` label, and may still get another."""
+    too_recent: int
+    """Examples that are left out, because most labels take longer than they have had."""
     share: float
     """Below 1 if the examples are a random sample."""
 
@@ -64,9 +66,14 @@ def compare(log: Log, first: Names, second: Names) -> Comparison:
         answers[names.model] = read_answers(log, names.model, output, starts, labels)
     both = answers[first.model]["found"] & answers[second.model]["found"]
     binary = not any(state.model.classes.multiclass for state in states.values())
-    verdict = judge(labels.labels[both], {name: own[both] for name, own in answers.items()}, binary)
-    assumed = int(labels.assumed[both].sum())
-    return Comparison(**structs.asdict(verdict), assumed=assumed, share=labels.share)
+    used = both & labels.mature
+    verdict = judge(labels.labels[used], {name: own[used] for name, own in answers.items()}, binary)
+    return Comparison(
+        **structs.asdict(verdict),
+        assumed=int(labels.assumed[used].sum()),
+        too_recent=int((both & ~used).sum()),
+        share=labels.share,
+    )
 
 
 def _witness(heads: dict[Names, Head]) -> Names:

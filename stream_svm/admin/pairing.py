@@ -20,6 +20,8 @@ from stream_svm.state.reading import read_to_end
 
 MOST_ENTRIES = 4_000_000
 """Past this many in the label log, a random half of the examples is left out, and so on."""
+_MATURE = 0.9
+"""An example is old enough to judge once this share of the labels would have come."""
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _RECORDS_PER_POLL = 8192
 
@@ -37,6 +39,8 @@ class Labels(NamedTuple):
     """The number of each one's latest label. In a binary model, 1 is the positive class."""
     assumed: Flags
     """Whether that is only the `--on-timeout` label, and the wait is not over."""
+    mature: Flags
+    """Whether it is old enough for its label to have come, if it was to get one."""
     classes: dict[int | str | None, int]
     share: float
     """Of all the examples since the fork."""
@@ -52,11 +56,24 @@ def read_labels(log: Log, names: Names) -> Labels:
             parts = [_sampled(np.concatenate(parts), halvings)]
             held = len(parts[0])
     entries = np.concatenate(parts)
-    scored, latest = _latest_entries(entries)
+    scored, changed, latest = _histories(entries)
     known = entries["label"][latest] != UNLABELLED
-    scored, latest = entries[scored[known]], entries[latest[known]]
-    assumed = latest["action"] & (ASSUMED | COUNT) == ASSUMED
-    return Labels(scored["place"], latest["label"], assumed, classes, 0.5**halvings)
+    scored, changed, latest = scored[known], changed[known], latest[known]
+    places, labels = entries["place"][scored], entries["label"][latest]
+    assumed = entries["action"][latest] & (ASSUMED | COUNT) == ASSUMED
+    clock = np.cumsum(entries["action"] & SCORE != 0)
+    delays = (clock[changed] - clock[scored])[changed > scored]
+    mature = _mature(clock.max(initial=0) - clock[scored], assumed, delays)
+    return Labels(places, labels, assumed, mature, classes, 0.5**halvings)
+
+
+def _mature(ages: Ints, assumed: Flags, delays: Ints) -> Flags:
+    """Among the newest examples, a positive that a model has rightly found still looks negative.
+
+    That would count against the model that has improved most. Ages and delays are in examples.
+    """
+    delay = np.quantile(delays, _MATURE) if len(delays) else -1
+    return (ages > delay) | ~np.logical_or.accumulate(assumed)
 
 
 def _entries(record: Record, classes: dict[int | str | None, int]) -> Records:
@@ -74,14 +91,22 @@ def _sampled(entries: Records, halvings: int) -> Records:
     return kept
 
 
-def _latest_entries(entries: Records) -> tuple[Ints, Ints]:
-    """Each entry that scores an example, and its last one before the key is scored again."""
+def _histories(entries: Records) -> tuple[Ints, Ints, Ints]:
+    """For each example, the entry that scored it, that which last changed its label, and its last.
+
+    An id that is scored again is another example.
+    """
     order = np.argsort(entries["key"], kind="stable")
-    keys, scores = entries["key"][order], entries["action"][order] & SCORE != 0
+    keys, labels = entries["key"][order], entries["label"][order]
+    scores = entries["action"][order] & SCORE != 0
     firsts = np.flatnonzero(scores | (keys != np.roll(keys, 1)))
     lasts = np.append(firsts, len(keys))[1:] - 1
-    scored, latest = order[firsts[scores[firsts]]], order[lasts[scores[firsts]]]
-    return np.sort(scored), latest[np.argsort(scored)]
+    changes = np.maximum.accumulate(
+        np.arange(len(keys)) * (scores | (labels != np.roll(labels, 1)))
+    )
+    own = np.flatnonzero(scores[firsts])  # The others were scored before the fork.
+    own = own[np.argsort(order[firsts[own]])]
+    return order[firsts[own]], order[changes[lasts[own]]], order[lasts[own]]
 
 
 class _Prediction(msgspec.Struct, gc=False):

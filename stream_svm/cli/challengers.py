@@ -53,6 +53,8 @@ def _report(found: "Comparison") -> Iterator[str]:
     if found.assumed:
         counts.append(f"{found.assumed:,} with an assumed label that may change")
     yield ", ".join(counts) + "."
+    if found.too_recent:
+        yield f"{found.too_recent:,} more are too recent for most labels to have come."
     width = max(8, *map(len, found.models))
     yield " " * 17 + "".join(f"  {name:>{width}}" for name in found.models)
     for figure in next(iter(found.models.values())):

@@ -92,11 +92,24 @@ def test_each_example_counts_once_with_its_latest_label_before_its_wait_is_over(
         {"id": "e300", "label": 1},  # Its example has yet to come.
     ]
     last = [examples[299] | {"id": "e300"}, examples[213], {"id": "e213", "label": 1}]
-    arena = forked(examples + labels + last, label_wait=ASSUMING)
+    later = map(streams.unlabelled, streams.examples(200, first_id=400))
+    arena = forked([*examples, *labels, *last, *later], label_wait=ASSUMING)
     arena.run("next")
     found = compared(arena)
-    assert (found.examples, found.positives, found.assumed) == (100, 3, 96)
+    assert (found.examples + found.too_recent, found.positives) == (300, 3)
+    assert found.assumed == found.examples - 4
     assert (found.better, found.margin) == (None, None)
+
+
+def test_examples_whose_labels_are_still_on_their_way_are_not_taken_for_negatives():
+    examples = list(streams.examples(1500))
+    stream = [m for m in streams.delayed(examples, 500) if m.get("label") != 0]
+    last = stream.index(streams.unlabelled(examples[-1]))
+    arena = forked(stream[: last + 1], label_wait=ASSUMING)
+    arena.run("next")
+    found = compared(arena)
+    assert (found.examples, found.too_recent) == (799, 501)
+    assert found.positives == sum(e["label"] for e in examples[200:999])
 
 
 def test_shards_that_number_the_classes_differently_are_judged_by_name():
