@@ -1,21 +1,25 @@
 """The older waiting rows, in RocksDB. It is only a cache, and holds only what has been committed.
 
-| Key                  | Value                                                        |
-|----------------------|--------------------------------------------------------------|
-| b, a block's number  | BLOCK_ROWS rows as they were first written, and their payloads |
-| c, a row's number    | The row, if it has changed since                             |
-| i, an id's hash      | The number of its latest row                                 |
-| m                    | A `Contents`                                                 |
+| Family  | Key               | Value                                                 |
+|---------|-------------------|-------------------------------------------------------|
+| blocks  | b, a row's number | The block that starts with that row: see blocks.py    |
+| default | c, a row's number | The row, if it has changed since its block was written |
+| default | i, an id's hash   | The number of its latest row                          |
+| default | m                 | A `Contents`                                          |
 
-A segment goes in as sorted files, all at once, so a crash leaves the cache whole and only older.
+A segment goes in as sorted files, so nothing passes through a write buffer. Its blocks go first, in
+a file that overlaps no other and so is never rewritten. The rest goes in all at once, so a crash
+leaves the cache whole and only older.
 """
 
 import errno
 import shutil
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -24,19 +28,17 @@ import rocksdict
 from stream_svm.compiled.arrays import Ints, Records
 from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Unavailable
+from stream_svm.join import blocks
 from stream_svm.join.keys import Keys
 from stream_svm.join.pages import Place
-from stream_svm.join.rows import FORGOTTEN, LAYOUT, ROW, is_alive
+from stream_svm.join.rows import FORGOTTEN, LAYOUT, ROW, Rows, is_alive
 from stream_svm.join.segment import Segment
 from stream_svm.model.storage.index import ABSENT
 from stream_svm.model.storage.table import opaque
 
-BLOCK_ROWS = 32
-_HEAD_BYTES = BLOCK_ROWS * ROW.itemsize
-_EMPTY_BLOCK = bytes(_HEAD_BYTES)
-_CACHE_BYTES = 96 << 20
+_INDEX_CACHE_BYTES, _BLOCK_CACHE_BYTES = 56 << 20, 8 << 20
 _COMPRESSION = rocksdict.DBCompressionType.lz4()
-_ROWS_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE, _ERASED_AT_ONCE = 1 << 13, 1 << 18
 _SPARE_BYTES = 256 << 20
 """Left free for compactions, and for the rest of the machine."""
 
@@ -49,6 +51,8 @@ class Contents(msgspec.Struct):
     oldest: int = 0
     end: int = 0
     """It holds the rows from `oldest` up to here."""
+    starts: tuple[int, ...] = ()
+    """The first row of each segment that it still has."""
     place: Place = msgspec.field(default_factory=Place)
     offset: int = 0
     """The last page of the waiting topic that it holds, and an offset at or before the next."""
@@ -56,61 +60,71 @@ class Contents(msgspec.Struct):
     layout: str = LAYOUT
 
 
+class _Family(NamedTuple):
+    db: rocksdict.Rdict
+    options: rocksdict.Options
+
+
 class Disk:
     """Reads may go on while another thread writes."""
 
     def __init__(self, folder: Path, anew: bool = False) -> None:
-        self.folder, self._options, self.damaged = folder, _options(), False
+        self.folder, self.damaged = folder, False
         if anew:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(0o700)
+        options = _index_options(), _options(_BLOCK_CACHE_BYTES, _COMPRESSION)
         with self._errors():
-            self._db = rocksdict.Rdict(str(folder), self._options)
+            db = rocksdict.Rdict(str(folder), options[0], {"blocks": options[1]})
+            self._index = _Family(db, options[0])
+            self._blocks = _Family(db.get_column_family("blocks"), options[1])
         try:
-            (stored,) = [b""] if anew else self._get([b"m"])
+            (stored,) = self._get(self._index, [b"m"])
             with self._errors():
-                self.contents = Contents() if anew else _decode(stored or b"")
+                self._hold(Contents() if anew else _decode(stored or b""))
         except CacheDamaged:
             self.close()
             raise
 
+    def _hold(self, contents: Contents) -> None:
+        self._starts, self.contents = np.array(contents.starts, np.int64), contents
+
     def find(self, keys: Keys) -> Ints:
         """The number of each key's latest row here, alive or not, or ABSENT."""
-        found = self._get(_names(b"i", keys))
+        found = self._get(self._index, _names(b"i", keys))
         return np.array([int.from_bytes(each) if each else ABSENT for each in found], np.int64)
 
     def read(self, numbers: Ints) -> Records:
         """`numbers` are in order."""
-        blocks, places = self._blocks(numbers)
-        rows = _heads(blocks).take(places)
+        found, places = self._blocks_of(numbers)
+        rows = blocks.rows_in(found).take(places)
         if numbers[-1] - numbers[0] == len(numbers) - 1:
             changes = self._changes_in(int(numbers[0]), int(numbers[-1]) + 1)
         else:
-            changes = enumerate(self._get(_numbered(b"c", numbers)))
+            changes = enumerate(self._get(self._index, _numbered(b"c", numbers)))
         for i, change in changes:
             if change:
                 opaque(rows)[i] = change
         return rows
 
     def payloads(self, numbers: Ints) -> ByteStrings:
-        blocks, places = self._blocks(numbers)
-        sizes = _heads(blocks)["size"].astype(np.int64)
-        starts = sizes.cumsum() - sizes + _HEAD_BYTES * (1 + np.arange(len(sizes)) // BLOCK_ROWS)
-        return ByteStrings(b"".join(blocks), starts[places], sizes[places])
+        found, places = self._blocks_of(numbers)
+        return blocks.payloads_in(found)[places]
 
-    def _blocks(self, numbers: Ints) -> tuple[list[bytes], Ints]:
+    def _blocks_of(self, numbers: Ints) -> tuple[list[bytes], Ints]:
         """The blocks that hold these rows, and each row's place among the rows of those."""
-        wanted, which = np.unique(numbers // BLOCK_ROWS, return_inverse=True)
-        blocks = self._get(_numbered(b"b", wanted))
-        if not all(blocks):
+        starts = blocks.block_starts(numbers, self._starts)
+        wanted, which = np.unique(starts, return_inverse=True)
+        found = self._get(self._blocks, _numbered(b"b", wanted))
+        if not all(found):
             raise self._damaged("some rows are missing")
-        return blocks, which * BLOCK_ROWS + numbers % BLOCK_ROWS
+        return found, which * blocks.BLOCK_ROWS + numbers - starts
 
     def _changes_in(self, start: int, stop: int) -> Iterable[tuple[int, bytes]]:
         options, found = rocksdict.ReadOptions(), []
         first, last = _numbered(b"c", np.array([start, stop]))
         with self._errors():
-            cursor = self._db.iter(options)
+            cursor = self._index.db.iter(options)
             cursor.seek(first)
             while cursor.valid() and (name := cursor.key()) < last:
                 found.append((int.from_bytes(name[1:]) - start, cursor.value()))
@@ -118,9 +132,9 @@ class Disk:
             cursor.status()
         return found
 
-    def _get(self, names: list[bytes]) -> list[bytes]:
+    def _get(self, family: _Family, names: list[bytes]) -> list[bytes]:
         with self._errors():
-            return cast(list[bytes], self._db.get(names))  # type: ignore[arg-type]
+            return cast(list[bytes], family.db.get(names))  # type: ignore[arg-type]
 
     def write(self, segment: Segment, contents: Contents) -> None:
         """Add a segment that follows the rows here, and drop the rows that have expired."""
@@ -130,66 +144,59 @@ class Disk:
         changes = sorted(change for change in segment.changes.items() if change[0] >= oldest)
         changed = np.array([number for number, _ in changes], np.int64)
         kinds = np.frombuffer(b"".join(row for _, row in changes), ROW)["kind"]
-        numbers = np.arange(max(segment.first, oldest), segment.end)
-        rows = segment.read(numbers)
+        new = range(max(segment.first, oldest), segment.end)
+        starts = sorted({*old.starts, new.start})
+        contents.starts = tuple(starts[max(bisect_right(starts, oldest) - 1, 0) :])
         with self._errors():
             self._erase(changed[kinds == FORGOTTEN])
             self._remove_ids(range(old.oldest, min(oldest, old.end)))
+            self._ingest(self._blocks, _new_blocks(segment, new))
             self._ingest(
-                self._new_blocks(numbers, rows, segment.payloads(numbers)),
+                self._index,
                 zip(_numbered(b"c", changed), (row for _, row in changes), strict=True),
-                _new_ids(numbers, rows),
+                _new_ids(segment, new),
                 [(b"m", msgspec.msgpack.encode(contents))],
             )
-            self.contents = contents
-            for kind, end in (b"b", oldest // BLOCK_ROWS), (b"c", oldest):
-                if oldest > old.oldest:
-                    self._db.delete_range(*_up_to(kind, end))
+            self._hold(contents)
+            if oldest > old.oldest:
+                self._index.db.delete_range(*_up_to(b"c", oldest))
+            if old.starts[:1] < contents.starts[:1]:
+                self._remove_blocks(contents.starts[0])
             if contents.purges != old.purges:  # Expired rows may hold what was forgotten too.
-                self._erase(np.arange(oldest - oldest % BLOCK_ROWS, oldest))
-                self._db.compact_range(*_up_to(b"b", oldest // BLOCK_ROWS))
+                first = int(blocks.block_starts(np.array([oldest]), self._starts)[0])
+                self._erase(np.arange(first, oldest))
+                self._remove_blocks(first)
+
+    def _remove_blocks(self, before: int) -> None:
+        if before:
+            self._blocks.db.delete_range(*_up_to(b"b", before))
+            self._blocks.db.compact_range(*_up_to(b"b", before))
 
     def _erase(self, numbers: Ints) -> None:
         """Remove these rows' payloads. Only a compaction drops a block's old form."""
-        for near in np.split(numbers, 1 + np.diff(numbers // _ROWS_AT_ONCE).nonzero()[0]):
-            wanted, starts = np.unique(near // BLOCK_ROWS, return_index=True)
-            names, places = _numbered(b"b", wanted), np.split(near % BLOCK_ROWS, starts[1:])
-            found = zip(names, self._get(names), places, strict=False)
-            if blocks := [(name, _without(block, gone)) for name, block, gone in found if block]:
-                self._ingest(blocks)
-                self._db.compact_range(names[0], names[-1] + b"\0")
+        for near in np.split(numbers, 1 + np.diff(numbers // _ERASED_AT_ONCE).nonzero()[0]):
+            starts = blocks.block_starts(near, self._starts)
+            wanted, firsts = np.unique(starts, return_index=True)
+            names, places = _numbered(b"b", wanted), np.split(near - starts, firsts[1:])
+            found = zip(names, self._get(self._blocks, names), places, strict=False)
+            if new := [(name, blocks.without_payloads(b, gone)) for name, b, gone in found if b]:
+                self._ingest(self._blocks, new)
+                self._blocks.db.compact_range(names[0], names[-1] + b"\0")
 
     def _remove_ids(self, expired: range) -> None:
         """If an id has a later row here, its earlier one is GONE and so leaves the id alone."""
-        for start in expired[::_ROWS_AT_ONCE]:
-            rows = self.read(np.arange(start, min(start + _ROWS_AT_ONCE, expired.stop)))
-            self._ingest((name, None) for name in sorted(set(_ids(rows[is_alive(rows)]))))
+        for start in expired[::_ERASED_AT_ONCE]:
+            keys, _ = _latest_keys(self, range(start, min(start + _ERASED_AT_ONCE, expired.stop)))
+            self._ingest(self._index, zip(_names(b"i", keys), repeat(None)))
 
-    def _new_blocks(
-        self, numbers: Ints, rows: Records, payloads: ByteStrings
-    ) -> Iterator[tuple[bytes, bytes]]:
-        """The first block may have begun in the last segment, and the last may end in the next."""
-        if not len(numbers):
-            return
-        blocks = np.arange(numbers[0] // BLOCK_ROWS, numbers[-1] // BLOCK_ROWS + 1)
-        names, before = _numbered(b"b", blocks), int(numbers[0]) % BLOCK_ROWS
-        begun = self._get(names[:1])[0] or _EMPTY_BLOCK
-        heads = begun[: before * ROW.itemsize]  # A write that is tried again finds more rows.
-        data = begun[_HEAD_BYTES:][: np.frombuffer(heads, ROW)["size"].sum()]
-        for i, name in enumerate(names):
-            own = slice(max(i * BLOCK_ROWS - before, 0), (i + 1) * BLOCK_ROWS - before)
-            heads = (heads + rows[own].tobytes()).ljust(_HEAD_BYTES, b"\0")
-            yield name, heads + data + ByteStrings.gathered([payloads[own]]).data.tobytes()
-            heads = data = b""
-
-    def _ingest(self, *files: Iterable[tuple[bytes, bytes | None]]) -> None:
+    def _ingest(self, family: _Family, *files: Iterable[tuple[bytes, bytes | None]]) -> None:
         """Each file's names are in order. A value of None deletes its name."""
         paths = []
         for number, items in enumerate(files):
             path, writer = str(self.folder / f"new-{number}.tmp"), None
             for name, value in items:
                 if writer is None:
-                    writer = rocksdict.SstFileWriter(self._options)
+                    writer = rocksdict.SstFileWriter(family.options)
                     writer.open(path)
                 if value is None:
                     del writer[name]
@@ -201,7 +208,7 @@ class Disk:
         if paths:
             options = rocksdict.IngestExternalFileOptions()
             options.set_move_files(True)
-            self._db.ingest_external_file(paths, options)
+            family.db.ingest_external_file(paths, options)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -221,13 +228,16 @@ class Disk:
 
     def close(self) -> None:
         with self._errors():
-            self._db.close()
+            try:
+                self._blocks.db.close()
+            finally:
+                self._index.db.close()
 
 
-def _options() -> rocksdict.Options:
+def _options(cache_bytes: int, compression: rocksdict.DBCompressionType) -> rocksdict.Options:
     """Filters and indexes are paged through one cache, so memory does not grow with the rows."""
     tables = rocksdict.BlockBasedOptions()
-    tables.set_block_cache(rocksdict.Cache(_CACHE_BYTES))
+    tables.set_block_cache(rocksdict.Cache(cache_bytes))
     tables.set_bloom_filter(10, False)
     tables.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
     tables.set_partition_filters(True)
@@ -235,10 +245,20 @@ def _options() -> rocksdict.Options:
     tables.set_pin_top_level_index_and_filter(True)
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
+    options.create_missing_column_families(True)
     options.set_block_based_table_factory(tables)
-    options.set_compression_type(_COMPRESSION)
+    options.set_compression_type(compression)
     options.set_max_open_files(256)
     options.set_keep_log_file_num(1)
+    return options
+
+
+def _index_options() -> rocksdict.Options:
+    """Hashes do not compress. Small steps between the levels mean that each is rewritten less."""
+    options = _options(_INDEX_CACHE_BYTES, rocksdict.DBCompressionType.none())
+    options.set_max_bytes_for_level_base(48 << 20)
+    options.set_max_bytes_for_level_multiplier(5)
+    options.set_target_file_size_base(16 << 20)
     return options
 
 
@@ -249,25 +269,41 @@ def _decode(stored: bytes) -> Contents:
     return contents
 
 
-def _new_ids(numbers: Ints, rows: Records) -> Iterator[tuple[bytes, bytes]]:
-    """Of several rows with one id, the last is the latest."""
-    order = is_alive(rows).nonzero()[0]
-    order = order[np.lexsort([rows["key_high"][order], rows["key"][order]])]
-    names = _names(b"i", np.column_stack([rows["key"][order], rows["key_high"][order]]))
-    latest = dict(zip(names, numbers[order].astype(">u8").view("V8").tolist(), strict=True))
-    return iter(latest.items())
+def _runs(numbers: range) -> Iterator[Ints]:
+    """Each but the last ends where a block does."""
+    cuts = range(numbers.start - numbers.start % _ROWS_AT_ONCE, numbers.stop, _ROWS_AT_ONCE)
+    for cut in cuts if numbers else ():
+        yield np.arange(max(cut, numbers.start), min(cut + _ROWS_AT_ONCE, numbers.stop))
 
 
-def _heads(blocks: list[bytes]) -> Records:
-    return np.frombuffer(b"".join([block[:_HEAD_BYTES] for block in blocks]), ROW)
+def _new_blocks(segment: Segment, new: range) -> Iterator[tuple[bytes, bytes]]:
+    for numbers in _runs(new):
+        starts = np.unique(blocks.block_starts(numbers, numbers[:1]))
+        rows = Rows(segment.read(numbers), segment.payloads(numbers))
+        yield from zip(
+            _numbered(b"b", starts), blocks.make_blocks(rows, starts - numbers[0]), strict=True
+        )
 
 
-def _without(block: bytes, places: Ints) -> bytes:
-    """A block without the payloads of the rows in these places."""
-    rows = np.frombuffer(bytearray(block[:_HEAD_BYTES]), ROW)
-    kept = np.repeat(~np.isin(np.arange(BLOCK_ROWS), places), rows["size"])
-    rows["size"][places] = 0
-    return opaque(rows).tobytes() + np.frombuffer(block, np.uint8)[_HEAD_BYTES:][kept].tobytes()
+def _new_ids(segment: Segment, new: range) -> Iterable[tuple[bytes, bytes]]:
+    keys, numbers = _latest_keys(segment, new)
+    return zip(_names(b"i", keys), numbers.astype(">u8").view("V8").tolist(), strict=True)
+
+
+def _latest_keys(source: Segment | Disk, numbers: range) -> tuple[Keys, Ints]:
+    """The keys of the live rows among these, in order, and the number of each one's last row."""
+    found = [np.zeros((0, 3), np.uint64)]
+    for run in _runs(numbers):
+        rows = source.read(run)
+        found.append(np.c_[rows["key"], rows["key_high"], run.view(np.uint64)][is_alive(rows)])
+    table = np.concatenate(found)
+    table = table.take(table[:, 0].argsort(), axis=0)
+    if (
+        table[1:, 0] == table[:-1, 0]
+    ).any():  # Sorting by all three is far slower, and seldom needed.
+        table = table[np.lexsort(table.T[::-1])]
+        table = table[np.append((table[1:, :2] != table[:-1, :2]).any(axis=1), True)]
+    return table[:, :2], table[:, 2].astype(np.int64)
 
 
 def _names(kind: bytes, words: Records) -> list[bytes]:
@@ -283,8 +319,5 @@ def _numbered(kind: bytes, numbers: Ints) -> list[bytes]:
 
 
 def _up_to(kind: bytes, end: int) -> tuple[bytes, bytes]:
-    return kind + bytes(8), kind + end.to_bytes(8)
-
-
-def _ids(rows: Records) -> list[bytes]:
-    return _names(b"i", np.column_stack([rows["key"], rows["key_high"]]))
+    """The range stops short of the name of `end`, so that it touches no file that starts there."""
+    return kind + bytes(8), kind + (end - 1).to_bytes(8) + b"\0"

@@ -67,13 +67,20 @@ def encode_page(page: Page) -> bytes:
     return msgspec.msgpack.encode(stored)
 
 
+def _transposed(columns: Bytes) -> Bytes:
+    """Through a padded copy: columns that are a power of two apart would share a cache set."""
+    padded = np.empty((len(columns), columns.shape[1] | 64), np.uint8)[:, : columns.shape[1]]
+    padded[:] = columns
+    return padded.T.copy()
+
+
 def decode_page(data: bytes) -> Page:
     with reading("a page of waiting rows"):
         stored = msgspec.msgpack.decode(data, type=_Stored)
         if stored.layout != _LAYOUT:
             raise Unknown("another layout")
         columns = np.frombuffer(zstandard.decompress(stored.rows), np.uint8)
-        rows = columns.reshape(ROW.itemsize, -1).T.copy().view(ROW)[:, 0]
+        rows = _transposed(columns.reshape(ROW.itemsize, -1)).view(ROW)[:, 0]
         new, changes = np.split(rows, [len(rows) - len(stored.changed)])
         payloads = back_to_back(zstandard.decompress(stored.payloads), new)
     changed = np.array(stored.changed, np.int64)

@@ -15,21 +15,25 @@ from stream_svm.model.storage.table import opaque
 
 _PLACE = record(key=np.uint64(0), start=0)
 """A row's salted key, and where its payload starts."""
-_SPARE_ROWS = 4096
+_SPARE_ROWS, _SPARE_BYTES = 4096, 1 << 20
 _BYTES_PER_CHANGE = ROW.itemsize + 130
 
 
 class Segment:
-    def __init__(self, first: int) -> None:
+    def __init__(self, first: int, rows: int = 0, data_bytes: int = 0) -> None:
         self.first = self.end = first
         """The number of its first row, and of the next to be appended."""
         self.changes: dict[int, bytes] = {}
         """The latest version of each row before `first` that has changed."""
         self._salt = np.uint64(secrets.randbits(64))
         """So that no choice of ids crowds the index. No result depends on it."""
-        self._rows, self._places = np.zeros(0, ROW), np.zeros(2, _PLACE)
-        self._data, self._used = np.zeros(0, np.uint8), 0
+        self._rows, self._places = np.empty(rows, ROW), np.empty(rows + 2, _PLACE)
+        self._data, self._used = np.empty(data_bytes, np.uint8), 0
         self._by_key = Index.of(self._places, np.arange(0))
+
+    def successor(self) -> "Segment":
+        """It has room for as much from the start, which spares the copies of growing."""
+        return Segment(self.end, (self.end - self.first) * 9 // 8, self._used * 9 // 8)
 
     def bytes_from(self, oldest: int) -> int:
         """The size of what is still needed, if rows before `oldest` are not."""
@@ -85,12 +89,10 @@ class Segment:
         kept = slice(min(max(oldest, self.first), self.end) - self.first, self.end - self.first)
         rows, places = self._rows[kept], self._places[kept]
         start = int(places["start"][0]) if len(rows) else self._used
-        data, capacity = (
-            self._data[start : self._used],
-            len(rows) * 3 // 2 + more_rows + _SPARE_ROWS,
-        )
+        data = self._data[start : self._used]
+        capacity = len(rows) * 3 // 2 + more_rows + _SPARE_ROWS
         self._rows, self._places = np.empty(capacity, ROW), np.empty(capacity, _PLACE)
-        self._data = np.empty((len(data) + more_bytes) * capacity // (len(rows) + more_rows), "u1")
+        self._data = np.empty(len(data) * 3 // 2 + more_bytes + _SPARE_BYTES, np.uint8)
         opaque(self._rows)[: len(rows)], self._data[: len(data)] = opaque(rows), data
         opaque(self._places)[: len(rows)] = opaque(places)
         self._places["start"][: len(rows)] -= start

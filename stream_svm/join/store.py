@@ -143,8 +143,8 @@ class Store:
 
     @property
     def is_crowded(self) -> bool:
-        """Whether no more should be added until the spill that is under way has ended."""
-        return bool(self._frozen) and self._active.bytes_from(self.oldest) > SEGMENT_BYTES
+        """Whether no more should be added until the active segment has been frozen."""
+        return bool(self._folder) and self._active.bytes_from(self.oldest) > SEGMENT_BYTES
 
     def owes_purge(self, purges: int) -> bool:
         return self._folder is not None and purges != self._purges
@@ -160,8 +160,11 @@ class Store:
             if purging:
                 self._folder.remove_unclaimed()
             if self._active.bytes_from(self.oldest) > SEGMENT_BYTES or (purging and self._disk):
-                contents = Contents(self.oldest, self.end, self.place, self.offset, purges)
-                self._frozen, self._active = _Frozen(self._active, contents), Segment(self.end)
+                contents = Contents(self.oldest, self.end, (), self.place, self.offset, purges)
+                self._frozen, self._active = (
+                    _Frozen(self._active, contents),
+                    self._active.successor(),
+                )
         return self._frozen is not None
 
     def spill(self) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from stream_svm.compiled.strings import ByteStrings
 from stream_svm.features.search import have_value
 from stream_svm.join.waiting import Waiting
+from stream_svm.limits import LONGEST_WAIT_MS
 from stream_svm.messages import Decoder
 from stream_svm.messages.same_keys import SameKeys
 from stream_svm.model import Model
@@ -44,7 +45,9 @@ def warm_up(options: ModelOptions, label_wait: LabelWait | None = None, shards: 
     for queue in merge.queues:
         queue.add(events)
     merge.advance(behind=())
-    Pipeline(model, Waiting(), label_wait).process(merge.take())
+    pipeline = Pipeline(model, Waiting(), label_wait)
+    pipeline.process(merge.take())
+    pipeline.pass_silence(LONGEST_WAIT_MS)  # With --on-timeout, only this counts the example.
     if shards > 1 and (changes := model.take_changes()):
         follower.merge(changes)
     Model(options).apply_delta(model.take_delta())

@@ -122,7 +122,7 @@ class Shard:
                 self._dirty = True
             # 2. Trade changes with the other shards, apply control records, and archive the model.
             shared, owed = self._share(), state.head.snapshots_owed
-            unfinished = owed or self._writer.snapshot or self._purge_is_due
+            unfinished = owed or self._writer.snapshot or self._spill_is_due
             if not (self._dirty or shared or waiting.changed or unfinished):
                 return None
             # 3. Take the new waiting rows, the state's delta, and a snapshot if one is due.
@@ -158,10 +158,10 @@ class Shard:
         return [Outgoing(self.config.names.label_log, records, partition=0)] if records else []
 
     @property
-    def _purge_is_due(self) -> bool:
-        """A spill that was under way when `forget` finished has to be followed by another."""
-        waiting = self.state.waiting
-        return waiting.store.owes_purge(waiting.marks.purges) and not self.spiller.busy
+    def _spill_is_due(self) -> bool:
+        """The active segment may have filled, or `forget` finished, during the last spill."""
+        store, purges = self.state.waiting.store, self.state.waiting.marks.purges
+        return (store.is_crowded or store.owes_purge(purges)) and not self.spiller.busy
 
     def _take_receipt(self) -> Receipt:
         state, refused, counts = self.state, self._outbox.refused, self._pipeline.counts.copy()
