@@ -21,8 +21,8 @@ Figures = Iterator[tuple[str, str]]
 
 _NAME = "waits"
 _STEADY_PAYMENTS, _COMPILING_PAYMENTS = 1_000_000, 20_000
-_LIVE = {2000: 10, 20_000: 25}
-"""Seconds at each rate. At the higher one, several spills and snapshots fall within them."""
+_LIVE_RATE, _LIVE_SECONDS = 10_000, 30
+"""Enough for two spills and a snapshot."""
 _SESSION = f"with its session timeout of {int(DEFAULTS['session.timeout.ms']) / 1000:g} s"
 _SHORT_WAITING, _SHORT_PAYMENTS, _SHORT_ROUNDS = 20_000, 300_000, 4
 
@@ -69,13 +69,12 @@ def _go_on(rig: Rig, daemon: Daemon, waiting: int) -> Figures:
     """From here on, a payment leaves for each that comes."""
     cpu = rig.backlog(daemon, min(waiting, _STEADY_PAYMENTS))
     yield "CPU a payment once as many expire, µs", number(cpu)
-    for rate, seconds in _LIVE.items():
-        written, before = _watch(rig), rig.stream.payment_bytes
-        waits = rig.live(daemon, rate, seconds)
-        ratio = sum(written.total().values()) / (rig.stream.payment_bytes - before)
-        usual, longest = number(median(waits)), number(waits.max())
-        yield f"At {rate:,} a second: a prediction's median, longest wait, s", f"{usual}, {longest}"
-        yield f"At {rate:,} a second: written to Kafka ÷ the payments", number(ratio)
+    written, before, live = _watch(rig), rig.stream.payment_bytes, f"At {_LIVE_RATE:,} a second"
+    waits = rig.live(daemon, _LIVE_RATE, _LIVE_SECONDS)
+    ratio = sum(written.total().values()) / (rig.stream.payment_bytes - before)
+    yield f"{live}: a prediction's median wait, s", number(median(waits))
+    yield f"{live}: its longest wait, s", number(waits.max())
+    yield f"{live}: written to Kafka ÷ the payments", number(ratio)
     joined = daemon.metric("late_labels_total", outcome="joined")
     yield "Labels joined", _all_of(int(joined), rig.stream.chargebacks)
     yield "Peak memory, MB", number(daemon.peak_mb())

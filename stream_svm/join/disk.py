@@ -39,6 +39,8 @@ from stream_svm.model.storage.table import opaque
 _INDEX_CACHE_BYTES, _BLOCK_CACHE_BYTES = 56 << 20, 8 << 20
 _COMPRESSION = rocksdict.DBCompressionType.lz4()
 _ROWS_AT_ONCE, _ERASED_AT_ONCE = 1 << 13, 1 << 18
+_SORTED_RUNS = 6
+"""Each is searched for every new id. With fewer, they are merged more often."""
 _SPARE_BYTES = 256 << 20
 """Left free for compactions, and for the rest of the machine."""
 
@@ -125,11 +127,14 @@ class Disk:
         first, last = _numbered(b"c", np.array([start, stop]))
         with self._errors():
             cursor = self._index.db.iter(options)
-            cursor.seek(first)
-            while cursor.valid() and (name := cursor.key()) < last:
-                found.append((int.from_bytes(name[1:]) - start, cursor.value()))
-                cursor.next()
-            cursor.status()
+            try:
+                cursor.seek(first)
+                while cursor.valid() and (name := cursor.key()) < last:
+                    found.append((int.from_bytes(name[1:]) - start, cursor.value()))
+                    cursor.next()
+                cursor.status()
+            finally:
+                del cursor  # Or an error's traceback would keep the database open, and locked.
         return found
 
     def _get(self, family: _Family, names: list[bytes]) -> list[bytes]:
@@ -224,7 +229,9 @@ class Disk:
 
     def _damaged(self, cause: object) -> CacheDamaged:
         self.damaged = True
-        return CacheDamaged(f"The cache in {self.folder} cannot be used: {cause}.")
+        return CacheDamaged(
+            f"The cache in {self.folder} cannot be used, and will be rebuilt from Kafka: {cause}."
+        )
 
     def close(self) -> None:
         with self._errors():
@@ -254,11 +261,10 @@ def _options(cache_bytes: int, compression: rocksdict.DBCompressionType) -> rock
 
 
 def _index_options() -> rocksdict.Options:
-    """Hashes do not compress. Small steps between the levels mean that each is rewritten less."""
+    """Hashes do not compress. Levelled compaction would cost each id more as they grow many."""
     options = _options(_INDEX_CACHE_BYTES, rocksdict.DBCompressionType.none())
-    options.set_max_bytes_for_level_base(48 << 20)
-    options.set_max_bytes_for_level_multiplier(5)
-    options.set_target_file_size_base(16 << 20)
+    options.set_compaction_style(rocksdict.DBCompactionStyle.universal())
+    options.set_level_zero_file_num_compaction_trigger(_SORTED_RUNS)
     return options
 
 

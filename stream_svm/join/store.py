@@ -59,7 +59,7 @@ class Store:
             if folder.parent.exists() and folder.claim().exists():
                 self._disk = Disk(folder.claim())
         except (CacheDamaged, OSError) as error:
-            logger.warning("%s It will be rebuilt from Kafka.", error)
+            logger.warning("%s", error)
             folder.empty()
 
     @property

@@ -302,6 +302,19 @@ def test_rows_are_written_to_kafka_once_and_trimmed_as_they_expire(site, monkeyp
     daemon.until(lambda: waiting_bytes(site.log, "m").count(b"card-7!") <= 5 * ROUND // 50)
 
 
+def test_the_cache_stops_growing_after_one_wait(site):
+    daemon = site.feed(site.start(), 3)
+
+    def blocks():
+        """Only their files hold features."""
+        return sum(b"amount" in path.read_bytes() for path in site.tables())
+
+    daemon.stop()
+    full = blocks()
+    site.feed(site.start(), 6).stop()
+    assert 0 < blocks() <= full + 1
+
+
 def test_replay_gives_the_same_scores_from_disk_and_cleans_up(tmp_path, monkeypatch):
     timed = [pair for number in range(5) for pair in timed_messages(number)]
     rows = streams.write_jsonl(tmp_path / "in", [m | {"at": 10**9 + at} for at, m in timed])

@@ -68,15 +68,13 @@ class StateReader:
         try:
             more, self.problem = self._rows.follow(waiting.marks, timeout), None
             return more
-        except DiskUnusable as error:
+        except (DiskUnusable, CacheDamaged) as error:
             if not self.problem:
                 logger.error("%s", error)
             self.problem = str(error)
+            if isinstance(error, CacheDamaged):
+                self._close_rows()
             raise
-        except CacheDamaged as error:
-            logger.warning("%s It will be rebuilt from Kafka.", error)
-            self._close_rows()
-            return True
 
     def attach_rows(self, waiting: Waiting, cancelled: threading.Event) -> None:
         """Reads the rows of the restored state, and hands their store over to it."""
