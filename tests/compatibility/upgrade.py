@@ -8,14 +8,20 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import asdict
 
+from stream_svm.log.connect import connect
 from stream_svm.model.storage.forms import FORMAT
+from tests.compatibility.pins.results import counts_of
+from tests.faults.audit import shard_states
 from tests.support import streams
 from tests.support.daemon import Process, cli
 from tests.support.kafka import eventually
+from tests.support.slow_join import held_by
 
 RELEASES = {"f7a215b": 1, "6880308": 2}
 """Each release's commit, and the format that it stores."""
@@ -118,6 +124,42 @@ def test_the_new_daemon_takes_over(model, release, old, broker, name, tmp_path):
     if RELEASES[release] < FORMAT:
         check_that_it_is_refused(stored, run, old)
     assert json.loads(cli("model", "show", *stored, "--json", env=NEW).stdout)["step"] == 400
+
+
+@pytest.mark.parametrize("release", ["6880308"], indirect=True)  # The first had no --on-timeout.
+def test_waiting_examples_and_labels_are_each_learned_once(old, broker, name, tmp_path):
+    """The release holds them all back from the model. Some labels are ahead of their example."""
+    cluster = ["--bootstrap-servers", broker.address]
+    run = [*cluster, "--name", name, "--input", name, "--label-wait", "1h", "--on-timeout", "0"]
+    stream, start = list(streams.examples(400)), 1_700_000_000_000
+
+    def produce(messages, minute):
+        rows = [message | {"at": start + minute * 60_000} for message in messages]
+        file = streams.write_jsonl(tmp_path / "rows.jsonl", rows)
+        cli("produce", file, *cluster, "--topic", name, "--time-field", "at", env=NEW)
+
+    def positives(examples):
+        return [streams.label_of(example) for example in examples if example["label"]]
+
+    examples, labels = list(map(streams.unlabelled, stream)), positives(stream)
+    produce([*positives(stream[300:]), *examples[:100], *positives(stream[:100])], 0)
+    produce(examples[100:300], 1)
+    with Process(*run, env=old) as daemon:
+        daemon.wait_for("predictions_total", 300, seconds=300)
+        assert daemon.metric("model_step") == 0
+        daemon.stop()
+
+    reversal = labels[0] | {"label": 0}
+    produce([*positives(stream[100:300]), *examples[300:], reversal], 2)
+    produce(map(streams.unlabelled, streams.examples(20, first_id=400)), 200)
+    with Process(*run, "--state-dir", tmp_path / "state", env=NEW) as daemon:
+        daemon.wait_for("predictions_total", 120, seconds=300)
+        daemon.stop()
+    with closing(connect(broker.address, "librdkafka", {})) as log:
+        (state,) = shard_states(log, name)
+    held = len(labels) - 1
+    assert (state.model.step, held_by(state.model)) == (420, {0: 420 - held, 1: held})
+    assert counts_of(asdict(state.model.report().totals)) == (400, held)
 
 
 @pytest.mark.parametrize(

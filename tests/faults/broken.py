@@ -7,7 +7,7 @@ import time
 from unittest.mock import patch
 
 from stream_svm.cli import main
-from stream_svm.join.pages import Place
+from stream_svm.join.disk import Disk
 from stream_svm.service.shard.writer import StateWriter
 
 _write = StateWriter.write
@@ -34,9 +34,9 @@ def state_first():
     return patch.object(StateWriter, "write", write)
 
 
-def trusting_the_cache():
-    """Names pages by their number alone, so that an aborted one passes for the one committed."""
-    return patch.object(Place, "next", lambda place: Place(place.generation, place.number + 1))
+def stale_cache():
+    """Reads a run of rows from disk as they were first written, without their later labels."""
+    return patch.object(Disk, "_changes_in", lambda *_: [])
 
 
 if __name__ == "__main__":

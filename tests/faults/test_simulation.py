@@ -35,7 +35,7 @@ def test_it_catches_a_broken_commit_order(order, harm):
             simulate(seed)
 
 
-def test_it_catches_a_cache_that_is_trusted_as_it_is_found():
-    with broken.trusting_the_cache(), pytest.raises((Violation, LookupError)):
+def test_it_catches_a_cache_that_gives_stale_rows():
+    with broken.stale_cache(), pytest.raises(Violation):
         for seed in range(40):
             simulate(seed)

@@ -196,11 +196,23 @@ def test_a_burst_of_stragglers_waits_from_the_clock():
     assert pipeline.waiting.pending == 90
 
 
-@pytest.mark.parametrize("start", [0, 10**13], ids=["a back-fill", "a fast producer"])
-def test_the_clock_follows_times_that_run_on_for_a_whole_wait(start):
+def after_a_leap_to(start):
     pipeline = waiting_at([10**12] * 5 + list(range(start, start + 110_000, 100)))
     assert pipeline.waiting.clock.reading == start + 109_700
-    assert pipeline.counts["timeout"] >= 70
+    return pipeline
+
+
+def test_the_clock_follows_a_fast_producer_whose_times_run_on_for_a_whole_wait():
+    assert after_a_leap_to(10**13).counts["timeout"] >= 70
+
+
+def test_a_back_fill_keeps_its_own_waits_but_leaves_only_after_the_rows_before_it():
+    pipeline = after_a_leap_to(0)
+    labels = [{"id": id, "label": 1} for id in (0, 1050, 1104)]
+    replayed(labels, pipeline=pipeline, times=[109_900] * 3)
+    assert outcomes(pipeline) == {"joined": 2, "timeout": 1}
+    pipeline.pass_silence(1001)
+    assert outcomes(pipeline) == {"joined": 2, "timeout": 1103, "unmatched": 1}
 
 
 def test_in_a_silence_the_clock_runs_on_by_the_time_elapsed():
