@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.payments import FRAUD_OPTIONS
+from benchmarks.payments import fraud_options
 from stream_svm.log.interface import Outgoing, Partition
 from stream_svm.state.reading import read_to_end
 from tests.support.deployment import ROOT, environment, run, started
@@ -66,7 +66,7 @@ def test_the_fraud_page(follow, tmp_path):
     payments = read(tmp_path / "payments.jsonl")
     frauds = {row["original"]["txn"] for row in read(tmp_path / "chargebacks.jsonl")}
     assert [row["kept"]["card"] for row in predictions] == [row["card"] for row in payments]
-    assert {(row["score"], row["flagged"]) for row in predictions[:10_000]} == {(0, False)}
+    assert any(row["flagged"] and row["id"] in frauds for row in predictions[:10_000])
     flagged = [row["id"] in frauds for row in predictions[30_000:50_000] if row["flagged"]]
     assert 70 < len(flagged) < 130
     assert sum(flagged) > len(flagged) / 2  # One payment in a hundred is fraud.
@@ -75,7 +75,7 @@ def test_the_fraud_page(follow, tmp_path):
 @pytest.mark.parametrize("page", ["fraud.md", "../README.md"])
 def test_the_benchmarks_measure_the_documented_fraud_command(page):
     command = shlex.split(blocks(page, "sh")[-1].replace("\\\n", ""))
-    assert tuple(command[command.index("chargebacks") + 1 :]) == FRAUD_OPTIONS
+    assert command[command.index("chargebacks") + 1 :] == fraud_options("30d")
 
 
 def test_the_clicks_page(follow, log, tmp_path):
