@@ -5,6 +5,7 @@ import random
 from collections import OrderedDict
 from datetime import datetime
 
+import numba
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -26,6 +27,11 @@ CARD = ModelOptions(entity=("card",))
 ROUNDING = 1 / 2000
 
 
+@numba.njit
+def count_tokens(data, start, rules, tokens):
+    return walk(data, start, rules, tokens)[1]
+
+
 def features_of(model, features, time=0, fields=None):
     """The tokens that the model would score, by name."""
     events = events_of(
@@ -34,7 +40,7 @@ def features_of(model, features, time=0, fields=None):
     examples = Examples(events.data, events.bounds[:1], np.array([UNLABELLED]), np.ones(1))
     examples, tokens = model.enrich(examples, events.times), this_thread.tokens
     data = np.frombuffer(examples.data, np.uint8)
-    _, count, _ = walk(data, examples.starts[0], rules_for(model.options), tokens)
+    count = count_tokens(data, examples.starts[0], rules_for(model.options), tokens)
     return {
         tokens.letters[start : start + length].tobytes().decode(): value
         for start, length, value in tokens.items[:count][["start", "length", "value"]].tolist()
@@ -64,6 +70,24 @@ def test_each_feature_is_what_the_manual_says():
     expected |= {"card.positives_in_a_row": math.log1p(2), "card.run_age": math.log1p(7200)}
     expected |= {"card.amount.vs_usual": (45 - 15) / 15, "card.amount.lately_unusual": 1 / 4}
     found = features_of(model, {"card": "a", "amount": 45}, 3 * HOUR)
+    assert found == pytest.approx(expected, abs=ROUNDING)
+
+
+def test_late_positives_are_dated_at_their_examples_and_can_be_taken_back():
+    days, day = [0, 12, 15, 19, 20], 24 * HOUR
+    examples = [{"id": n, "features": {"card": "a" if n in days else "b"}} for n in range(21)]
+    positives = [{"id": n, "label": 1} for n in (15, 0, 19, 12)]
+    messages = [*examples, *positives, {"id": 19, "label": 0}]
+    times = [n * day for n in range(21)] + [20 * day] * 5
+    wait = LabelWait(wait_ms=30 * day, on_timeout="0")
+    model = replayed(messages, CARD, wait, times=times).pipeline.model
+    found = features_of(model, {"card": "a"}, 20 * day + 6 * HOUR)
+    expected = {"days_since_reported": 5.25, "days_since_outbreak": 8.25, "outbreak_days": 4}
+    for half_life in 1, 7, 30:
+        faded = [0.5 ** ((20.25 - n) / half_life) for n in days]
+        expected[f"reported_{half_life}d"] = math.log1p(sum(faded[:3]))
+        expected[f"reported_share_{half_life}d"] = math.sqrt(sum(faded[:3]) / sum(faded))
+    found = {name[5:]: x for name, x in found.items() if not name.startswith(("card.c", "card.i"))}
     assert found == pytest.approx(expected, abs=ROUNDING)
 
 
@@ -191,11 +215,11 @@ def paid():
     return made, frauds, *run_payments(made, frauds)
 
 
-def test_no_label_before_its_deadline_and_no_later_event_changes_a_score(paid):
+def test_no_later_label_or_event_changes_a_score(paid):
     made, frauds, scores, _ = paid
-    now, waiting = 2000, 360
+    now = 2000
     other = [*made[: now + 1], *(p | {"amount": 1e6, "card": "c1"} for p in made[now + 1 :])]
-    flipped = frauds ^ set(range(now - waiting, len(made)))
+    flipped = frauds ^ set(range(now, len(made)))
     changed, _ = run_payments(other, flipped)
     assert changed[: now + 1] == scores[: now + 1]
     assert run_payments(made, flipped)[0][now + 10] != scores[now + 10]
@@ -204,7 +228,13 @@ def test_no_label_before_its_deadline_and_no_later_event_changes_a_score(paid):
 def test_batches_do_not_change_the_history(paid):
     made, frauds, scores, model = paid
     found, other = run_payments(made, frauds, batch=37)
-    assert found == scores and other.snapshot() == model.snapshot()
+    assert found == scores
+    assert other.snapshot(with_history=False) == model.snapshot(with_history=False)
+    ours, theirs = (each.entities.stored.dump(whole=True) for each in (model, other))
+    for arrays in ours, theirs:  # A report is stamped with its batch, where rollbacks begin too.
+        arrays["reports"] = arrays["reports"][["key", "date", "change", "applied"]]
+    assert ours.keys() == theirs.keys()
+    assert all(np.array_equal(ours[name], theirs[name]) for name in ours)
 
 
 def test_an_example_is_learned_with_the_features_that_it_was_scored_on():
@@ -222,7 +252,7 @@ def test_predict_uses_the_history_explains_it_and_changes_nothing(paid):
     before, payment = model.snapshot(), made[-1]
     asked = [payment, payment | {"amount": 4 * payment["amount"]}, payment]
     usual, odd, again = predict(
-        model, events_of(model, asked, fields=payments.FIELDS), explain=True
+        model, events_of(model, asked, fields=payments.FIELDS), explained=True
     )
     assert odd["score"] > usual["score"] and again == usual and model.snapshot() == before
     parts = odd["contributions"]

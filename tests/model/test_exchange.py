@@ -75,7 +75,10 @@ def test_an_idle_shard_learns_features_classes_and_calibration_from_a_busy_one(o
         idle.number_labels(["high", "middle", "low"])
     error_of(shards, *stream, per_round=10, busy=1)
     theirs, ours = feed(busy, stream[0]), feed(idle, stream[0])
-    agree = np.array(busy.outputs)[theirs.classes] == np.array(idle.outputs)[ours.classes]
+    agree = (
+        np.array(busy.classes.outputs)[theirs.classes]
+        == np.array(idle.classes.outputs)[ours.classes]
+    )
     assert agree.mean() > 0.9  # Not all: its means over time see only every tenth iterate.
     assert np.abs(theirs.probabilities - ours.probabilities).mean() < 0.04
     assert idle.report().features == busy.report().features

@@ -161,7 +161,9 @@ def test_huge_names_stay_apart_and_take_bounded_room():
     feed(model, [yes, no] * 20, [1, 0] * 20)
     assert feed(model, [yes, no]).classes.tolist() == [1, 0]
     assert len(strongest(model, 5)) == 2
-    assert len(model.snapshot()) < 6000
+    short = new_model()
+    feed(short, [{"k": "a"}, {"k": "b"}] * 20, [1, 0] * 20)
+    assert len(model.snapshot()) < len(short.snapshot()) + 1000
 
 
 def test_the_strongest_features_come_first_by_name():

@@ -57,7 +57,7 @@ def test_an_explanation_names_the_fields_of_a_grid():
     feed(model, HALVES, XOR)
     example = {"x": "True", "y": 1.0}
     parts, bias = explain(model, model.pack([example]), 0)
-    assert max(parts, key=parts.get) == "x=True × y"
+    assert max(parts, key=parts.get) == "x=true × y"
     assert [sum(parts.values()) + bias] == pytest.approx(scores_of(model, [example]))
 
 

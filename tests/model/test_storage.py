@@ -47,7 +47,7 @@ def test_a_plain_multiclass_file_has_weights_for_each_class(path):
         (lambda text: "", "cut short"),
         (lambda text: "[]", "not a model file"),
         (lambda text: text.replace("AAAA", "AAAB", 1), "checksum"),
-        (lambda text: '{"format": 3, "other": []}', "format 3, which is newer"),
+        (lambda text: '{"format": 4, "other": []}', "format 4, which is newer"),
     ],
 )
 def test_an_unusable_file_is_refused_by_name(path, spoil, cause):
@@ -65,7 +65,7 @@ def test_a_missing_file_or_folder_is_named(tmp_path):
 
 def test_an_unusable_snapshot_is_refused():
     with pytest.raises(Fatal, match="newer"):
-        Model.from_snapshot(msgspec.msgpack.encode({"format": 3}))
+        Model.from_snapshot(msgspec.msgpack.encode({"format": 4}))
     with pytest.raises(Fatal, match="cut short"):
         Model.from_snapshot(new_model().snapshot()[:-1])
 

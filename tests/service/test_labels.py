@@ -21,7 +21,7 @@ from tests.support.topics import send
 
 MINUTE, DAY, START = 60_000, 86_400_000, 1_700_000_000_000
 OPTIONS = ModelOptions(entity=("terminal",), threshold=0.3)
-WEEK = LabelWait(wait_ms=7 * DAY, on_timeout="0")
+ONE_DAY, WEEK = (LabelWait(wait_ms=days * DAY, on_timeout="0") for days in (1, 7))
 
 
 def payments(days, seed=0):
@@ -69,19 +69,19 @@ def test_the_last_label_is_the_one_that_is_learned(first, last):
 
 
 def test_blocked_payments_count_neither_way():
-    made, day = list(payments(10)), LabelWait(wait_ms=DAY, on_timeout="0")
-    blocked = [p for p in made[5 * 1440 : 8 * 1440] if p[1]["features"]["amount"] > 200]
-    others = [p for p in made if p not in blocked]
-    _, told = run(made, labels(others, 10 * MINUTE), labels(blocked, 1, weight=0), wait=day)
-    _, untold = run(made, labels(others, 10 * MINUTE), wait=day)
+    made = [(at, m, m["features"]["amount"] > 190) for at, m, _ in payments(10)]
+    blocked = [p for p in made[5 * 1440 : 8 * 1440] if p[2] and p[1]["id"] % 2]
+    others = [p for p in made if not (p[2] and p in blocked)]
+    _, told = run(made, labels(others, 10 * MINUTE), labels(blocked, 1, weight=0), wait=ONE_DAY)
+    _, untold = run(made, labels(others, 10 * MINUTE), wait=ONE_DAY)
     told, untold = told.model.report(), untold.model.report()
     assert untold.totals.examples - told.totals.examples == len(blocked) > 10
-    assert told.flagging.precision > untold.flagging.precision + 0.05
+    assert told.flags.precision > untold.flags.precision + 0.05
 
 
 def test_nothing_is_flagged_on_no_evidence_and_right_predictions_count_as_right():
-    options, day = ModelOptions(entity=("terminal",), threshold=0.1), LabelWait(DAY, "0")
-    predictions, pipeline = run(payments(3), options=options, wait=day)
+    options = ModelOptions(entity=("terminal",), threshold=0.1)
+    predictions, pipeline = run(payments(3), options=options, wait=ONE_DAY)
     assert {(p["prediction"], p["flagged"]) for p in predictions.values()} == {(-1, False)}
     assert all(0.002 < p["probability"] < 0.01 for p in predictions.values())
     totals = pipeline.model.report().totals
@@ -90,8 +90,8 @@ def test_nothing_is_flagged_on_no_evidence_and_right_predictions_count_as_right(
 
 @pytest.mark.parametrize("delay", [10 * MINUTE, 3 * DAY])
 def test_probabilities_add_up_to_the_final_labels_while_those_are_outstanding(delay):
-    rng, made = random.Random(1), list(payments(30))
-    made = [(at, m, rng.random() < m["features"]["amount"] / 5000) for at, m, _ in made]
+    rng, made = random.Random(1), list(payments(45))
+    made = [(at, m, rng.random() < m["features"]["amount"] / 10_000) for at, m, _ in made]
     end = made[-1][0]
     predictions, _ = run(made, [label for label in labels(made, delay) if label[0] < end])
     for span, low, high in (made[: 7 * 1440], 1 / 3, 3), (made[7 * 1440 :], 0.8, 1.25):
@@ -128,7 +128,7 @@ def test_weights_that_are_counts_give_their_rate():
 def test_labels_that_come_after_the_wait_get_advice(caplog):
     made = list(payments(6))
     with caplog.at_level(logging.WARNING):
-        _, pipeline = run(made, labels(made, 2 * DAY), wait=LabelWait(DAY, "0"))
+        _, pipeline = run(made, labels(made, 2 * DAY), wait=ONE_DAY)
         said = caplog.text + " ".join(pipeline.model.take_warnings(final=True))
     assert "100% of the labels come after" in said and "--label-wait 2d" in said
 
@@ -182,8 +182,9 @@ def test_false_labels_around_a_pause_reach_neither_weights_nor_entities():
         offset = request_rollback(site.log, site.names, good)
         assert wait_until_applied(site.log, site.names, offset, 60)
         site.obey("resume")
-        site.send("payments", [(end + 8 * DAY, {"id": "last", "features": {"amount": 1}})])
-        daemon.wait_for("predictions_total", len(made) + 1)
+        later = [(end + n * 10 * MINUTE, {"features": {"amount": 1}}) for n in range(1152)]
+        site.send("payments", later)
+        daemon.wait_for("predictions_total", len(made) + len(later))
         daemon.wait_for("examples_total", len(made)).stop()  # Every wait has ended.
         scores.append(site.probed())
     assert scores[1] == pytest.approx(scores[0], abs=0.02)

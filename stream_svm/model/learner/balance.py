@@ -17,6 +17,8 @@ from stream_svm.model.storage.sections import record
 MOST_ASSUMED_PER_OTHER = 30.0
 """All assumed labels together weigh at most this many times what the other class does."""
 PREDICTED_PER_REAL = 0.7
+_RARE = 0.1
+"""Real labels are lightened only if they are negatives, and positives weigh under this share."""
 _RATE, _MOST_LIGHTENING = 0.01, 5.0
 _MEMORY = 1 - 1e-6
 
@@ -42,7 +44,7 @@ def lightness(state: Any, side: int, predicted: int, weight: float, assumed: boo
     shortfall = PREDICTED_PER_REAL * (side == rare) - (predicted == rare)
     state.lightening += _RATE * shortfall * weight / rare_weight
     state.lightening = min(max(state.lightening, 0.0), _MOST_LIGHTENING)
-    if side == rare:
+    if side == rare or not (assumed or (side == 0 and weights[1] < _RARE * weights[0])):
         return 1.0
     if assumed:
         lightest = max(weights[rare], rare_weight) / weights[side]

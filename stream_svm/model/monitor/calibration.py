@@ -13,6 +13,9 @@ its real one has had time to come. So assumed labels wait in bins by their score
 for the curve at the pace at which real labels come. The curve then estimates the final label,
 however many are outstanding.
 
+Weights are taken relative to their class's mean, and the log-odds are shifted to make up for that.
+So a positive among sampled negatives counts as a whole observation, and the rate is the true one.
+
 A multiclass model calibrates the winner's lead over the runner-up, against whether it was right.
 """
 
@@ -46,6 +49,8 @@ CALIBRATION = record(
     covariance=_FIRST_VARIANCE * np.eye(_SIZE),
     weight_sum=0.0,  # discounted sums of the examples' weights and of their squares
     weight_squares=0.0,
+    labels=np.zeros(2),  # discounted counts of negatives and of positives
+    mean_weights=np.ones(2),
 )
 _BINS, _BINS_PER_UNIT = 96, 8.0
 _RELEASE_EVERY = 32
@@ -84,19 +89,23 @@ def calibrate(
             continue
         # An untaught model scores 0, which says nothing of what later scores mean.
         score = saved.lead if saved.lead or multiclass else batch.saved[i].lead
-        chance, event = probability(state, score), saved.predicted if multiclass else 1
         if unknown:
-            saved.probability = chance
+            saved.probability = _sigmoid(_dot(state.curve, _pieces(score)))
         if not (batch.learned[i] or undoing) or saved.predicted == NO_CLASS:
             continue
-        new, old = batch.weights[i] * batch.learned[i], batch.undone_weights[i]
-        unit, label = _unit_weight(state, max(new, old)), batch.labels[i]
+        label, undone = batch.labels[i], batch.undone[i]
+        event = saved.predicted if multiclass else 1
+        old = batch.undone_weights[i] / state.mean_weights[0 if multiclass else max(undone, 0)]
+        side = 0 if multiclass else label
+        new = _relative_weight(state, side, batch.weights[i]) if batch.learned[i] else 0.0
+        unit = _unit_weight(state, max(new, old))
         if source == i and batch.actions[i] & ASSUMED:
             _hold(state, outstanding.edit(0), score, new / unit, label == event, dates[i])
             continue
-        if batch.undone[i] == batch.usual != label != UNLABELLED:
+        if undone == batch.usual != label != UNLABELLED:
             _note_delay(outstanding.edit(0), dates[i])
-        surprise = new * ((label == event) - chance) - old * ((batch.undone[i] == event) - chance)
+        chance = _chance_in_sample(state, score)
+        surprise = new * ((label == event) - chance) - old * ((undone == event) - chance)
         _fit(state, score, surprise / unit, max(new - old, 0.0) / unit * chance * (1 - chance))
 
 
@@ -118,7 +127,7 @@ def _release(state: Any, held: Any, share: float) -> None:
     for at, weight in enumerate(held.weights):
         if weight * share > 1e-9:
             score = held.scores[at] / weight
-            chance = probability(state, score)
+            chance = _chance_in_sample(state, score)
             surprise = share * (held.events[at] - weight * chance)
             _fit(state, score, surprise, share * weight * chance * (1 - chance))
             held.weights[at] *= 1 - share
@@ -132,6 +141,15 @@ def _note_delay(held: Any, date: int) -> None:
         held.released = held.now
     held.delays = min(held.delays + 1, _DELAY_MEMORY)
     held.mean_delay += (max(held.now - date, 0) - held.mean_delay) / held.delays
+
+
+@compiled
+def _relative_weight(state: Any, side: int, weight: float) -> float:
+    state.labels[side] = _WEIGHT_MEMORY * state.labels[side] + 1
+    share = 1 / state.labels[side]
+    if weight != state.mean_weights[side]:
+        state.mean_weights[side] = (1 - share) * state.mean_weights[side] + share * weight
+    return float(weight / state.mean_weights[side])
 
 
 @compiled
@@ -149,8 +167,17 @@ def _pieces(score: float) -> _Four:
 
 
 @compiled
-def probability(state: Any, score: float) -> float:
-    return 1 / (1 + math.exp(-_dot(state.curve, _pieces(score))))
+def _sigmoid(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))
+
+
+@compiled
+def _chance_in_sample(state: Any, score: float) -> float:
+    """Of a positive, if each class's mean weight were 1."""
+    negative, positive = state.mean_weights[0], state.mean_weights[1]
+    shifted = negative != positive and state.labels[0] > 0 and state.labels[1] > 0
+    shift = math.log(negative) - math.log(positive) if shifted else 0.0
+    return _sigmoid(_dot(state.curve, _pieces(score)) + shift)
 
 
 def lowest_score(state: Any, probability: float) -> float:
