@@ -26,8 +26,9 @@ rows = st.lists(st.tuples(examples, st.integers(0, 1), st.sampled_from([0, 1e-9,
 
 def columns(parts):
     parts = [part._replace(ends=part.steps[:0]) for part in parts]  # Those are places in a batch.
-    joined = (np.concatenate(column) for column in zip(*parts, strict=True) if column[0].ndim == 1)
-    return [column.tobytes() if column.dtype.names else column.tolist() for column in joined]
+    parts = [part._replace(class_scores=part.class_scores.sum(axis=1)) for part in parts]
+    joined = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    return [(c[name] if name else c).tolist() for c in joined for name in c.dtype.names or [None]]
 
 
 @quick

@@ -97,7 +97,7 @@ def test_rewinding_brings_back_the_scores_and_keeps_the_totals(options, stream):
     model.take_delta()
     follower, totals = Model.from_snapshot(model.snapshot()), model.report().totals
 
-    model.rewind(older)
+    model.rewind(Model.from_snapshot(older.snapshot()))  # It takes over that one's arrays.
     assert (model.step, model.report().totals) == (100, totals)
     assert feed(model, *stream).scores.tolist() == feed(older, *stream).scores.tolist()
     follower.apply_delta(model.take_delta())

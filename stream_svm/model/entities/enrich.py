@@ -174,9 +174,12 @@ def _write(
     history.advance(entity, time)
 
     header = _write_name(out, at, tokens, value, value, False)
-    at = history.write_activity(out, header + 3, entity)
-    if fields.binary and _has_outcomes(table.summary[0]):
-        at = history.write_outcomes(out, at, entity, table.summary[0].positive_share)
+    # A late positive's counts are older than today's negatives', so they must not rise with time.
+    summary = table.summary[0]
+    covered = 1.0 if _has_outcomes(summary) else history.coverage(summary)
+    at = history.write_activity(out, header + 3, entity, covered)
+    if fields.binary and _has_outcomes(summary):
+        at = history.write_outcomes(out, at, entity, summary.positive_share)
     at = history.write_reports(out, at, entity)
     _write_map(out, header, (at - header) // derived.MEMBER_BYTES)
     groups = 1

@@ -39,7 +39,17 @@ def plausible_time(summary: Any, time: int) -> int:
     """At most a day past the two examples before, so that a wild time cannot fade a history."""
     before = max(summary.last_times[0], summary.last_times[1])
     summary.last_times[0], summary.last_times[1] = summary.last_times[1], time
-    return time if before == NO_TIME else int(min(time, before + _DAY_MS))
+    if before == NO_TIME:
+        return time
+    time = min(time, before + _DAY_MS)
+    summary.age += max(time - before, 0) / 1000
+    return time
+
+
+@compiled
+def coverage(summary: Any) -> float:
+    """How much of its final size the slowest count has had time to reach."""
+    return 1.0 - math.exp2(-(summary.age + HALF_LIVES[0]) / HALF_LIVES[2])
 
 
 @compiled
@@ -73,9 +83,10 @@ def _shift(by_day: Bytes, days: int) -> None:
 
 
 @compiled
-def write_activity(out: Bytes, at: int, entity: Any) -> int:
+def write_activity(out: Bytes, at: int, entity: Any, covered: float) -> int:
     for i in range(len(HALF_LIVES)):
-        at = write_member(out, at, derived.COUNT + i, math.log1p(np.float64(entity.count[i])))
+        count = np.float64(entity.count[i]) / (covered if i == 2 else 1.0)
+        at = write_member(out, at, derived.COUNT + i, math.log1p(count))
     if entity.visit:
         at = write_member(out, at, derived.IDLE, math.log1p(np.float64(entity.idle)))
     return at

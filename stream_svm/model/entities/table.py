@@ -19,6 +19,7 @@ SUMMARY = record(
     rows=1,  # in use, counting NO_ROW
     visits=0,  # examples' values seen so far
     last_times=np.full(2, NO_TIME),  # of the last two examples
+    age=0.0,  # seconds that the examples span
     learned=0.0,
     positive_share=0.0,  # of the examples lately learned, whatever their entity
     followed=0,

@@ -36,6 +36,8 @@ def lightness(state: Any, side: int, predicted: int, weight: float, assumed: boo
     `side` and `predicted` index BALANCE's pairs. `predicted` is -1 if it has been counted before.
     """
     examples, weights = state.examples, state.weights
+    if not (assumed or examples[0] or examples[1]):
+        state.lightening = _MOST_LIGHTENING  # Begin as if there were no weights.
     for each in range(2):
         examples[each] = _MEMORY * examples[each] + (each == side)
         weights[each] = _MEMORY * weights[each] + (each == side) * weight
