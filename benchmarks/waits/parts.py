@@ -22,7 +22,7 @@ Figures = Iterator[tuple[str, str]]
 _NAME = "waits"
 _STEADY_PAYMENTS, _COMPILING_PAYMENTS = 1_000_000, 20_000
 _LIVE_RATE, _LIVE_SECONDS = 10_000, 30
-"""Enough for two spills and a snapshot."""
+"""Enough for three spills and a snapshot."""
 _SESSION = f"with its session timeout of {int(DEFAULTS['session.timeout.ms']) / 1000:g} s"
 _SHORT_WAITING, _SHORT_PAYMENTS, _SHORT_ROUNDS = 20_000, 300_000, 4
 

@@ -1,8 +1,10 @@
 """A segment: a run of rows in memory, and the changes made meanwhile to earlier rows."""
 
+import mmap
 import secrets
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from stream_svm.compiled.arrays import Ints, Records
 from stream_svm.compiled.jit import entry_point
@@ -27,8 +29,8 @@ class Segment:
         """The latest version of each row before `first` that has changed."""
         self._salt = np.uint64(secrets.randbits(64))
         """So that no choice of ids crowds the index. No result depends on it."""
-        self._rows, self._places = np.empty(rows, ROW), np.empty(rows + 2, _PLACE)
-        self._data, self._used = np.empty(data_bytes, np.uint8), 0
+        self._rows, self._places = _mapped(rows, ROW), _mapped(rows + 2, _PLACE)
+        self._data, self._used = _mapped(data_bytes, np.uint8), 0
         self._by_key = Index.of(self._places, np.arange(0))
 
     def successor(self) -> "Segment":
@@ -98,6 +100,12 @@ class Segment:
         self._places["start"][: len(rows)] -= start
         self.first, self._used = self.first + kept.start, len(data)
         self._by_key = Index.of(self._places, np.arange(len(rows)))
+
+
+def _mapped(count: int, dtype: DTypeLike) -> Records:
+    """Zeros whose memory goes back to the system with them. The allocator would hold on to it."""
+    memory = mmap.mmap(-1, count * np.dtype(dtype).itemsize + 1, access=mmap.ACCESS_COPY)
+    return np.frombuffer(memory, dtype, count)
 
 
 @entry_point

@@ -26,7 +26,7 @@ from stream_svm.model.storage.table import opaque
 
 logger = logging.getLogger(__name__)
 
-SEGMENT_BYTES = 48 << 20
+SEGMENT_BYTES = 32 << 20
 
 
 class DiskUnusable(Unavailable):
