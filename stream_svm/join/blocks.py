@@ -16,7 +16,8 @@ _HEAD_BYTES = BLOCK_ROWS * ROW.itemsize
 def block_starts(numbers: Ints, segment_starts: Ints) -> Ints:
     """A block starts at each multiple of BLOCK_ROWS, and wherever a segment does."""
     segments = segment_starts[segment_starts.searchsorted(numbers, "right") - 1]
-    return np.maximum(numbers - numbers % BLOCK_ROWS, segments)
+    starts: Ints = np.maximum(numbers - numbers % BLOCK_ROWS, segments)
+    return starts
 
 
 def make_blocks(new: Rows, firsts: Ints) -> Iterator[bytes]:
