@@ -12,7 +12,7 @@ from benchmarks.figures import Failed, progress
 from benchmarks.workloads import Stream
 
 QUIX_VERSION = "3.28.1"
-RELEASE = "f7a215b"
+RELEASE = "6880308"
 PROGRAMS = {
     "stream-svm": "stream-svm",
     "kafka-python": "stream-svm on kafka-python",
@@ -40,14 +40,14 @@ def label_topic(topic: str) -> str:
     return f"{topic}.labels"
 
 
-def release_tree(commit: str = RELEASE) -> Path:
-    """A release's source, from git. It is kept between runs, and so is its compiled code."""
-    folder = _cached(f"release-{commit}")
+def release_tree() -> Path:
+    """The release's source, from git. It is kept between runs, and so is its compiled code."""
+    folder = _cached(f"release-{RELEASE}")
     if not (complete := folder / "complete").exists():
-        command = ["git", "archive", commit, "stream_svm"]
+        command = ["git", "archive", RELEASE, "stream_svm"]
         archive = subprocess.run(command, cwd=ROOT, capture_output=True)
         if archive.returncode:
-            raise Failed(f"git has no release {commit}: {archive.stderr.decode().strip()}")
+            raise Failed(f"git has no release {RELEASE}: {archive.stderr.decode().strip()}")
         folder.mkdir(parents=True, exist_ok=True)
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
         complete.touch()

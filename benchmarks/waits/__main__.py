@@ -11,7 +11,6 @@ from benchmarks.figures import Failed, machine, progress, table
 from benchmarks.speed.programs import release_tree
 from benchmarks.waits import parts
 
-_RELEASE = "6880308"
 _LONG = {"daemon": parts.daemon, "replay": parts.replay}
 
 
@@ -36,7 +35,7 @@ def main(millions: list[float], only: list[str], release: Path | None) -> None:
         lines = [[name, *(column[name] for column in columns)] for name in columns[0]]
         print(table("Long waits", ["Figure", *(f"{size:,}" for size in sizes)], lines), flush=True)
     if "short" in only or not only:
-        figures = _measure(parts.short, release or release_tree(_RELEASE))
+        figures = _measure(parts.short, release or release_tree())
         print(table("A short wait", ["Figure", "Measured"], figures))
 
 

@@ -150,7 +150,7 @@ def test_a_default_run_has_the_programs_of_every_target_and_no_needless_slow_one
     for target in TARGETS:
         assert {target.above, target.below} & programs.PROGRAMS.keys() <= {*chosen[target.part]}
     assert [part for part in WORKLOADS if "quix" in chosen[part]] == ["elec2", "elec2_16kb"]
-    assert programs.RELEASE == upgrade.RELEASE
+    assert max(upgrade.RELEASES, key=upgrade.RELEASES.get) == programs.RELEASE
 
 
 def test_spread_shows_the_median_and_the_range():

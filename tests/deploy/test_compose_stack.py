@@ -235,4 +235,9 @@ def test_every_alert_finds_its_metrics_and_is_quiet(stack):
     for rule in alerts:
         for selector in re.findall(r"[\w:]*stream_svm_[\w:]+|up{.*?}", rule["query"]):
             until(lambda: query(stack, selector), 30)  # noqa: B023
-    until(lambda: {rule["state"] for rule in rules(stack, "alert")} == {"inactive"}, 30)
+
+    def quiet():
+        print(raised := [r["name"] for r in rules(stack, "alert") if r["state"] != "inactive"])
+        return not raised
+
+    until(quiet, 30)
