@@ -172,5 +172,5 @@ def test_a_waiting_example_is_forgotten_whatever_its_ignored_fields_hold():
     options = ModelOptions(per=("shop",), ignore=("blob",))
     messages = [{"id": s, "features": {"blob": [0] * 100_001, "shop": s}} for s in SHOPS]
     waiting = replayed(messages, options, LabelWait(wait_ms=1)).pipeline.waiting
-    waiting.forget("shop", "acme", options)
+    waiting.forget("shop", "acme", options, 0)
     assert waiting.pending == 2

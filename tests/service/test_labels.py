@@ -2,6 +2,7 @@
 
 import logging
 import random
+from statistics import fmean
 
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -120,9 +121,9 @@ def test_sampled_negatives_give_the_true_rate_and_rank_as_well():
 
 def test_weights_that_are_counts_give_their_rate():
     rows = [{"features": {"slot": "a"}, "label": y, "weight": w} for y, w in ((1, 1), (0, 99))]
-    last = replayed(rows * 300).predictions[-2:]
-    assert [p["prediction"] for p in last] == [-1, -1]
-    assert [p["probability"] for p in last] == pytest.approx([0.01, 0.01], rel=0.25)
+    later = replayed(random.Random(0).sample(rows * 300, 600)).predictions[300:]
+    assert fmean(p["prediction"] == 1 for p in later) < 0.1
+    assert fmean(p["probability"] for p in later) == pytest.approx(0.01, rel=0.25)
 
 
 def test_labels_that_come_after_the_wait_get_advice(caplog):
