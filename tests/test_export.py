@@ -167,6 +167,11 @@ def test_a_list_of_features_is_one_input(path):
     assert_alike(taught(rows), path, rows, [{"features": row} for row in rows])
 
 
+def test_a_long_vector_is_scored_alike(path):
+    rows = [{"v": row} for row in np.random.default_rng(0).normal(size=(60, 130)).tolist()]
+    assert_alike(taught(rows), path, rows[:10])
+
+
 def test_only_lists_are_vectors_and_they_may_have_holes(path):
     rows = [{"pm2.5": i, "v": [i, None, -i], "wide.0": 1, "wide.900": i} for i in range(50)]
     assert_alike(taught(rows), path, rows)

@@ -37,6 +37,7 @@ _TOKEN = np.dtype(
         ("field_length", "i2"),  # of "country" in "country=NL"
         ("slot", "i4"),  # in Tokens.seen
         ("row", "i4"),  # in the model
+        ("in_vector", "?"),  # whether it is in a long list, past the head
     ],
     align=True,
 )
@@ -168,6 +169,6 @@ def emit(tokens: Tokens, count: int, name: Name, field_length: int, kind: int, v
     while copied < length:
         copy_block(tokens.letters, start + copied, tokens.path, copied)
         copied += BLOCK_BYTES
-    token.key, token.value, token.kind = key, value, kind
+    token.key, token.value, token.kind, token.in_vector = key, value, kind, False
     token.start, token.length, token.field_length = start, length, field_length
     return count + 1

@@ -12,6 +12,7 @@
 """
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,10 @@ from stream_svm.spelling import canonical_category
 
 BY_TYPE, NUMERIC, CATEGORICAL, TEXT, IGNORE = range(5)
 FINE, NOT_A_CONTAINER, TOO_DEEP, TOO_MANY, BAD_KEY, BAD_TYPE, NOT_A_NUMBER = range(7)
+SHORTEST_VECTOR = 128
+"""A list this long is taken for an embedding, and not for so many separate measurements."""
+VECTOR_HEAD = 32
+"""A vector's first so many numbers are still read as any other. model/encoding/terms.py has why."""
 
 _CALENDAR = {"hour": "categorical", "weekday": "categorical", "age": "numeric"}
 _MODES = {"numeric": NUMERIC, "categorical": CATEGORICAL, "text": TEXT, "ignore": IGNORE}
@@ -56,6 +61,7 @@ class Rules(NamedTuple):
     alphabet: Ints
     parses: bool
     """Whether any strings must be numbers."""
+    shortest_vector: int
     known_numbers: NDArray[np.uint64]
     known_categories: NDArray[np.uint64]
     """The sorted keys of the fields that a loaded model knew as only the one or the other."""
@@ -104,6 +110,7 @@ def rules_for(options: ModelOptions) -> Rules:
         modes=np.array([_MODES[flag] for flag in flags.values()], np.int64),
         alphabet=alphabet() if options.text else np.zeros(0, np.int64),
         parses=bool(options.numeric),
+        shortest_vector=sys.maxsize if options.legacy_input else SHORTEST_VECTOR,
         known_numbers=numbers,
         known_categories=categories,
     )
@@ -252,7 +259,10 @@ def walk(data: Bytes, at: int, rules: Rules, tokens: Tokens) -> tuple[int, int, 
         else:
             if knows_fields and mode == BY_TYPE:
                 mode = _known_mode(rules, name, tokens.path, data, (kind, payload, at))
+            last = count
             outcome, count = _emit_value(tokens, count, name, mode, data, (kind, payload, at))
+            if frame.size >= rules.shortest_vector and frame.kind == wire.LIST and count > last:
+                tokens.items[np.uint64(last)].in_vector = frame.done > VECTOR_HEAD
         if outcome != FINE or count == FULL:
             return (TOO_MANY if outcome == FINE else outcome), name[1], at
     if has_derived:

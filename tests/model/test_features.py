@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import math
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ from hypothesis import strategies as st
 from msgspec import msgpack
 
 from stream_svm.errors import Reason
+from stream_svm.features.tokens import NUMBER
 from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
+from stream_svm.model.encoding.vocabulary import KNOT, MAGNITUDE, STANDARD
 from tests.support.learning import coefficients, feed, new_model, strongest
 
 quick = settings(derandomize=True, deadline=None, max_examples=100)
@@ -23,6 +26,28 @@ def read(example, **options):
     feed(model, [example], [1])
     weights, bias = coefficients(model)
     return {name: weight / bias for name, weight in weights.items()}
+
+
+@pytest.mark.parametrize(
+    ("shape", "length", "options", "bent"),
+    [
+        (list, 128, {}, 32),
+        (lambda v: {"v": v, "x": v[0]}, 200, {}, 33),
+        (list, 127, {}, 127),
+        (lambda v: dict(enumerate(v)), 128, {}, 128),
+        (list, 128, {"legacy_input": True}, 128),
+    ],
+)
+def test_only_the_head_of_a_long_list_gets_knots(shape, length, options, bent):
+    vectors = np.random.default_rng(0).normal(size=(200, length)).tolist()
+    model, rows = new_model(**options), list(map(shape, vectors))
+    feed(model, rows, [int(vector[-1] > 0) for vector in vectors])
+    vocabulary, names = model.learner.vocabulary, defaultdict(set)
+    for row in vocabulary.named().tolist():
+        names[vocabulary.entries.rows["kind"][row]].add(vocabulary.name(row))
+    assert len(names[KNOT]) == bent and names[MAGNITUDE] == names[KNOT]
+    assert names[STANDARD] == names[NUMBER]
+    assert strongest(model, 1)[0][0].endswith(str(length - 1))
 
 
 def nested(depth):

@@ -12,6 +12,9 @@ and turns a number on any scale into up to five terms:
 
 The knots let the score be any piecewise-linear function of a number. The magnitudes single out
 zeros, small whole numbers and heavy tails, and they never move as the statistics do.
+
+Most numbers of a long vector get neither, for an embedding is made to be read by a linear function.
+Its first few keep them: z-scores alone average zero, which leaves the intercept to the slow bias.
 """
 
 import math
@@ -134,12 +137,15 @@ def _encode_number(
         size = _append(terms, size, np.int64(token.row), i, NUMBER, value)
     if share < COMMON_SHARE and moments.count < COMMON_COUNT:
         return size
-    row = _find_or_add(vocabulary, example, token, _magnitude_key(token), MAGNITUDE)
-    size = _append(terms, size, row, i, MAGNITUDE, 1.0)
+    if not token.in_vector:
+        row = _find_or_add(vocabulary, example, token, _magnitude_key(token), MAGNITUDE)
+        size = _append(terms, size, row, i, MAGNITUDE, 1.0)
     if moments.variance > 0:
         z = min(max((token.value - moments.mean) / math.sqrt(moments.variance), -1e9), 1e9)
         row = _cached_row(vocabulary, scaler.cache, example, token, STANDARD, 0)
         size = _append(terms, size, row, i, STANDARD, min(max(z, -CLIP), CLIP))
+        if token.in_vector:
+            return size
         place = KNOTS_EACH_SIDE * (1 + z / (1 + abs(z)))
         for knot in range(int(place), int(place) + 2):
             row = _cached_row(vocabulary, scaler.cache, example, token, KNOT, knot)
@@ -218,6 +224,8 @@ def _prefetch(vocabulary: Vocabulary, tokens: Records, scaled: bool) -> None:
     """Ask memory for all of an example's rows at once. A number's rarest is its magnitude."""
     for second in False, True:
         for token in tokens:
+            if token.in_vector and token.kind == NUMBER:
+                continue  # Its rows are where the last example had them.
             key = _magnitude_key(token) if scaled and token.kind == NUMBER else token.key
             if second:
                 vocabulary.by_key.prefetch_key(key)
