@@ -14,15 +14,17 @@ test: .venv/.dev
 # The compiled code's property tests and a few simulation seeds, with every index checked.
 checked: .venv/.dev
 	NUMBA_BOUNDSCHECK=1 .venv/bin/pytest --numprocesses 2 --dist loadfile tests/faults/checked.py \
-		tests/model/test_properties.py tests/model/test_respelling.py tests/model/test_storage.py tests/pipeline
+		tests/model/test_properties.py tests/model/test_respelling.py tests/model/test_storage.py tests/pipeline \
+		tests/messages/test_transcoder.py
 
 # Real daemons on the in-memory log, with faults injected at every call.
 simulation: .venv/.dev
 	.venv/bin/python -m tests.faults.simulation 10000
 
-# Damaged record batches, read with every index checked.
+# Damaged record batches and JSON, read with every index checked.
 fuzz: .venv/.dev
 	.venv/bin/python -m tests.log.fuzz 100000
+	NUMBA_BOUNDSCHECK=1 .venv/bin/python -m tests.messages.fuzz 1000000
 
 # Real daemons on real Kafka, with 200 faults and an audit of the topics.
 campaign: .venv/.dev

@@ -68,17 +68,10 @@ _encode = msgspec.msgpack.Encoder(enc_hook=_stand_in, decimal_format="number").e
 _UNENCODABLE = (OverflowError, ValueError, RecursionError)
 
 
-def as_dict(row: msgspec.Struct) -> dict[str, object]:
-    """A wide record's features may come as a struct, which stands for this."""
-    return dict(zip(row.__struct_encode_fields__, msgspec.structs.astuple(row), strict=True))
-
-
 def _tidy(value: object, depth: int = 0) -> object:
     """Rewrite what the encoder refuses: huge integers, lone surrogates, bottomless nesting."""
     if depth > MAX_NESTING:
         return None
-    if isinstance(value, msgspec.Struct):
-        value = as_dict(value)
     if isinstance(value, Mapping):
         return {_tidy(str(key)): _tidy(member, depth + 1) for key, member in value.items()}
     if isinstance(value, list | tuple | set | frozenset):

@@ -11,7 +11,6 @@ from typing import Any
 
 import msgspec
 
-from stream_svm.features.packing import as_dict
 from stream_svm.limits import MAX_NESTING
 from stream_svm.messages.faults import quote
 
@@ -48,7 +47,7 @@ class Base64Watch:
             features = features[:1]
         seen: dict[str, set[str]] = {}
         for row in features:
-            plain = as_dict(row) if isinstance(row, msgspec.Struct) else row
+            plain = msgspec.msgpack.decode(row) if type(row) is msgspec.Raw else row
             for name, text in self._strings(plain, "", 0):
                 seen.setdefault(name, set()).add(text)
         for name, texts in seen.items():

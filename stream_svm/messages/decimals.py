@@ -49,6 +49,22 @@ def plan(schema: Any, name: str = "", depth: int = 0) -> Fix | None:
     return partial(_fix_members, fixes) if fixes else None
 
 
+def fix_at(fix: Any, keys: Iterable[str]) -> Fix | None:
+    """From the `plan` for an object, the one for its value at a path."""
+    for key in keys if fix else ():
+        if fix.func is _variable_scale_decimal:
+            return _refuse
+        fix = fix.args[0].get(key) if fix.func is _fix_members else fix.args[0]
+        if not callable(fix):
+            return None
+    found: Fix | None = fix
+    return found
+
+
+def _refuse(_: Any) -> Any:
+    raise ValueError("the path leads into a decimal")
+
+
 def _fix_members(fixes: dict[str, Fix], value: Any) -> Any:
     if type(value) is dict:
         for key, fix in fixes.items():

@@ -20,7 +20,7 @@ from stream_svm.messages.keys import key_id, plain_ids
 from stream_svm.messages.layout import Layout
 from stream_svm.messages.parsing import Schemas, frame_of
 from stream_svm.messages.parts import TIME, Id
-from stream_svm.messages.projection import Projection, absent
+from stream_svm.messages.projection import Columns, Projection, absent
 from stream_svm.messages.records import RecordReader
 from stream_svm.messages.times import TimeReader, time_zone
 from stream_svm.options import Fields, ModelOptions
@@ -28,7 +28,6 @@ from stream_svm.options import Fields, ModelOptions
 logger = logging.getLogger(__name__)
 
 Values = Sequence[bytes | None]
-Columns = dict[str, list[Any]]
 Dropped = dict[int, Fault | None]
 """The rows that hold no message, each with its fault, or None if it is skipped."""
 
@@ -99,7 +98,7 @@ class Decoder:
 
         Without `needs_time`, a message that lacks its time has NO_TIME instead of a fault. The
         `headers` may hold schema ids, and the `topic` tells the registry in which context to look.
-        Features that will only be packed can be `opaque`: a struct may then stand for a dict.
+        Features that will only be packed can be `opaque`: they may then come packed, as a Raw.
         """
         values = ByteStrings.of(values)
         # Each step adds the rows that it refuses to `dropped`, where a row's first entry stands.

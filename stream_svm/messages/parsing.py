@@ -93,10 +93,10 @@ def parse_envelope(data: bytes) -> Parsed:
     return Parsed(record, time_types)
 
 
-def connect_schema(text: bytes) -> ConnectSchema:
-    return _cached(text) if len(text) <= _LONGEST_CACHED_SCHEMA else _cached.__wrapped__(text)
+def connect_schema(data: bytes, parse: Callable[[bytes], Any] = parse_json) -> ConnectSchema:
+    return (_cached if len(data) <= _LONGEST_CACHED_SCHEMA else _cached.__wrapped__)(data, parse)
 
 
 @lru_cache(maxsize=64)
-def _cached(text: bytes) -> ConnectSchema:
-    return ConnectSchema.of(parse_json(text))
+def _cached(data: bytes, parse: Callable[[bytes], Any]) -> ConnectSchema:
+    return ConnectSchema.of(parse(data))

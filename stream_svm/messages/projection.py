@@ -1,86 +1,70 @@
-"""Parses ordinary JSON into a struct made for the layout, with one call of msgspec.
+"""Reads ordinary JSON into a column for each path of the layout.
 
 It refuses nothing: a record that is not plainly a good one is left unread, for `RecordReader`.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from functools import lru_cache, reduce
 from itertools import chain, compress, count, groupby, permutations, repeat
-from operator import getitem, is_, not_
+from operator import is_
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from stream_svm.compiled.strings import ByteStrings
 from stream_svm.messages import debezium, decimals
 from stream_svm.messages.faults import Unusable
+from stream_svm.messages.json_scalars import FIXARRAY, FIXMAP, NIL
 from stream_svm.messages.kept import are_publishable, publishable
 from stream_svm.messages.layout import Layout, is_among
-from stream_svm.messages.lines import object_lines
 from stream_svm.messages.parsing import ConnectSchema, connect_schema
-from stream_svm.messages.same_keys import SameKeys, struct_for
+from stream_svm.messages.transcoder import COPY, CUT, FORBID, SHARE, Keys, Transcoder
 
-Keys = tuple[str, ...]
+Columns = dict[str, list[Any]]
 
-_NEEDS_ESCAPING = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 _REFUSALS = (msgspec.DecodeError, ValueError, TypeError, RecursionError, Unusable)
-_FEWEST_ALIKE, _FEWEST_KEYS = 4, 32
-"""A struct pays for this many records or more, of this many keys or more."""
+_as_objects, _as_raws = msgspec.msgpack.decode, msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+_MAY_BE_FEATURES = np.isin(np.arange(256), [*range(FIXMAP, 0xA0), *range(0xDC, 0xE0), NIL])
+"""By a value's first byte: whether it is a map, an array or nil."""
 
 
 class Projection:
-    """A path that leads among the features is read from their dict. Any other is a typed field."""
-
     def __init__(self, layout: Layout) -> None:
-        self._layout, features, kept = layout, layout.features, layout.kept.values()
+        self._layout, features = layout, layout.features
         types = {path: part.annotation() for part, path in layout.parts}
         types |= dict.fromkeys(layout.deleted, Literal["false"] | None)
-        paths = list(dict.fromkeys([*types, *kept]))
-        self._inside = {
-            path: (dict.pop if path in layout.taken + layout.deleted else dict.get, _keys(path)[-1])
-            for path in paths
-            if is_among(path, features)
-        }
-        outside = {p: Any if p in kept else types[p] for p in paths if p not in self._inside}
-        self._checks = {p: _checker(t) for p, t in types.items() if outside.get(p, Any) is Any}
-        others = {features: dict if self._inside else dict | list | None} if features else {}
-        others |= {"schema": msgspec.Raw} if layout.connect or layout.debezium else {}
-
+        self._checks = {path: _checker(kind) for path, kind in types.items()}
+        self._paths = paths = list(dict.fromkeys([*types, *layout.kept.values()]))
+        inside = [path for path in paths if is_among(path, features)]
+        others = [features] * bool(features) + ["schema"] * layout.connect
+        outside = [path for path in paths + others if path not in inside]
         self.suits = not (
-            _NEEDS_ESCAPING.search("".join([*paths, features]))
-            or {".", *others} & {*paths}
+            {".", *others} & {*paths}
             or len(types) < len(layout.parts) + len(layout.deleted)
-            or any(is_among(a, b) for a, b in permutations([*outside, *others], 2))
-            or any(_keys(path)[:-1] != _keys(features) for path in self._inside)
+            or any(is_among(a, b) for a, b in permutations(outside, 2))
+            or any(_keys(path)[:-1] != _keys(features) for path in inside)
         )
-        """False for odd names, overlapping paths, and paths deep among the features."""
-        if self.suits:
-            self._members = {_keys(path): kind for path, kind in (outside | others).items()}
-            shape = _shape(self._members, [*self._members, *map(_keys, self._inside)])
-            self._decoder, self._blank = msgspec.json.Decoder(shape), shape()
-            self._getters = {path: _getter(_keys(path)) for path in outside | others}
-        self._needs_dicts = bool(self._inside or "schema" in others or features in ("", "."))
-        self._same: SameKeys | None = None
-        """Those of the last records, if they had the same. It changes speed, never a result."""
-        self._decoder_for = lru_cache(8)(self._new_decoder)
+        """False for overlapping paths, and paths deep among the features."""
+        actions = dict.fromkeys(map(_keys, paths + others), COPY)
+        actions |= {_keys(path): CUT for path in inside if path in layout.taken + layout.deleted}
+        if layout.connect and self.suits:
+            actions["schema",] = SHARE
+        dotted = chain.from_iterable(map(_with_dotted_key, actions))
+        self._transcoder = Transcoder(dict.fromkeys(dotted, FORBID) | actions)
 
-    def read(
-        self, values: ByteStrings, opaque: bool = False
-    ) -> tuple[dict[str, list[Any]], set[int]]:
+    def read(self, values: ByteStrings, opaque: bool = False) -> tuple[Columns, set[int]]:
         """A column for each name in `RecordReader`'s rows, and the positions left unread."""
-        layout, unread, opaque = self._layout, set[int](), opaque and not self._needs_dicts
-        found = self._parse_alike(values) if opaque else None
-        if found is None:
-            found = self._columns(self._parse(values, unread))
-            if opaque and len(values) >= _FEWEST_ALIKE:
-                self._same = self._same_keys(values, found[layout.features])
-        features: list[Any] = found[layout.features] if layout.features else [None] * len(values)
-        schemas = _schemas(found["schema"], unread) if layout.connect else {}
-        _decode_decimals(schemas, found, unread)
-        for path, (read, key) in self._inside.items():
-            found[path] = list(map(read, features, repeat(key), repeat(None)))
+        layout, (packed, refused) = self._layout, self._transcoder.read(values)
+        unread = set(refused.nonzero()[0].tolist())
+        found = {path: _decoded(packed[_keys(path)]) for path in self._paths}
+        schemas = _schemas(packed["schema",]) if layout.connect else {}
+        if layout.features:
+            as_is = opaque and not (layout.debezium or any(s.fix for s in schemas.values()))
+            features, lacking = self._features(packed[_keys(layout.features)], as_is, unread)
+            found[layout.features] = features
+        else:
+            features, lacking = [None] * len(values), list(absent(found[layout.parts[0][1]]))
+        _decode_decimals(schemas, found, layout.features, unread)
         if layout.may_be_table and debezium.may_hold_placeholder(_bytes_of(values)):
             each = (value or b"" for value in values)
             unread.update(compress(count(), map(debezium.may_hold_placeholder, each)))
@@ -89,68 +73,43 @@ class Projection:
             if decimals.is_nested(chain.from_iterable(rows)):
                 unread.update(compress(count(), map(decimals.is_nested, rows)))
 
-        checked = found | {p: check(found[p], unread) for p, check in self._checks.items()}
+        checked = {path: check(found[path], unread) for path, check in self._checks.items()}
         columns = {part.name: checked[path] for part, path in layout.parts}
         if layout.time:
             columns["time"] = _spell_times(schemas, layout.time, columns["time"], unread)
         for rows_of_schema, schema in schemas.items():
             if any(map(schema.time_types, layout.datetimes)):
                 unread.update(rows_of_schema)
-        if not all(held := features if layout.features else columns["id"]):
-            if self._inside:
-                gone = dict if layout.taken else _Missing
-                features = [item or (None if isinstance(item, gone) else item) for item in features]
-            if None in compress(labels := columns.get("label", held), map(not_, held)):
-                unread.update(i for i in absent(labels) if not held[i])
+        labels = columns.get("label", columns["id"])
+        unread.update(compress(lacking, map(is_, map(labels.__getitem__, lacking), repeat(None))))
         if layout.kept:
             kept = zip(*(found[path] for path in layout.kept.values()), strict=True)
             columns["kept"] = named = list(map(dict, map(zip, repeat(layout.kept), kept)))
             if not are_publishable(named):
-                columns["kept"] = _each(map(publishable, named), None, unread)
+                columns["kept"] = _each(map(publishable, named), unread)
         return columns | {"features": features}, unread
 
-    def _columns(self, records: list[Any]) -> dict[str, list[Any]]:
-        return {path: getter(records) for path, getter in self._getters.items()}
-
-    def _parse(self, values: ByteStrings, unread: set[int]) -> list[Any]:
-        """All at once, or one by one if any of them is not plainly good."""
-        each: Iterator[Any] = iter(values)
-        return _parse_all(self._decoder, values) or _each(
-            map(self._decoder.decode, each), self._blank, unread
-        )
-
-    def _parse_alike(self, values: ByteStrings) -> dict[str, list[Any]] | None:
-        """With structs for features, if they all have the keys that the last ones had."""
-        same = self._same
-        if not same or not (alike := same.count(values)):
-            return None
-        if not (records := _parse_all(self._decoder_for(same.keys), values)):
-            return None
-        found = self._columns(records)
-        checked = alike == len(values) or alike == sum(map(bool, found[self._layout.features]))
-        return found if checked else None
-
-    def _same_keys(self, values: ByteStrings, features: list[Any]) -> SameKeys | None:
-        first = next(filter(None, features), None)
-        if type(first) is not dict or len(first) < _FEWEST_KEYS:
-            return None
-        if _NEEDS_ESCAPING.search("".join(first)):
-            return None
-        same = SameKeys(_keys(self._layout.features)[-1], list(first))
-        return same if same.count(values) >= _FEWEST_ALIKE else None
-
-    def _new_decoder(self, keys: Keys) -> msgspec.json.Decoder[Any]:
-        members = self._members | {_keys(self._layout.features): struct_for(keys) | None}
-        return msgspec.json.Decoder(_shape(members, list(members)))
+    def _features(
+        self, packed: ByteStrings, as_is: bool, unread: set[int]
+    ) -> tuple[list[Any], list[int]]:
+        """The column, and the positions that have no features or empty ones."""
+        first = packed.data[packed.starts]
+        unread.update((~_MAY_BE_FEATURES[first]).nonzero()[0].tolist())
+        features = _decoded(packed, _as_raws if as_is else _as_objects)
+        nothing = (first == NIL) | ~_MAY_BE_FEATURES[first]
+        if self._layout.taken:
+            nothing |= first == FIXMAP
+        for i in nothing.nonzero()[0].tolist():
+            features[i] = None
+        return features, (nothing | (first == FIXMAP) | (first == FIXARRAY)).nonzero()[0].tolist()
 
 
-def _parse_all(decoder: msgspec.json.Decoder[Any], values: ByteStrings) -> list[Any] | None:
-    with suppress(*_REFUSALS):
-        if (lines := object_lines(values)) and len(records := decoder.decode_lines(lines)) == len(
-            values
-        ):
-            return records
-    return None
+def _decoded(packed: ByteStrings, decode: Callable[[bytes], Any] = _as_objects) -> list[Any]:
+    if decode is _as_objects and not packed.starts.any():
+        return [None] * len(packed)
+    header = b"\xdd" + len(packed).to_bytes(4)
+    column: list[Any] = decode(header + ByteStrings.gathered([packed]).data.data)
+    return column
 
 
 def _bytes_of(values: ByteStrings) -> bytes:
@@ -164,7 +123,7 @@ def absent(column: Iterable[object]) -> Iterator[int]:
     return compress(count(), map(is_, column, repeat(None)))
 
 
-def _each(results: Iterator[Any], blank: object, unread: set[int]) -> list[Any]:
+def _each(results: Iterator[Any], unread: set[int], start: int = 0) -> list[Any]:
     """Drains a `map`, going on after each item that fails, so that one costs the rest nothing."""
     done: list[Any] = []
     while True:
@@ -172,8 +131,8 @@ def _each(results: Iterator[Any], blank: object, unread: set[int]) -> list[Any]:
             done.extend(results)
             return done
         except _REFUSALS:
-            unread.add(len(done))
-            done.append(blank)
+            unread.add(start + len(done))
+            done.append(None)
 
 
 def _checker(kind: Any) -> Callable[[list[Any], set[int]], list[Any]]:
@@ -187,34 +146,34 @@ def _checker(kind: Any) -> Callable[[list[Any], set[int]], list[Any]]:
         try:
             return msgspec.convert([column], shape).values
         except _REFUSALS:
-            return _each(map(check_one, column), None, unread)
+            return _each(map(check_one, column), unread)
 
     return check
 
 
-def _schemas(column: list[Any], unread: set[int]) -> dict[range, ConnectSchema]:
+def _schemas(column: ByteStrings) -> dict[range, ConnectSchema]:
     """Each run of records that have the same Connect schema."""
     end, schemas = 0, {}
-    for schema, same in groupby(column):
-        rows, text = range(end, end := end + len(list(same))), bytes(schema) or b"null"
-        try:
-            parsed = connect_schema(text)
-        except Unusable:
-            unread.update(rows)
-        else:
-            if text.startswith(b"{"):
-                schemas[rows] = parsed
+    for _, same in groupby(column.starts.tolist()):
+        packed, rows = column[end] or b"", range(end, end := end + len(list(same)))
+        if FIXMAP <= packed[0] < FIXARRAY or packed[0] in b"\xde\xdf":
+            schemas[rows] = connect_schema(packed, _as_objects)
     return schemas
 
 
 def _decode_decimals(
-    schemas: dict[range, ConnectSchema], found: dict[str, list[Any]], unread: set[int]
+    schemas: dict[range, ConnectSchema], found: Columns, features: str, unread: set[int]
 ) -> None:
-    for rows, (fix, _) in schemas.items():
+    for rows, schema in schemas.items():
         for path, column in found.items():
-            if fix and is_among(path + ".", "payload"):
-                keys = _keys(path)[1:]
-                unread.update(i for i in rows if not _is_fixed(fix, keys, column[i]))
+            keys = _keys(path)
+            if keys[:1] == ("payload",) and (fix := decimals.fix_at(schema.fix, keys[1:])):
+                own = slice(rows.start, rows.stop)
+                column[own] = _each(map(fix, column[own]), unread, rows.start)
+                for i in rows if path == features else ():
+                    if type(column[i]) in (int, float):  # They were one decimal.
+                        column[i] = None
+                        unread.add(i)
 
 
 def _spell_times(
@@ -234,50 +193,8 @@ def _keys(path: str) -> Keys:
     return () if path == "." else tuple(path.split("."))
 
 
-def _is_fixed(fix: decimals.Fix, keys: Keys, value: Any) -> bool:
-    """A fix takes the whole payload, so the value is wrapped. True if it worked in place."""
-    payload = value
-    for key in reversed(keys):
-        payload = {key: payload}
-    try:
-        return reduce(getitem, keys, fix(payload)) is value
-    except _REFUSALS:
-        return False
-
-
-class _Missing(dict[str, Any]):
-    """Stands for features that a record lacks, so that a path can be looked up among them."""
-
-
-class _Nothing:
-    """No JSON value has this type, so a record with such a member is left unread."""
-
-
-def _shape(members: dict[Keys, Any], paths: list[Keys]) -> Any:
-    """The type that holds the members, skips all else, and refuses a path as a key with dots."""
-    if () in members:
-        return members[()]
-    fields: dict[str, tuple[Any, Any]] = {}
-    for key in dict.fromkeys(keys[0] for keys in members):
-        below = {keys[1:]: kind for keys, kind in members.items() if keys[0] == key}
-        kind = _shape(below, [keys[1:] for keys in paths if keys[:1] == (key,)])
-        has_default = isinstance(kind, type) and kind is not Any
-        factory = _Missing if kind is dict else kind
-        fields[key] = kind, msgspec.field(default_factory=factory) if has_default else None
-    for keys in paths:
-        fields |= {".".join(keys[:end]): (_Nothing, None) for end in range(2, len(keys) + 1)}
-    named = [(_attribute(key), *field) for key, field in fields.items()]
-    return msgspec.defstruct("Record", named, rename={_attribute(k): k for k in fields}, gc=False)
-
-
-def _attribute(key: str) -> str:
-    return "key_" + key.encode().hex()
-
-
-def _getter(keys: Keys) -> Any:
-    """Reads one column. Compiled, as a named attribute is three times as fast as `attrgetter`.
-
-    The source holds only hexadecimal names, never the user's text.
-    """
-    member = ".".join(["record", *map(_attribute, keys)])
-    return eval(f"lambda records: [{member} for record in records]" if keys else "list")
+def _with_dotted_key(keys: Keys) -> Iterator[Keys]:
+    """The other ways for a record to start that path: "a.b" may be one key."""
+    for start in range(len(keys)):
+        for end in range(start + 2, len(keys) + 1):
+            yield (*keys[:start], ".".join(keys[start:end]))

@@ -23,6 +23,7 @@ RECORD_OVERHEAD = 64
 """Counted on top of a value's bytes, so that a batch of tiny records is bounded too."""
 _PIECE_BYTES = 120_000
 """Decoded, this much fits the processor's cache, and is encoded and freed while it is there."""
+_OPAQUE_PIECE_BYTES = 1_000_000
 
 Values = Sequence[bytes | None]
 
@@ -125,7 +126,7 @@ def decode(
     timestamps = np.full(count, NO_TIME) if timestamps is None else timestamps
     times, sizes = timestamps.copy(), values.lengths + RECORD_OVERHEAD
     kept, miskeyed = _nones(count), np.zeros(count, np.bool_)
-    for piece in _pieces(sizes):
+    for piece in _pieces(sizes, _OPAQUE_PIECE_BYTES if opaque else _PIECE_BYTES):
         messages = decoder.decode(
             values[piece],
             keys[piece],
@@ -201,8 +202,8 @@ def _conflicts(labels: list[Any], value: str, classes: Classes) -> dict[int, Fau
     }
 
 
-def _pieces(sizes: Ints) -> Iterator[slice]:
-    length = max(1, _PIECE_BYTES * len(sizes) // max(int(sizes.sum()), 1))
+def _pieces(sizes: Ints, piece_bytes: int) -> Iterator[slice]:
+    length = max(1, piece_bytes * len(sizes) // max(int(sizes.sum()), 1))
     return (slice(start, start + length) for start in range(0, len(sizes), length))
 
 

@@ -10,7 +10,6 @@ from stream_svm.features.search import have_value
 from stream_svm.join.waiting import Waiting
 from stream_svm.limits import LONGEST_WAIT_MS
 from stream_svm.messages import Decoder
-from stream_svm.messages.same_keys import SameKeys
 from stream_svm.model import Model
 from stream_svm.options import Fields, LabelWait, ModelOptions
 from stream_svm.pipeline.events import decode
@@ -40,7 +39,6 @@ def warm_up(options: ModelOptions, label_wait: LabelWait | None = None, shards: 
     features = dict.fromkeys(["x", *options.entity], 1)
     example = msgspec.json.encode({"id": "a", "features": features, "label": label})
     events, merge = decode(Decoder(Fields()), model, [example]), Merge([Timeline()] * 2)
-    SameKeys("features", list(features)).count(events.values)
     ByteStrings.gathered([events.keys, events.values]).tolist()
     for queue in merge.queues:
         queue.add(events)

@@ -44,8 +44,9 @@ def test_pieces_add_up_to_the_whole_batch(monkeypatch):
     assert whole.faults and packed.faults
 
     monkeypatch.setattr(
-        decoder, "decode", lambda *part, **_: pieces.append(part) or decode_piece(*part)
+        decoder, "decode", lambda *part, **how: pieces.append(part) or decode_piece(*part, **how)
     )
+    monkeypatch.setattr("stream_svm.pipeline.events._OPAQUE_PIECE_BYTES", 100_000)
     events = decode(decoder, model, values, keys)
     assert len(pieces) > 10
     faults = {row: fault for row, fault in enumerate(events.faults) if fault}
