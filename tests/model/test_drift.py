@@ -45,11 +45,10 @@ def test_a_restored_detector_goes_on_exactly_past_its_longest_history():
     assert unbroken.report().totals.drift_events == 1
 
 
-def test_rivers_drift_package_is_imported_by_the_first_label_and_not_before():
+def test_learning_does_not_import_rivers_slow_drift_package():
     feed(new_model(), [{"x": 1}], [1])
     program = (
         "import sys; from tests.support.learning import feed, new_model;"
-        "feed(new_model(), [{'x': 1}] * 100); print('river.drift' in sys.modules);"
-        "feed(new_model(), [{'x': 1}], [1]); print('river.drift' in sys.modules)"
+        "feed(new_model(), [{'x': 1}] * 100, [1] * 100); print('river.drift' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\nTrue\n"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

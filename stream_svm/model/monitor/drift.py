@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+# What river.drift.ADWIN wraps. That package imports SciPy, which takes a second and much memory.
+from river._river_rust.drift import AdaptiveWindowing
+
 from stream_svm.compiled.arrays import Bytes, Flags
 from stream_svm.model.storage.sections import record
 from stream_svm.model.storage.table import allocated
@@ -52,17 +55,16 @@ class DriftDetector:
                 self.blocks[:held] = self.blocks[held:]
                 self._restart(held)
             self.blocks[held] = total - counted
-            self.adwin.update((total - counted) / UNIT)
+            changed = self.adwin.update((total - counted) / UNIT)
             held, counted = held + 1, total
-            if self.adwin.drift_detected:  # ADWIN starts afresh at its next update.
+            if changed:
                 events, held = events + _has_risen(self.blocks[:held]), 0
+                self._restart(held)
         self.counts[0] = so_far[-1] - counted, held
         return events
 
     def _restart(self, held: int) -> None:
-        # The import takes about a second, which a model that only scores never pays.
-        from river.drift import ADWIN
-
-        self.adwin = ADWIN(delta=DELTA, **ADWIN_SETTINGS)
+        self.adwin = AdaptiveWindowing(delta=DELTA, **ADWIN_SETTINGS)
         for errors in self.blocks[:held].tolist():
-            self.adwin.update(errors / UNIT)
+            if self.adwin.update(errors / UNIT):
+                self.adwin = AdaptiveWindowing(delta=DELTA, **ADWIN_SETTINGS)
