@@ -47,7 +47,7 @@ class Base64Watch:
             features = features[:1]
         seen: dict[str, set[str]] = {}
         for row in features:
-            plain = msgspec.msgpack.decode(row) if type(row) is msgspec.Raw else row
+            plain = msgspec.msgpack.decode(row) if type(row) is bytes else row
             for name, text in self._strings(plain, "", 0):
                 seen.setdefault(name, set()).add(text)
         for name, texts in seen.items():

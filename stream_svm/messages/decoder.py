@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import msgpack
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -30,6 +31,7 @@ logger = logging.getLogger(__name__)
 Values = Sequence[bytes | None]
 Dropped = dict[int, Fault | None]
 """The rows that hold no message, each with its fault, or None if it is skipped."""
+_PACKED_NONE = msgpack.encode(None)
 
 
 class Messages(NamedTuple):
@@ -39,8 +41,11 @@ class Messages(NamedTuple):
     """
 
     ids: list[Id]
-    features: list[Any]
-    """A dict or a list, unchecked inside. None for a message that has only a label."""
+    features: Sequence[Any]
+    """A dict or a list, unchecked inside. None for a message that has only a label.
+
+    If they are `opaque`, any of these may be bytes of MessagePack instead.
+    """
     labels: list[Any]
     weights: list[float | None]
     times: NDArray[np.int64] | None
@@ -98,7 +103,7 @@ class Decoder:
 
         Without `needs_time`, a message that lacks its time has NO_TIME instead of a fault. The
         `headers` may hold schema ids, and the `topic` tells the registry in which context to look.
-        Features that will only be packed can be `opaque`: they may then come packed, as a Raw.
+        Features that will only be packed can be `opaque`: they may then come packed already.
         """
         values = ByteStrings.of(values)
         # Each step adds the rows that it refuses to `dropped`, where a row's first entry stands.
@@ -202,7 +207,9 @@ class Decoder:
             if (value := written[i]) is not None:
                 detail = f"the time in {quote(fields.time)} is {self._time_reader.refusal(value)}"
                 dropped.setdefault(i, Fault(TIME.reason, f"{detail} (see {option})"))
-            elif needed and (parts["features"][i] is not None or not fields.features):
+            elif needed and (
+                parts["features"][i] not in (None, _PACKED_NONE) or not fields.features
+            ):
                 detail = f"no time in {quote(fields.time)}; if it is elsewhere, set {option}"
                 dropped.setdefault(i, Fault(TIME.reason, detail))
         return np.array(_replaced(times, dict.fromkeys([*untimed, *dropped], NO_TIME)), np.int64)
@@ -225,7 +232,7 @@ def _read_each(read: Callable[[int], Any], rows: Iterable[int], dropped: Dropped
 def _replaced(column: list[Any], changes: dict[int, Any]) -> list[Any]:
     """The column with other values at some positions. The one given is left as it is."""
     if changes:
-        column = column.copy()
+        column = list(column)
         for i, value in changes.items():
             column[i] = value
     return column

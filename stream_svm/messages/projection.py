@@ -23,7 +23,6 @@ from stream_svm.messages.transcoder import COPY, CUT, FORBID, SHARE, Keys, Trans
 Columns = dict[str, list[Any]]
 
 _REFUSALS = (msgspec.DecodeError, ValueError, TypeError, RecursionError, Unusable)
-_as_objects, _as_raws = msgspec.msgpack.decode, msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 _MAY_BE_FEATURES = np.isin(np.arange(256), [*range(FIXMAP, 0xA0), *range(0xDC, 0xE0), NIL])
 """By a value's first byte: whether it is a map, an array or nil."""
 
@@ -73,7 +72,11 @@ class Projection:
             if decimals.is_nested(chain.from_iterable(rows)):
                 unread.update(compress(count(), map(decimals.is_nested, rows)))
 
-        checked = {path: check(found[path], unread) for path, check in self._checks.items()}
+        checked = found | {
+            path: check(found[path], unread)
+            for path, check in self._checks.items()
+            if packed[_keys(path)].starts.any()
+        }
         columns = {part.name: checked[path] for part, path in layout.parts}
         if layout.time:
             columns["time"] = _spell_times(schemas, layout.time, columns["time"], unread)
@@ -91,24 +94,23 @@ class Projection:
 
     def _features(
         self, packed: ByteStrings, as_is: bool, unread: set[int]
-    ) -> tuple[list[Any], list[int]]:
+    ) -> tuple[Any, list[int]]:
         """The column, and the positions that have no features or empty ones."""
         first = packed.data[packed.starts]
         unread.update((~_MAY_BE_FEATURES[first]).nonzero()[0].tolist())
-        features = _decoded(packed, _as_raws if as_is else _as_objects)
         nothing = (first == NIL) | ~_MAY_BE_FEATURES[first]
         if self._layout.taken:
             nothing |= first == FIXMAP
-        for i in nothing.nonzero()[0].tolist():
-            features[i] = None
-        return features, (nothing | (first == FIXMAP) | (first == FIXARRAY)).nonzero()[0].tolist()
+        packed.starts[nothing], packed.sizes[nothing] = 0, 1
+        lacking = (nothing | (first == FIXMAP) | (first == FIXARRAY)).nonzero()[0].tolist()
+        return (packed if as_is else _decoded(packed)), lacking
 
 
-def _decoded(packed: ByteStrings, decode: Callable[[bytes], Any] = _as_objects) -> list[Any]:
-    if decode is _as_objects and not packed.starts.any():
+def _decoded(packed: ByteStrings) -> list[Any]:
+    if not packed.starts.any():
         return [None] * len(packed)
     header = b"\xdd" + len(packed).to_bytes(4)
-    column: list[Any] = decode(header + ByteStrings.gathered([packed]).data.data)
+    column: list[Any] = msgspec.msgpack.decode(header + ByteStrings.gathered([packed]).data.data)
     return column
 
 
@@ -157,7 +159,7 @@ def _schemas(column: ByteStrings) -> dict[range, ConnectSchema]:
     for _, same in groupby(column.starts.tolist()):
         packed, rows = column[end] or b"", range(end, end := end + len(list(same)))
         if FIXMAP <= packed[0] < FIXARRAY or packed[0] in b"\xde\xdf":
-            schemas[rows] = connect_schema(packed, _as_objects)
+            schemas[rows] = connect_schema(packed, msgspec.msgpack.decode)
     return schemas
 
 

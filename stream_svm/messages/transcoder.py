@@ -82,7 +82,10 @@ class Transcoder:
         """How many of the paths one value can be under."""
 
     def read(self, values: ByteStrings) -> tuple[dict[Keys, ByteStrings], Flags]:
-        """The values at each path, and which messages are refused. Theirs are all nil."""
+        """The values at each path, and which messages are refused. Theirs are all absent.
+
+        An absent value is a nil, and only such a one starts at 0.
+        """
         sizes = values.lengths * 9 // 4 + 8  # At most: "0.1," takes nine bytes.
         longest = int(sizes.max(initial=0))
         space = _Space(

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Raw
 
 from stream_svm.compiled.arrays import Flags, Floats, Ints, Objects
 from stream_svm.compiled.strings import ByteStrings
@@ -147,7 +148,7 @@ def decode(
         ids += messages.ids
         labels += messages.labels
         weights += messages.weights
-        features.append(encode_all(dated))
+        features.append(_packed(dated) if opaque else encode_all(dated))
         faults |= {piece.start + row: fault for row, fault in (messages.faults | undated).items()}
 
     packed = model.pack_encoded(b"".join(features), count)
@@ -185,6 +186,12 @@ def decode(
         events.usable[row], events.faults[row], events.labels[row] = False, fault, None
     events.times[~events.usable] = NO_TIME
     return events
+
+
+def _packed(features: Sequence[Any]) -> bytes | memoryview:
+    if isinstance(features, ByteStrings):
+        return ByteStrings.gathered([features]).data.data
+    return encode_all([Raw(each) if type(each) is bytes else each for each in features])
 
 
 def _conflicts(labels: list[Any], value: str, classes: Classes) -> dict[int, Fault]:
