@@ -35,9 +35,9 @@ BATCH_BYTES = 900_000
 """Below Kafka's default `max.message.bytes`, which applies to a whole batch."""
 
 
-def partition_fetch_bytes(partitions: int) -> int:
+def partition_fetch_bytes(partitions: int, most: int = 1024 * 1024) -> int:
     """The bytes to fetch of each partition at a time. A merge holds about one fetch of each."""
-    return min(max(BUFFER_BYTES // 4 // max(partitions, 1), 64 * 1024), 1024 * 1024)
+    return min(max(BUFFER_BYTES // 4 // max(partitions, 1), 64 * 1024), most)
 
 
 class ClusterLog(Log):

@@ -18,9 +18,9 @@ from stream_svm.pipeline import timeline
 from stream_svm.pipeline.events import Events, concatenate
 from stream_svm.pipeline.timeline import BELIEVED, TIMELINE, TURN, Context, Timeline
 
-BATCH_BYTES = 800_000
+BATCH_BYTES = 1_600_000
 """Large enough that a batch's fixed cost is small, and short beside the commit interval."""
-BATCH_EVENTS = 4000
+BATCH_EVENTS = 8000
 _NOTHING: Ints = np.zeros(0, np.int64)
 
 

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 _KEPT_UNTIL_TRIMMED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _SMALL_SEGMENTS = {"segment.bytes": str(64 * 1024 * 1024)}  # A trim frees whole segments only.
 _CHUNK_HEADER_BYTES = 64
-_SMALLEST_RECORD_LIMIT = 2 * CHUNK_BYTES
+_SMALLEST_RECORD_LIMIT = 1_000_000
 
 
 def describe_inputs(log: Log, config: Config) -> dict[str, Topic]:

@@ -17,7 +17,8 @@ from stream_svm.errors import Fatal
 from stream_svm.log.interface import Record
 from stream_svm.model.storage.forms import FORMAT
 
-CHUNK_BYTES = 500_000
+CHUNK_BYTES = 440_000
+"""Two records fit a producer's batch."""
 
 _MAGIC = b"SSVM"
 _HEADER = Struct("<4sHBBQI")

@@ -11,6 +11,8 @@ import pytest
 from kafka.consumer.fetcher import Fetcher
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.producer.sender import Sender
+from kafka.protocol.api_message import ApiMessage
+from kafka.protocol.parser import KafkaProtocol
 from kafka.record import MemoryRecords, MemoryRecordsBuilder
 
 from stream_svm.log.kafka_python import internals
@@ -85,6 +87,8 @@ def test_the_client_still_has(clients, name):
     [
         (KafkaTCPTransport, "self._sock_recv()"),
         (KafkaSSLTransport, "def _sock_recv(self)"),
+        (KafkaProtocol, "self._rbuffer = KafkaBytes(nbytes)"),
+        (ApiMessage, "data = memoryview(data.read())"),
         (Sender, "node_delay_ms = self._client.connection_delay(node)"),
         (Fetcher, "self._parse_fetched_data(completion)"),
         (Fetcher, "self.PartitionRecords(fetch_offset, tp, records,"),

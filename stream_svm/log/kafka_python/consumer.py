@@ -25,6 +25,10 @@ from stream_svm.log.kafka_python.internals import cluster_of, coordinator_of, fe
 from stream_svm.log.kafka_python.unpacking import RecordColumns
 
 TUNING = {"fetch_max_bytes": BUFFER_BYTES // 4, "fetch_max_wait_ms": 1000, "retry_backoff_ms": 50}
+LARGEST_FETCH_BYTES = 3 * 1024 * 1024
+"""Of one partition. The client spends as long on a request as on copying a megabyte or two."""
+HELD_BYTES = BUFFER_BYTES // 2
+"""Fetching stops at this much. The fetch that is under way is held several times over."""
 
 REQUIRED = {
     "enable_auto_commit": False,
@@ -157,7 +161,8 @@ class KafkaPythonReader:
     def _read(self) -> None:
         with self._changed:
             starts = {TopicPartition(*p): held.fetched_to for p, held in self._buffers.items()}
-        tuning = TUNING | {"max_partition_fetch_bytes": partition_fetch_bytes(len(starts))}
+        each = partition_fetch_bytes(len(starts), most=LARGEST_FETCH_BYTES)
+        tuning = TUNING | {"max_partition_fetch_bytes": each}
         if self._long_poll and not {"fetch_min_bytes", "request_timeout_ms"} & {*self._arguments}:
             tuning["fetch_max_wait_ms"] = LONG_POLL_MS
         consumer = make(KafkaConsumer, self._arguments, tuning=tuning, required=REQUIRED)
@@ -177,7 +182,7 @@ class KafkaPythonReader:
 
     def _await_room(self) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._closing or self._held_bytes < BUFFER_BYTES)
+            self._changed.wait_for(lambda: self._closing or self._held_bytes < HELD_BYTES)
             return not self._closing
 
     def _fetch(self, consumer: Any, milliseconds: int) -> bool:

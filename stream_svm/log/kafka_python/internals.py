@@ -13,6 +13,7 @@ from kafka import TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.producer.producer_batch import ProducerBatch
+from kafka.protocol.frame import KafkaBytes
 from kafka.record.memory_records import MemoryRecordsBuilder
 
 from stream_svm.log.interface import NO_EPOCH
@@ -67,7 +68,21 @@ def _receive(transport: Any) -> tuple[memoryview, Exception | None]:
     return buffer[:size], None if size else errors.KafkaConnectionError(cause)
 
 
+def _write_response(response: Any, data: memoryview) -> None:
+    """The client's own method copies the bytes twice."""
+    response.seek((start := response.tell()) + len(data))
+    memoryview(response)[start : response.tell()] = data
+
+
+def _read_response(response: Any, size: int | None = None) -> bytes | memoryview:
+    """Its own copies them twice more. The body, which is read as all the rest, needs no copy."""
+    view = memoryview(response)[response.tell() :][:size]
+    response.seek(response.tell() + len(view))
+    return view if size is None else bytes(view)
+
+
 KafkaTCPTransport._sock_recv = KafkaSSLTransport._sock_recv = _receive
+KafkaBytes.write, KafkaBytes.read = _write_response, _read_response
 
 
 def fetch_columns(consumer: Any, on_stable_end: Callable[[Any, int], None]) -> None:

@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Mapping, Sequence, Set
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -94,11 +95,12 @@ class _Source:
             np.concatenate([_ints(batch.offsets) for batch in batches]),
         )
         start = 0
-        for batch, length in zip(batches, lengths, strict=True):
+        for partition, run in groupby(batches, attrgetter("partition")):
+            length = sum(len(batch.values) for batch in run)
             part = events.cut(start, start + length)
             if self.behind and length < events.length // 4:  # It may stay long, so free the rest.
                 part = part.take(np.arange(length))
-            self.queues[batch.partition].add(part)
+            self.queues[partition].add(part)
             start += length
         self.busy = events.length >= self._limit // 4
         self._fitting = min(BATCH_BYTES * events.length // int(events.sizes.sum()), BATCH_EVENTS)
