@@ -28,7 +28,10 @@ class PlainPayments:
     @property
     def first_wait(self) -> int:
         """The plain model has none, but it starts at the same place in the stream."""
-        return self._before(self.payments[0].at + WAIT_SECONDS, len(self.payments.payments))
+        payments = self.payments.payments
+        # Until the first chargeback, every payment rightly has the same probability.
+        taught = min(payment.reported for payment in payments if payment.reported)
+        return self._before(max(payments[0].at + WAIT_SECONDS, taught), len(payments))
 
     def label(self, id: int) -> int:
         return int(self.payments[id].reported is not None)
