@@ -192,7 +192,8 @@ def read_number(text: Bytes, at: int, packed: Bytes, size: int) -> tuple[int, in
     if not number < math.inf:
         number = _strtod(np.uintp(np.int64(text.ctypes.data) + first), np.uintp(0))
         at = at if number < math.inf else REFUSED
-    return at, _put(packed, size, _FLOAT64, np.float64(number).view(np.int64) | negative << 63, 8)
+    bits = np.float64(number).view(np.int64).item() | negative << 63
+    return at, _put(packed, size, _FLOAT64, bits, 8)
 
 
 @compiled
