@@ -106,7 +106,7 @@ def give_ids(log, spell):
 
 def test_an_upgrade_that_brings_topic_ids_changes_nothing(log, name, events, run):
     log.grow_topic(events, 2)
-    prepare_state_topics(log, Names(name), 2)
+    prepare_state_topics(log, Names(name), 2, waits=False)
     give_ids(log, lambda _: NO_TOPIC_ID)
     send(log, events, STREAM[:200])
     run(events, shards=2).wait_for("examples_total", 200).stop()

@@ -3,6 +3,7 @@
 import random
 import shutil
 import stat
+import time
 from contextlib import closing
 
 import pytest
@@ -207,10 +208,9 @@ def test_a_full_disk_holds_the_input_up_and_says_why(site, unbroken, monkeypatch
             problem = daemon.until(daemon.service.not_ready)
             assert str(site.folder) in problem and "--state-dir" in problem
             assert problem in caplog.text
-        before = active.metric("predictions_total")
         site.send()
-        active.wait_for("consumer_lag", ROUND)
-        assert active.metric("predictions_total") == before < 3 * ROUND
+        time.sleep(0.5)  # Fifty commit intervals. What was learned before may still commit.
+        assert active.metric("predictions_total") <= 2 * ROUND
         assert active.service.alive()
     active.wait_for("predictions_total", 3 * ROUND)
     site.feed(active, 2)
@@ -307,12 +307,12 @@ def test_the_cache_stops_growing_after_one_wait(site):
 
     def blocks():
         """Only their files hold features."""
-        return sum(b"amount" in path.read_bytes() for path in site.tables())
+        return sum(len(data) for path in site.tables() if b"amount" in (data := path.read_bytes()))
 
     daemon.stop()
     full = blocks()
     site.feed(site.start(), 6).stop()
-    assert 0 < blocks() <= full + 1
+    assert 0 < blocks() < 1.6 * full  # Files go whole. With no expiry it would be 3 times.
 
 
 def test_replay_gives_the_same_scores_from_disk_and_cleans_up(tmp_path, monkeypatch):
