@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score
 from stream_svm.model.file import load
 from stream_svm.model.monitor.calibration import CALIBRATION, lowest_score
 from stream_svm.model.storage.sections import with_defaults
+from stream_svm.options import LabelWait
 from tests.support import streams
 from tests.support.learning import new_model, rare_stream, run_numbers
 from tests.support.offline import replayed
@@ -23,6 +24,30 @@ def test_probability_ranks_rare_positives_about_as_well_as_score(lam, delay):
         best = average_precision_score(labels[part], said.scores[part])
         assert average_precision_score(labels[part], said.probabilities[part]) > 0.9 * best
     assert said.probabilities[50_000:].mean() == pytest.approx(0.002, rel=0.25)
+
+
+@pytest.mark.parametrize("how", ["before", "within", "after"])
+def test_assumed_labels_reach_the_curve_however_promptly_the_real_ones_come(how):
+    random, stream = np.random.default_rng(0), []
+    labels = random.random(6000) < 0.05
+    for i, x in enumerate((2 * labels + random.normal(size=len(labels))).tolist()):
+        example, label = {"id": i, "features": {"x": x}}, {"id": i, "label": 1}
+        ways = {"before": [label, example], "within": [example | label], "after": [example, label]}
+        stream += ways[how] if labels[i] else [example]
+    wait = LabelWait(wait_ms=1000, on_timeout="0")
+    said = replayed(stream, label_wait=wait, times=list(range(len(stream)))).predictions
+    assert sum(p["probability"] for p in said) == pytest.approx(labels.sum(), rel=0.2)
+
+
+@pytest.mark.parametrize("again", [{"weight": 0}, {"features": {"x": 1.0}}])
+def test_an_assumed_label_that_is_withdrawn_or_sent_again_is_no_evidence(again):
+    stream = []
+    for i in range(3000):
+        stream += [{"id": i, "features": {"x": i % 7}}] + [{"id": i} | again] * (i % 10 == 0)
+    wait = LabelWait(wait_ms=10_000, on_timeout="0")
+    run = replayed(stream, label_wait=wait, times=list(range(len(stream))))
+    assert run.pipeline.counts["withdrawn"] + run.pipeline.counts["replaced"] == 300
+    assert max(p["probability"] for p in run.predictions) < 0.01
 
 
 def test_probability_follows_a_change_in_the_share_of_positives():

@@ -62,7 +62,7 @@ OUTSTANDING = record(
     examples=0,
     now=0,  # the time of the latest example
     released=0,  # that time when some last left
-    delays=0.0,  # how many labels have replaced an assumed one, up to _DELAY_MEMORY
+    delays=0.0,  # how many labels have differed from the assumed one, up to _DELAY_MEMORY
     mean_delay=0.0,
 )
 
@@ -102,7 +102,12 @@ def calibrate(
         if source == i and batch.actions[i] & ASSUMED:
             _hold(state, outstanding.edit(0), score, new / unit, label == event, dates[i])
             continue
-        if undone == batch.usual != label != UNLABELLED:
+        holding = len(dates) > 0 and outstanding.rows[0].examples > 0
+        if holding and undone == batch.usual and not batch.learned[i]:
+            old -= unit * _drop(outstanding.edit(0), score, old / unit, dates[i])
+        # A label that came before its example, or with it, replaced nothing. Its delay is 0.
+        replaces = undone == batch.usual or (holding and source == i)
+        if replaces and batch.usual != label != UNLABELLED:
             _note_delay(outstanding.edit(0), dates[i])
         chance = _chance_in_sample(state, score)
         surprise = new * ((label == event) - chance) - old * ((undone == event) - chance)
@@ -111,7 +116,7 @@ def calibrate(
 
 @compiled
 def _hold(state: Any, held: Any, score: float, weight: float, event: bool, time: int) -> None:
-    at = int(min(max(score * _BINS_PER_UNIT + _BINS / 2 + 0.5, 0.0), _BINS - 1.0))
+    at = _bin_of(score)
     held.weights[at] += weight
     held.scores[at] += weight * score
     held.events[at] += weight * event
@@ -119,6 +124,30 @@ def _hold(state: Any, held: Any, score: float, weight: float, event: bool, time:
     if held.examples % _RELEASE_EVERY == 0 and held.delays:
         elapsed, held.released = max(time - held.released, 0), time
         _release(state, held, -math.expm1(-elapsed / held.mean_delay) if held.mean_delay else 1.0)
+
+
+@compiled
+def _bin_of(score: float) -> int:
+    return int(min(max(score * _BINS_PER_UNIT + _BINS / 2 + 0.5, 0.0), _BINS - 1.0))
+
+
+@compiled
+def _drop(held: Any, score: float, weight: float, date: int) -> float:
+    """Take out of its bin what the curve has yet to learn of a withdrawn label, and return that."""
+    at, age = _bin_of(score), max(held.released - date, 0)
+    if age and held.delays:
+        weight *= math.exp(-age / held.mean_delay) if held.mean_delay else 0.0
+    weight = min(weight, held.weights[at])
+    if weight > 0:
+        _shrink(held, at, weight / held.weights[at])
+    return weight
+
+
+@compiled
+def _shrink(held: Any, at: int, share: float) -> None:
+    held.weights[at] *= 1 - share
+    held.scores[at] *= 1 - share
+    held.events[at] *= 1 - share
 
 
 @compiled
@@ -130,9 +159,7 @@ def _release(state: Any, held: Any, share: float) -> None:
             chance = _chance_in_sample(state, score)
             surprise = share * (held.events[at] - weight * chance)
             _fit(state, score, surprise, share * weight * chance * (1 - chance))
-            held.weights[at] *= 1 - share
-            held.scores[at] *= 1 - share
-            held.events[at] *= 1 - share
+            _shrink(held, at, share)
 
 
 @compiled
