@@ -161,6 +161,7 @@ class Model:
         return Report.of(self.learner, self.monitor, self.classes.names)
 
     def health(self, most_fields: int | None = None) -> Health:
+        self.fields.assuming = self.learner.assuming
         advice = self.fields.advice(self.monitor.losses.totals, self.classes.names)
         return Health(self.fields.report(most_fields), advice)
 
@@ -168,6 +169,7 @@ class Model:
         """The advice that has not been given yet. `final` says that the input has ended."""
         if not (final or self.fields.warnings_are_due):
             return []
+        self.fields.assuming = self.learner.assuming
         return self.fields.take_warnings(self.monitor.losses.totals, self.classes.names, final)
 
     # What an operator can change.

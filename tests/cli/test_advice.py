@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from stream_svm import StreamSVM
 from stream_svm.cli import main
-from stream_svm.options import ModelOptions
+from stream_svm.options import LabelWait, ModelOptions
 from tests.support import streams
 from tests.support.offline import replayed
 
@@ -62,6 +62,22 @@ def test_sorted_labels(advice, options):
 def test_one_class(advice, labels):
     (said,) = advice(messages(ROWS, labels))
     assert all(words in said for words in ("one class", "--classes", "--on-timeout"))
+
+
+def test_where_no_label_joins_the_advice_names_no_option_that_is_set(advice):
+    stream = [{"id": i, "at": 1_700_000_000 + i, "features": x} for i, x in enumerate(ROWS[:100])]
+    (said,) = advice(stream, "--time-field", "at", "--label-wait", "10s", "--on-timeout", "0")
+    assert "one class" in said
+    assert "their examples' ids" in said
+    assert "--" not in said
+
+
+@pytest.mark.parametrize("assumed", ["0", "1"])
+def test_a_stream_may_start_with_many_of_the_assumed_label(assumed):
+    stream, wait = messages(ROWS, [None] * 1000), LabelWait(wait_ms=10, on_timeout=assumed)
+    model = replayed(stream, label_wait=wait, times=list(range(1000))).pipeline.model
+    assert model.report().totals.examples > 900
+    assert model.health().advice == []
 
 
 def test_a_stream_may_start_with_negatives_but_not_turn_to_one_class():

@@ -55,22 +55,31 @@ class Advice(Struct, frozen=True):
 
 
 def on_labels(
-    labels: Any, names: Sequence[str], binary: bool, refused: int, final: bool
+    labels: Any, names: Sequence[str], binary: bool, assuming: bool, refused: int, final: bool
 ) -> Iterator[Advice]:
-    """`labels` is the monitor's record of them. With `final`, less evidence will do."""
+    """`labels` is the monitor's record of them. With `final`, less evidence will do.
+
+    `assuming` says that the model has been learning with `--on-timeout`.
+    """
     counts, run, changes = labels["counts"], int(labels["run"]), int(labels["changes"])
     total = int(counts.sum())
     if total < _FEWEST_LABELS:
         return
-    # Positives may be rare, so it takes far longer to miss them.
-    long_run = _LONG_RUN_OF_NEGATIVES if binary and labels["last"] == 0 else _LONG_RUN
+    # Positives, or any labels but the assumed one, may be rare. It takes far longer to miss them.
+    is_usual = labels["last"] == counts.argmax() if assuming else binary and labels["last"] == 0
+    long_run = _LONG_RUN_OF_NEGATIVES if is_usual else _LONG_RUN
     last = names[labels["last"]]
     if not changes and (final or refused >= _FEWEST_LABELS or run >= long_run):
         others = f" ({refused:,} more were refused)" if refused else ""
+        remedy = (
+            "check that the other labels are sent, with their examples' ids, and within the wait"
+            if assuming
+            else "check that --classes names both, or, if only positives are ever reported, label "
+            "the rest with --on-timeout"
+        )
         text = (
             f"all {total:,} labels{others} are of one class, {last!r}, so the loss means nothing: "
-            "name both classes with --classes, or, if only positives are ever reported, label "
-            "the rest with --label-wait and --on-timeout"
+            + remedy
         )
         yield Advice("one_class", None, text)
     elif total - np.square(counts, dtype=float).sum() / total > 10 * changes + 10:

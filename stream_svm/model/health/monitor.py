@@ -59,6 +59,8 @@ class HealthMonitor:
         """The model adds each label that names no class."""
         self.input_will_end = False
         """If so, a rare class is judged only then: a model may come to find it."""
+        self.assuming = False
+        """Whether the model has been learning with `--on-timeout`."""
         self.too_late: tuple[float, int] | None = None
         """From the join: the share of labels that miss their wait, and a usual delay of those."""
         self.evicted_idle_ms: int | None = None
@@ -187,7 +189,8 @@ class HealthMonitor:
         """All that holds now. With `final` no more input will come, so less evidence will do."""
         options = self._options
         binary = not options.multiclass and len(classes) == 2
-        said = list(advice.on_labels(self._labels[0], classes, binary, self.refused_labels, final))
+        labels, refused = self._labels[0], self.refused_labels
+        said = list(advice.on_labels(labels, classes, binary, self.assuming, refused, final))
         due = final or not self.input_will_end
         if binary and due and not (said or options.flagging or options.class_weight):
             said += advice.on_a_rare_class(totals, classes, self.examples, final)

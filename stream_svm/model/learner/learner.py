@@ -77,6 +77,11 @@ class Learner:
     def clock(self) -> float:
         return float(self.progress["clock"][0])
 
+    @property
+    def assuming(self) -> bool:
+        """Whether it has ever learned an assumed label."""
+        return bool(self.balance["assuming"][0])
+
     def start_at(self, label: int) -> None:
         """Give an untaught learner the bias at which every example has margin 1 for this label."""
         w, multiclass = self.svm.w, self.svm.classes.multiclass
