@@ -60,14 +60,16 @@ groups:
           runbook: docs/runbook.md#streamsvmdrift
 
       # It fires for as long as examples come without labels, and not when the whole stream rests.
-      # Nor does it fire while the first examples wait, which with --on-timeout is a whole wait.
+      # Nor does it fire while the first examples wait. With --on-timeout the losses count the
+      # traffic of one wait ago, which may have rested, so a rising step also keeps it quiet.
       - alert: StreamSVMLabelsStopped
         expr: |
           sum by (model) (increase(stream_svm_predictions_total[30m])) > 0
           and sum by (model) (increase(stream_svm_examples_total[30m])) == 0
+          unless max by (model) (delta(stream_svm_model_step[30m])) > 0
           unless (
             sum by (model) (stream_svm_examples_total) == 0
-            and sum by (model) (stream_svm_expired_examples_total) == 0
+            and sum by (model) (stream_svm_expired_examples_total{cause!="replaced"}) == 0
             and sum by (model) (stream_svm_pending_labels) > 0
           )
         for: 5m

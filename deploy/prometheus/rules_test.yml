@@ -140,6 +140,18 @@ tests:
     input_series:
       - {series: 'stream_svm_predictions_total{model="m"}', values: 0+100x180}
       - {series: 'stream_svm_examples_total{model="m"}', values: 0+100x10 1000x170}
+      - {series: 'stream_svm_model_step{model="m"}', values: 0+100x10 1000x170}
+      # With --on-timeout: it learns every example, and one wait ago its input rested.
+      - {series: 'stream_svm_predictions_total{model="assuming"}', values: 0+100x180}
+      - {series: 'stream_svm_model_step{model="assuming"}', values: 0+100x180}
+      - {series: 'stream_svm_examples_total{model="assuming"}', values: 0+100x10 1000x170}
+      # Its first examples wait, and a few of them are sent twice.
+      - {series: 'stream_svm_predictions_total{model="new"}', values: 0+100x180}
+      - {series: 'stream_svm_pending_labels{model="new"}', values: 0+99x180}
+      - {series: 'stream_svm_examples_total{model="new"}', values: 0x180}
+      - {series: 'stream_svm_expired_examples_total{model="new", cause="timeout"}', values: 0x180}
+      - series: 'stream_svm_expired_examples_total{model="new", cause="replaced"}'
+        values: 0+1x180
       - {series: 'stream_svm_predictions_total{model="resting"}', values: 0+100x10 1000x170}
       - {series: 'stream_svm_examples_total{model="resting"}', values: 0+100x10 1000x170}
       - {series: 'stream_svm_predictions_total{model="good", instance="a"}', values: 0+100x180}
@@ -356,7 +368,7 @@ tests:
               summary: under predicts over twice or under half the real positives.
               runbook: docs/runbook.md#streamsvmpositivesoff
 
-  # It learns nothing for its first wait of 8 hours. Then it errs exactly as the baseline does.
+  # It counts nothing for its first wait of 8 hours. Then it errs exactly as the baseline does.
   - name: a healthy stream with rare positives and --on-timeout raises nothing
     interval: 5m
     input_series:

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from stream_svm.limits import NO_TIME
+from stream_svm.options import LabelWait
 from stream_svm.web.readings import Reading, Readings
 
 SILENT_SECONDS = 10.0
@@ -60,7 +61,7 @@ def findings(readings: Readings) -> Iterator[Finding]:
         yield from list(_lag(readings)) or _input(readings)
         yield from _labels(readings)
         yield from _join(readings)
-    yield from _quality(last)
+    yield from _quality(last, service.config.label_wait)
 
 
 def _dead_letters(readings: Readings) -> Iterator[Finding]:
@@ -127,17 +128,21 @@ def _labels(readings: Readings) -> Iterator[Finding]:
         return
     facts = f"for {_since(labelled, last)}, in which {since['predictions']:,} examples were scored."
     effect = "The model learns nothing, and its figures are old."
+    share = last.counts["labels"] / max(labelled.counts["predictions"], 1)
     if wait and wait.on_timeout is not None:
         effect = f"Each is taken to be of class {wait.on_timeout}, so the figures may mislead."
+        if last.report and not share:  # Since a restart, no rare label may have been due.
+            share = last.report.totals.mean("majority_errors")
     text = f"No label has come {facts} {effect} Check what sends the labels."
-    if last.counts["labels"]:
-        due = since["predictions"] * last.counts["labels"] / max(labelled.counts["predictions"], 1)
+    if share:
+        due = since["predictions"] * share
         # Measured to the last prediction, since labels are not missed while the whole input rests.
         silence = readings.last_rise("predictions").time - labelled.time
         if silence >= SILENT_SECONDS and due >= _LABELS_DUE:
             yield Finding("warning", "Labels have stopped", text)
     elif wait and not last.counts["expired_examples:timeout"]:
-        yield Finding("warning", "No labels yet", f"No label has come {facts} They may be late.")
+        text = f"No label has found its example {facts} They may be late, or have other ids."
+        yield Finding("warning", "No labels yet", text)
     else:
         yield Finding("warning", "No labels", text)
 
@@ -158,7 +163,7 @@ def _join(readings: Readings) -> Iterator[Finding]:
         yield Finding("warning", "Times are wrong", text)
 
 
-def _quality(last: Reading) -> Iterator[Finding]:
+def _quality(last: Reading, wait: LabelWait | None) -> Iterator[Finding]:
     """Where positives are rare, a useful model errs like the guess but still ranks them."""
     report = last.report
     if not (report and last.is_measured and report.totals.examples >= _ENOUGH_EXAMPLES):
@@ -171,6 +176,8 @@ def _quality(last: Reading) -> Iterator[Finding]:
             f"commonest class would have been wrong on {guess:.1%}. A new model starts out so; "
             "otherwise look for a broken field or bad labels."
         )
+        if wait and wait.on_timeout is not None:
+            text += f" These are its predictions of {_span(wait.wait_ms / 1000)} ago."
         yield Finding("warning", "No better than guessing", text)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from stream_svm.model import Totals
 from stream_svm.model.monitor.ranking import Ranking
 from stream_svm.web.readings import POINTS, Readings
 from stream_svm.web.status import findings
@@ -75,8 +76,16 @@ def test_when_all_input_stops_the_labels_are_not_blamed(watch):
     assert watch.run(1) == ["Input has stopped"]
 
 
+def test_after_a_restart_rare_labels_are_due_at_their_stored_share(service, watch):
+    waits(service, on_timeout="0")
+    service.totals = Totals(examples=1_000_000, zero_one_loss=900, majority_errors=1000)
+    assert watch.run(150, **LABELLED, expired_examples=("timeout", 100)) == []
+    assert watch.run(100, **LABELLED, expired_examples=("timeout", 100)) == ["Labels have stopped"]
+
+
 def test_rare_labels_are_missed_only_when_many_were_due(service, watch):
     waits(service, on_timeout="0")
+    service.totals = Totals()
     assert watch.run(5, predictions=100) == ["No labels yet"]
     for _ in range(10):
         watch.run(9, **LABELLED)
@@ -88,6 +97,7 @@ def test_rare_labels_are_missed_only_when_many_were_due(service, watch):
 
 def test_labels_that_never_join_and_examples_that_are_lost(service, watch):
     waits(service, on_timeout="0")
+    service.totals = Totals(examples=2000)
     assert watch.run(1, predictions=100, expired_examples=("timeout", 5)) == ["No labels"]
     titles = watch.run(1, late_labels=("unmatched", 50), expired_examples=("overflow", 5))
     assert titles == ["No labels", "Labels find no example", "Waiting examples are dropped"]
@@ -112,6 +122,8 @@ def test_records_that_wait_are_a_stall_only_once_they_have_waited(service, watch
 def test_a_model_that_errs_like_a_guess_must_at_least_rank(service, watch):
     service.recent_loss = 0.44
     assert watch.run(1, **LABELLED) == ["No better than guessing"]
+    waits(service, on_timeout="0")
+    assert watch.text.endswith("These are its predictions of 7 days ago.")
     service.ranking = {"recent": Ranking(auc=0.9)}
     assert watch.run(1, **LABELLED) == []
 
