@@ -37,7 +37,7 @@ def choose(archives: Iterable[Archive], step: int) -> Archive:
 
 def request_rollback(log: Log, names: Names, archive: Archive) -> int:
     """What has been forgotten since the archive was made is left out of it."""
-    # The requests are read first: one that is obeyed and trimmed meanwhile is then in the state.
+    # The requests are read first: one that is applied and trimmed meanwhile is then in the state.
     controls = list(read_controls(read_to_end(log, names.controls), Assembler(), archive.lineage))
     head = state.head if (state := peek_state(log, names)) else None
     if head and archive.time < max(head.promoted.values(), default=0.0):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from stream_svm.errors import Fatal
 from stream_svm.files.lines import Rows
-from stream_svm.files.roles import Example, Request, Roles, assign_roles, encoded, objects
+from stream_svm.files.roles import Message, Request, Roles, assign_roles, encoded, objects
 from stream_svm.messages.faults import cause, quote
 from stream_svm.messages.time_types import DATE, TIME_OF_DAY, TimeType
 from stream_svm.options import Fields, ModelOptions
@@ -106,7 +106,7 @@ def _outside(options: ModelOptions, nested: list[str], fields: Fields) -> ModelO
 
 def _examples(
     columns: list[Any], roles: Roles, whole: int | None, timed: set[int], size: int
-) -> list[Example]:
+) -> list[Message]:
     """`whole` is a column, such as a list or a map, that holds all the features.
 
     The features at the positions `timed` are read as times.
@@ -122,7 +122,7 @@ def _examples(
     times = values[None] if roles.time is None else _times(columns[roles.time])
     kept = objects({n: values[i] for n, i in roles.kept.items()}) if roles.kept else values[None]
     ids, labels = values[roles.id], values[roles.label]
-    examples = list(map(Example, ids, features, labels, weights, times, kept))
+    examples = list(map(Message, ids, features, labels, weights, times, kept))
     for example in examples if whole is None else ():
         is_label = example.label is not None or example.weight == 0
         if is_label and example.id is not None and _is_empty(example.features):

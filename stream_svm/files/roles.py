@@ -48,7 +48,7 @@ class Roles(NamedTuple):
     """By the name given to --keep."""
 
 
-class Example(msgspec.Struct, omit_defaults=True, gc=False):
+class Message(msgspec.Struct, omit_defaults=True, gc=False):
     """A standard message."""
 
     id: Any = None
@@ -78,7 +78,7 @@ def objects(columns: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
     return map(dict, map(zip, repeat(list(columns)), rows))
 
 
-def encoded(examples: list[Example]) -> list[bytes]:
+def encoded(examples: list[Message]) -> list[bytes]:
     return msgspec.json.Encoder().encode_lines(examples).splitlines()
 
 

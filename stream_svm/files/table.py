@@ -18,7 +18,7 @@ from stream_svm.files.columns import (
 )
 from stream_svm.files.header import NO_HEADER, Header, find_header, numbered_header
 from stream_svm.files.lines import READABLE, Rows
-from stream_svm.files.roles import Example, NoSuchColumn, Request, assign_roles, encoded, objects
+from stream_svm.files.roles import Message, NoSuchColumn, Request, assign_roles, encoded, objects
 from stream_svm.limits import MAX_MESSAGE_BYTES
 from stream_svm.messages.faults import quote
 from stream_svm.messages.times import TimeReader, time_zone
@@ -94,7 +94,7 @@ class _Converter:
         faults |= {lines[i]: fault for i, fault in misfits.items()}
         return Rows([lines[i] for i in good], encoded([examples[i] for i in good]), faults)
 
-    def _examples(self, cells: list[list[str]], misfits: dict[int, Fault]) -> list[Example]:
+    def _examples(self, cells: list[list[str]], misfits: dict[int, Fault]) -> list[Message]:
         roles, nothing = self._roles, [None] * len(cells[0])
         values = _read_columns(self._values, cells, self._delimiter, misfits)
         kept = values | {i: column.read(cells[i], misfits) for i, column in self._only_kept.items()}
@@ -105,7 +105,7 @@ class _Converter:
         times = nothing if roles.time is None else values[roles.time]
         features = objects({column.name: values[i] for i, column in roles.features.items()})
         copied = objects({n: kept[i] for n, i in roles.kept.items()}) if roles.kept else nothing
-        examples = list(map(Example, ids, features, labels, weights, times, copied))
+        examples = list(map(Message, ids, features, labels, weights, times, copied))
         for row in _empty_rows([cells[i] for i in roles.features], len(nothing)):
             if ids[row] and (labels[row] or weights[row] == 0):
                 examples[row].features = None  # A late label.

@@ -1,7 +1,7 @@
 """The linear SVM. It knows nothing of Kafka, JSON messages or Prometheus.
 
 Start with svm/loss.py (the hinge loss), svm/pegasos.py (the step) and learner/loop.py (the loop).
-The default learner is svm/ensemble.py, on the terms of encoding/terms.py.
+The default learner is svm/ensemble.py. A *term* is one non-zero of x: see encoding/terms.py.
 """
 
 from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples, LateLabels, Scores

@@ -26,10 +26,10 @@ SAVED = record(
     votes=np.zeros((2, 8), np.int8),  # The class that each of the default learner's lanes chose.
     predicted=np.int8(0),
     flag=np.uint8(0),
-    # The lesson: the label that was last learned, and the step that it caused.
+    # The label that was last learned, and the step that it caused.
     label=np.int8(0),
     assumed=False,
-    weight=np.float32(0),  # The example's weight with that label, or 0 if there is no lesson.
+    weight=np.float32(0),  # The example's weight with that label, or 0 if none is learned.
     stamp=0.0,  # When it was learned: see eras.py.
     t=0.0,
     step_weight=np.float32(0),
@@ -99,7 +99,7 @@ class Scores(NamedTuple):
     """Where each example ends in the batch's data."""
     reviews: Flags
     reasons: Objects
-    """A list of Reason, or None."""
+    """A list of FieldContribution, or None."""
 
     @classmethod
     def of(

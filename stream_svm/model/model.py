@@ -29,7 +29,7 @@ from stream_svm.model.classes import Classes
 from stream_svm.model.entities.entities import Entities
 from stream_svm.model.eras import Eras
 from stream_svm.model.health import Health, HealthMonitor
-from stream_svm.model.learner import lessons, pruning
+from stream_svm.model.learner import pruning, relabelling
 from stream_svm.model.learner.explain import explain
 from stream_svm.model.learner.learner import Learner
 from stream_svm.model.learner.reasons import named_reasons
@@ -56,9 +56,9 @@ class Model:
         self.checkpoint = Checkpoint()
         self.shards = 1
         self.paused = False
-        """Then labels are counted, and reach neither the weights nor the entities."""
+        """`model pause`: labels are counted, and change neither the weights nor the entities."""
         self.frozen = False
-        """Then they reach the entities, but not the weights."""
+        """`--no-learn`: labels change the entities, but not the weights."""
 
     def _make_parts(self, options: ModelOptions) -> None:
         self.options, self.classes = options, Classes(options)
@@ -106,7 +106,7 @@ class Model:
     def enrich(self, examples: Examples, times: Ints) -> Examples:
         """Add each example's entity history, and add the examples and their labels to that."""
         if examples.late:
-            self.eras.void(examples.late.saved)
+            self.eras.clear_rolled_back(examples.late.saved)
         if not self.entities:
             return examples
         examples = self.entities.enrich(examples, times, None if self.paused else self._stamp)
@@ -126,7 +126,7 @@ class Model:
         classes = learner.svm.classes._replace(counts=learner.svm.classes.counts.copy())
         firsts = (batch.labels != UNLABELLED) & (learning and not late)
         if late and learning:
-            lessons.plan(batch, self._stamp, firsts)
+            relabelling.plan(batch, self._stamp, firsts)
         if self.shards > 1 and (firsts | batch.learned | (batch.undone != UNLABELLED)).any():
             self._baseline = self._baseline or Baseline(learner)  # A follower never needs one.
         self._learn(examples, batch)
@@ -150,7 +150,8 @@ class Model:
         self.learner.run(batch, done, len(batch.starts))
         if journal := self.checkpoint.journal:
             journal.add(batch, time.thread_time() - began)
-            if journal.is_full or (batch.undone != UNLABELLED).any():  # It cannot take back.
+            # A journal only repeats steps. After one is taken back, the delta must hold rows.
+            if journal.is_full or (batch.undone != UNLABELLED).any():
                 self.checkpoint.journal = None
         if examples.from_stream:
             self.fields.watch(examples.data, batch.starts[new], explanations)
@@ -296,7 +297,7 @@ class Model:
 def _informed_from(batch: Batch, counts: Floats, progress: Records, late: LateLabels | None) -> int:
     """The first step that comes after the model has learned any label but the assumed one.
 
-    It notes those that the batch takes back, for then `counts` may no longer show them.
+    It also counts such labels that the batch takes back, since `counts` then loses sight of them.
     """
     assumed, retracted = late.assumed if late else UNLABELLED, bool(progress["retractions"][0])
     if late:

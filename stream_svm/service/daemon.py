@@ -1,4 +1,4 @@
-"""The main loop: follow the consumer group's word on which shards are ours, and run them."""
+"""The main loop: run the shards that the consumer group assigns to this process, or stand by."""
 
 import gc
 import logging
@@ -79,7 +79,7 @@ class Daemon:
         config = self.config
         for shard in range(config.shards):  # Even joining the group could take a successor's shard.
             refuse_newer_format(self.log, Partition(config.names.state, shard))
-        # Before joining, so that no takeover waits for the compiler. Nor does a stop.
+        # Compile before joining, so that no takeover waits, and on a thread, so that no stop does.
         compiling = self.executor.submit(warm_up, config.options, config.label_wait, config.shards)
         while stop and not wait([compiling], IDLE_NAP_SECONDS).done:
             if stop.is_set():
@@ -97,7 +97,8 @@ class Daemon:
         try:
             busy = [runner.tick(self.priority.predicting) for runner in self.runners.values()]
         except Fenced:
-            # Taking the shard straight back could fence its rightful owner, turn about, for ever.
+            # Ask the group again. Taking the shard straight back would fence its new owner, and
+            # the two could go on fencing each other for ever.
             self._release(set(self.runners))
             self._rejoin()
             return False
@@ -150,10 +151,10 @@ class Daemon:
         if not state_reader.follower.state:
             state_reader.caught_up = False
         elif state_reader.caught_up and not was_caught_up:
-            self._check(state_reader.follower.state)
+            self._check_takeover(state_reader.follower.state)
         return more
 
-    def _check(self, state: ShardState) -> None:
+    def _check_takeover(self, state: ShardState) -> None:
         """A standby that could not take over should say so now, not when it is needed."""
         if not (challenger := due_challenger(self.config, state.head)):
             self.config.check_layout(state)

@@ -156,7 +156,7 @@ class Metrics:
             "reviews": self._counter("reviews", "Predictions marked for review."),
             "skipped": self._counter("skipped", "Tombstones and deletes skipped."),
             "miskeyed": self._counter("miskeyed_examples", "Examples not keyed by their entity."),
-            "rollbacks": self._counter("rollbacks", "Rollbacks obeyed, by each shard."),
+            "rollbacks": self._counter("rollbacks", "Rollbacks applied, by each shard."),
             **self._labelled("dead_letters", "Unusable records.", "reason", Reason),
             **self._labelled("late_labels", "What became of late labels.", "outcome", outcomes),
             **self._labelled("expired_examples", "Examples never labelled.", "cause", causes),

@@ -20,7 +20,7 @@ from stream_svm.service.shard.trimmer import Trimmer
 logger = logging.getLogger(__name__)
 
 OVERDUE_SECONDS = 15.0
-REST_SECONDS = 1.0
+IDLE_CHECK_SECONDS = 1.0
 """While idle, a shard checks controls, peers and deadlines only this often."""
 IDLE_NAP_SECONDS, _NAP_SECONDS, _COMMIT_NAP_SECONDS = 0.1, 0.025, 0.004
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.1, 5.0
@@ -48,16 +48,16 @@ class ShardRunner:
         self.due = 0.0
         """When to commit next, or to try the takeover again."""
         self._failure: str | None = None
-        """Stands until input commits again. A restore alone proves nothing: it may fail anew."""
+        """The last error. A commit of input clears it, not a restore, which may fail again."""
         self._backoff = _FIRST_BACKOFF_SECONDS
         self._cancelled = threading.Event()
         self._takeover: Future[tuple[Shard, bytes]] | None = None
         self._state_reader: StateReader | None = None
         self._commit: Future[float] | None = None
         self._commit_proves_recovery = False
-        self._idle, self._rests_until = False, 0.0
+        self._idle, self._next_idle_check = False, 0.0
         self._trimmer = Trimmer(log, executor, metrics.trim_failures.inc, self._cancelled)
-        self._guess = RecordLimits()
+        self._guessed_limits = RecordLimits()
         """The limits of an output topic whose settings cannot be read."""
 
     def problem(self) -> str | None:
@@ -75,7 +75,7 @@ class ShardRunner:
             self.log, self.config.names, self.number, self.config.folder(self.number)
         )
         self._takeover = self.executor.submit(
-            take_over, self.log, self.config, state_reader, self._cancelled, self._guess
+            take_over, self.log, self.config, state_reader, self._cancelled, self._guessed_limits
         )
 
     def tick(self, briefly: bool = False) -> bool:
@@ -87,8 +87,8 @@ class ShardRunner:
             self._abandon()
             # The next takeover finds out what committed, and whether a missing offset is a gap.
             # It also reads the outputs' limits again, or goes by a guess that a refusal improves.
-            guess, self._guess = self._guess, self._guess.after(error)
-            if not isinstance(error, Unavailable | OffsetGone) and guess == self._guess:
+            limits, self._guessed_limits = self._guessed_limits, self._guessed_limits.after(error)
+            if not isinstance(error, Unavailable | OffsetGone) and limits == self._guessed_limits:
                 raise
             self._back_off(error)
             if isinstance(error, Fenced):
@@ -105,15 +105,16 @@ class ShardRunner:
         return min(wait, IDLE_NAP_SECONDS if self._idle else _NAP_SECONDS)
 
     def _run(self, shard: Shard, briefly: bool) -> bool:
-        if self._idle and self.clock() < self._rests_until and shard.inputs.silent():
+        """Handles a batch, and begins a commit if one is due and the last has finished."""
+        if self._idle and self.clock() < self._next_idle_check and shard.inputs.silent():
             self.due = self.clock() + self.config.commit_interval
             return False
-        self._rests_until = 0.0
+        self._next_idle_check = 0.0
         more = shard.work(briefly)
         if self._idle and more:  # A burst has built up in the long nap: let it into this commit.
             self._idle, self.due = False, max(self.due, self.clock() + _NAP_SECONDS)
         if self._commit and self._commit.done():
-            self._settle()
+            self._finish_commit()
         if self.clock() >= self.due:
             self.metrics.note_lag(self.number, shard.inputs.lag(), shard.exchange_lag())
             if self._commit is None:
@@ -126,14 +127,14 @@ class ShardRunner:
     def _begin_commit(self, shard: Shard) -> None:
         self._commit_proves_recovery = shard.has_input or shard.inputs.caught_up
         begun = shard.commit(self.executor)
-        self._idle, self._rests_until = begun is None, self.clock() + REST_SECONDS
+        self._idle, self._next_idle_check = begun is None, self.clock() + IDLE_CHECK_SECONDS
         if begun:
             receipt, self._commit = begun
             self.metrics.expect(receipt)
         else:
             self._note_progress()
 
-    def _settle(self, deadline: float | None = None) -> None:
+    def _finish_commit(self, deadline: float | None = None) -> None:
         if self._commit:
             seconds = self._commit.result(deadline and deadline - self.clock())
             self._commit = None
@@ -167,9 +168,9 @@ class ShardRunner:
         """Commits what it can by the deadline, and lets go. The next owner redoes the rest."""
         try:
             if self.shard:
-                self._settle(deadline)
+                self._finish_commit(deadline)
                 self._begin_commit(self.shard)
-                self._settle(deadline)
+                self._finish_commit(deadline)
         except (Unavailable, OffsetGone, TooLarge, KeyMissing, TimeoutError) as error:
             cause = str(error) or "no answer in time"
             logger.warning("Shard %d could not make its last commit: %s", self.number, cause)

@@ -30,7 +30,7 @@ from stream_svm.pipeline.timeline import tolerance
 from stream_svm.service.config import Config
 from stream_svm.service.daemon import Daemon
 from stream_svm.service.metrics import Metrics
-from stream_svm.service.runner import REST_SECONDS
+from stream_svm.service.runner import IDLE_CHECK_SECONDS
 from stream_svm.service.topics import prepare_topics
 from stream_svm.state.names import Names
 from tests.faults import caches
@@ -309,7 +309,7 @@ class World:
         """Runs until every process is ready and nothing more is written, even after a rest."""
         for _ in range(100):
             written, was_busy = self._ends(), self._busy()
-            self.now += max(self.config.commit_interval, REST_SECONDS)
+            self.now += max(self.config.commit_interval, IDLE_CHECK_SECONDS)
             for _ in range(25 * max(len(self.processes), 1)):
                 self.step()
             ready = all(process.daemon.not_ready() is None for process in self.processes)

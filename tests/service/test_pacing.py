@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from stream_svm.service.runner import REST_SECONDS, ShardRunner
+from stream_svm.service.runner import IDLE_CHECK_SECONDS, ShardRunner
 
 INTERVAL, BATCH, SECONDS_PER_RECORD = 0.1, 1000, 1e-6
 
@@ -48,7 +48,7 @@ def test_an_idle_runner_wakes_once_for_each_commit_interval():
 
 
 def test_an_idle_runner_sees_to_more_than_its_input_after_each_rest():
-    assert World(0, 0).run(20 * REST_SECONDS).works == pytest.approx(20, abs=2)
+    assert World(0, 0).run(20 * IDLE_CHECK_SECONDS).works == pytest.approx(20, abs=2)
 
 
 @pytest.mark.parametrize("records", [1, 8 * BATCH])

@@ -34,7 +34,7 @@ class EntityFields(NamedTuple):
     """One entity, for an example that must not change the table."""
 
 
-class Steps(NamedTuple):
+class EntityBatch(NamedTuple):
     data: Bytes
     starts: Ints
     labels: Ints
@@ -56,7 +56,7 @@ def enrich(
     table: EntityTable,
     fields: EntityFields,
     tokens: Tokens,
-    steps: Steps,
+    steps: EntityBatch,
     out: Bytes,
     bounds: Ints,
     first: int,
@@ -100,7 +100,7 @@ def enrich(
             positive = heeded and label != steps.usual and not action & ASSUMED
             if action & TEACH and positive != _is_reported(saved):
                 _report(table, fields, tokens, count, steps.dates[i], saved, steps.stamp)
-            heeded &= positive == _is_reported(saved)  # It was not, if it came during a pause.
+            heeded &= positive == _is_reported(saved)  # They differ for a label sent while paused.
         if heeded and has_outcomes and action & COUNT:
             _note_outcome(table, fields, tokens, count, label == 1, time)
     return len(steps.starts)
@@ -108,7 +108,7 @@ def enrich(
 
 @compiled
 def _has_outcomes(summary: Any) -> bool:
-    """Reports take their place once examples wait, unless the model has already learned on them."""
+    """Whether to give outcome features. With late labels, only a model that had them does."""
     return bool(summary.learned > 0 or not summary.waits)
 
 

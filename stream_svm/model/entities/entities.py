@@ -12,8 +12,8 @@ from stream_svm.limits import NO_TIME
 from stream_svm.model.batches import SAVED, Examples
 from stream_svm.model.entities.enrich import (
     MOST_BYTES_PER_ENTITY,
+    EntityBatch,
     EntityFields,
-    Steps,
     enrich,
     switch_reports,
 )
@@ -93,7 +93,7 @@ class Entities:
         n, fields, late = len(examples.starts), len(self._fields.name_bounds) - 1, examples.late
         times = np.ascontiguousarray(times, np.int64)
         self._table.summary["waits"] |= bool(late)
-        steps = Steps(
+        steps = EntityBatch(
             data=np.frombuffer(examples.data or b"\0", np.uint8),
             starts=np.ascontiguousarray(examples.starts, np.int64),
             labels=np.ascontiguousarray(examples.labels, np.int64),

@@ -54,7 +54,7 @@ def coverage(summary: Any) -> float:
 
 @compiled
 def advance(entity: Any, time: int) -> None:
-    """Bring a record forward to `time`. It goes back only if two events in a row insist."""
+    """Bring a record forward to `time`. It goes back only for two much older events in a row."""
     elapsed = time - entity.time if NO_TIME not in (time, entity.time) else 0
     entity.stragglers = entity.stragglers + 1 if elapsed < -_LONG_BEFORE_MS else 0
     if elapsed > 0 and entity.reported[2]:

@@ -89,14 +89,14 @@ class Learner:
         w.sums[cell, V] = 1.0 if multiclass or label else -1.0
 
     def usual_class(self, assumed: int) -> int:
-        """For `Batch.usual`. Plain Pegasos keeps to its objective where no label is assumed."""
+        """The value of `Batch.usual`. Plain Pegasos has none unless a label is assumed."""
         plain = isinstance(self.svm, Pegasos) or self.svm.classes.multiclass
         return assumed if plain else max(assumed, 0)
 
     def batch_of(
         self, examples: Examples, learning: bool, wanted: ReasonsWanted = NO_REASONS
     ) -> Batch:
-        """The loop checks no index, so the caller's slips are caught here."""
+        """Make the loop's input. Compiled code checks no index, so they are checked here."""
         n, outputs, late = len(examples.starts), self.svm.w.outputs, examples.late
         labels, sources = np.ascontiguousarray(examples.labels, np.int64), examples.sources
         saved, actions = late.saved if late else np.zeros(n, SAVED), examples.actions

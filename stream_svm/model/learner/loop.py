@@ -70,30 +70,36 @@ def run(
 ) -> tuple[int, int, Room]:
     """Run that range of the batch. Return where it stopped, and the last example's count of terms.
 
-    It stops early if the model's arrays may be too short, and then also returns what it may add.
+    Compiled code cannot allocate. So this stops at an example that may not fit `capacity`, and also
+    returns the room that it may need. `Learner.run` then grows the arrays and calls again.
     """
     size, cells_per_row = 0, min(batch.class_scores.shape[1], 1 + LEARNERS)
     for i in range(*rows):
         undoing = batch.undone[i] != UNLABELLED
         if not (batch.actions[i] & SCORE or batch.learned[i] or undoing or _has_tenants(combiner)):
             continue
+        # 1. Read the example's fields, and encode them as the terms of x.
         outcome, count, batch.ends[i] = walk(batch.data, batch.starts[i], rules, work.tokens)
-        if outcome != FINE:  # It has waited through a change of options that it does not fit.
+        if outcome != FINE:  # The options changed while it waited, and they cannot read it.
             count, batch.learned[i] = 0, False
         t, y, saved = progress[0].clock, batch.labels[i], batch.saved[np.uint64(batch.sources[i])]
         example = Example(work.tokens, count, work.terms, batch.learned[i], t)
         more = most_added(combiner, example, cells_per_row * svm.classes.multiclass)
         if (example.learning or undoing) and not _fits(vocabulary.budget.room_for(more), capacity):
             return i, size, more
-
         size, batch.tenants[i] = encode(vocabulary, scaler, combiner, example)
+
+        # 2. If a late label replaces one that was learned, subtract the old label's step.
         if undoing:
             svm.take_back(work.terms[:size], batch.undone[i], t, saved, work.scratch)
             svm.classes.counts[batch.undone[i]] = max(svm.classes.counts[batch.undone[i]] - 1, 0.0)
             step_counts.add(work.terms[:size], 1, load(0.0))
         if example.learning or undoing:
             progress[0].clock += 1
-            saved.assumed = batch.actions[i] & ASSUMED > 0  # `plan` left the batch's last.
+            # `relabelling.plan` has left here the value for the example's last label in the batch.
+            saved.assumed = batch.actions[i] & ASSUMED > 0
+
+        # 3. Score it before its label is learned, so that the losses are test-then-train.
         now = batch.saved[i]
         svm.score(work.terms[:size], t, batch.class_scores[i], now.votes, work.scratch)
         now.predicted, now.lead = predict(svm.classes, batch.class_scores[i])
@@ -102,8 +108,9 @@ def run(
         if not example.learning:
             continue
 
+        # 4. Weigh the example, and take the hinge step.
         svm.classes.counts[y] += 1
-        if combiner is not None:  # noqa: SIM102 (numba leaves out only a branch of its own)
+        if combiner is not None:  # noqa: SIM102 (numba prunes only a bare test for None)
             if combiner.products.used[0] and svm.is_inside_margin(y, work.scratch):
                 size = add_new_products(vocabulary, combiner, example, size, batch.tenants[i])
         if batch.usual != UNLABELLED:
@@ -116,6 +123,7 @@ def run(
 
 @compiled
 def _lightness(balance: Any, batch: Batch, i: int, class_weight: float) -> float:
+    """The factor, at most 1, by which balance.py reduces this step's weight."""
     saved, y = batch.saved[np.uint64(batch.sources[i])], batch.labels[i]
     if batch.weights[i] == 1 and not (saved.assumed or balance.examples[0] or balance.examples[1]):
         return 1.0
@@ -126,7 +134,7 @@ def _lightness(balance: Any, batch: Batch, i: int, class_weight: float) -> float
 
 @compiled
 def _has_tenants(combiner: Combiner | None) -> bool:
-    """Then even a step that only counts an example must find its tenant."""
+    """With `--per`, even an example that is only counted is encoded, to find its tenant."""
     if combiner is None:
         return False
     return len(combiner.tenants.field) > 0

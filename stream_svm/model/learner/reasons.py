@@ -33,7 +33,7 @@ _FOUND = record(row=0, kind=0, start=0, field_end=0, end=0, number=0.0, contribu
 _LARGEST_WHOLE_FLOAT = 2**53
 
 
-class Reason(msgspec.Struct, gc=False):
+class FieldContribution(msgspec.Struct, gc=False):
     feature: str
     value: float | str
     contribution: float
@@ -123,7 +123,7 @@ def _keep_largest(by_token: Floats, sign: float, largest: Records) -> None:
 
 
 def named_reasons(batch: Batch, rules: Rules, entities: tuple[str, ...]) -> Objects:
-    """For each step: a list of Reason, or None if it is no prediction or is not flagged."""
+    """For each step: a list of FieldContribution, or None unless it is a flagged prediction."""
     reasons = np.empty(len(batch.starts), object)
     if not batch.largest.size:
         return reasons
@@ -136,7 +136,7 @@ def named_reasons(batch: Batch, rules: Rules, entities: tuple[str, ...]) -> Obje
         batch.data, batch.starts[rows], rules, tokens.this_thread.tokens, largest, found, letters
     )
     names, prefixes = letters[:length].tobytes(), tuple(f"{entity}." for entity in entities)
-    lists: list[list[Reason]] = [[] for _ in rows]
+    lists: list[list[FieldContribution]] = [[] for _ in rows]
     for row, kind, start, field_end, end, number, contribution in found[:count].tolist():
         field = names[start:field_end].decode(errors="ignore")
         if kind == NUMBER:
@@ -144,7 +144,7 @@ def named_reasons(batch: Batch, rules: Rules, entities: tuple[str, ...]) -> Obje
         else:
             cut = "…" if end - start == MAX_NAME_BYTES else ""
             value = _words(names[field_end + 1 : end].decode(errors="ignore"), kind) + cut
-        lists[row].append(Reason(field, value, contribution))
+        lists[row].append(FieldContribution(field, value, contribution))
     reasons[rows] = np.fromiter(lists, object, len(lists))
     return reasons
 

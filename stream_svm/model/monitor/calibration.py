@@ -61,7 +61,7 @@ OUTSTANDING = record(
     events=np.zeros(_BINS),  # the weight of those that are the event whose probability it gives
     examples=0,
     now=0,  # the time of the latest example
-    released=0,  # that time when some last left
+    released=0,  # the value of `now` at the last `_release`
     delays=0.0,  # how many labels have differed from the assumed one, up to _DELAY_MEMORY
     mean_delay=0.0,
 )
@@ -200,7 +200,7 @@ def _sigmoid(log_odds: float) -> float:
 
 @compiled
 def _chance_in_sample(state: Any, score: float) -> float:
-    """Of a positive, if each class's mean weight were 1."""
+    """The probability of a positive, if each class's mean weight were 1."""
     negative, positive = state.mean_weights[0], state.mean_weights[1]
     shifted = negative != positive and state.labels[0] > 0 and state.labels[1] > 0
     shift = math.log(negative) - math.log(positive) if shifted else 0.0
@@ -218,7 +218,10 @@ def lowest_score(state: Any, probability: float) -> float:
 
 @compiled
 def _fit(state: Any, score: float, surprise: float, information: float) -> None:
-    """One Newton step. Those two are the log likelihood's slope and curvature in the log-odds."""
+    """One Newton step.
+
+    `surprise` and `information` are the log likelihood's slope and curvature in the log-odds.
+    """
     pieces, covariance = _pieces(score), state.covariance
     row = _times(covariance, pieces)
     gain = 1 / (1 + information * _dot(row, pieces))

@@ -19,7 +19,7 @@ from stream_svm.model.storage.sections import record
 from stream_svm.model.storage.table import Table, allocated
 
 NEVER = -math.inf
-"""The score of an example that counts as traffic, and may not be picked."""
+"""The score of an example that counts towards the rate, but may not be picked."""
 
 _LOWEST_RATE = 1e-6
 _SCORES_PER_PICK = 3
@@ -27,7 +27,7 @@ _RANKS_PER_CREDIT = 2
 _EXPIRIES_PER_WINDOW = 16
 _QUANTILE = record(
     rate=0.0,
-    score=np.inf,  # the one to beat
+    score=np.inf,  # the threshold for a pick
     credit=0.0,  # picks earned and not spent
     seen=0,  # examples of the stream
     start=0,  # how many of them came before the window
@@ -97,7 +97,7 @@ class TopShare(NamedTuple):
 
     @compiled
     def _lowest_rank(self) -> int:
-        """Below it are scores that only fill the places of expired ones."""
+        """The lowest rank that the threshold takes. Scores below it replace those that expire."""
         return len(self.top.rows) * 3 // 4
 
     @compiled

@@ -94,7 +94,7 @@ class Ensemble(NamedTuple):
         judge_votes(self.state[0], saved.votes, y, weight, saved.assumed)
         m, rival = self._margin_and_rival(y, scratch)
         loss = maximum(0.0, 1.0 - m)
-        stepping = total(above(loss, 0.0)) / LEARNERS
+        stepping = total(above(loss, 0.0)) / LEARNERS  # The share of learners with a margin < 1.
         squares = self._update_statistics(x, stepping, t)
         save_step(saved, load(0.0), rival)
         if not stepping:
@@ -153,7 +153,7 @@ class Ensemble(NamedTuple):
 
     @compiled
     def is_inside_margin(self, y: int, scratch: Scratch) -> bool:
-        """It nearly always is for some slow learner, so this asks whether it is for most."""
+        """Whether most learners have a margin below 1. Some slow one nearly always has."""
         return bool(total(above(1.0, self._margin_and_rival(y, scratch)[0])) > LEARNERS / 2)
 
     @compiled

@@ -4,8 +4,8 @@ A lane's share of the served model falls off about as exp(-SHARPNESS × its mist
 fades by FADING with each example. No lane falls more than FARTHEST mistakes behind the best, so
 any can take over soon after a change.
 
-A late label judges the votes that were cast at prediction time,
-so a lane that only wins by seeing the previous label gets no credit for it.
+A late label judges the votes that were cast at prediction time, so a lane that only wins by seeing
+the previous label gets no credit for it.
 """
 
 from typing import Any

@@ -84,7 +84,10 @@ class Shard:
         return total_lag(self._peers) if self._peers else 0
 
     def work(self, briefly: bool = False) -> bool:
-        """Handles one batch. Returns whether there is probably another right away."""
+        """Handles one batch. Returns whether there is probably another right away.
+
+        `briefly` makes the batch small, so that `/predict` does not wait long for the lock.
+        """
         self._controls.poll()
         if self._peers:
             self._exchange.receive(records_of(self._peers.poll(_CHANGES_PER_POLL)))
@@ -97,7 +100,7 @@ class Shard:
         return self.inputs.busy
 
     def _published(self, events: Events) -> Flags | None:
-        """Which of the events the model that a promotion replaced has answered, if any may be."""
+        """After a promotion, the events that the old model has already published answers for."""
         found = None
         for number, topic in enumerate(self.config.inputs):
             for partition, offset in self.state.head.inputs[topic].published.items():
@@ -184,7 +187,10 @@ class Shard:
         )
 
     def _advance_offsets(self) -> None:
-        """Also past commit markers: left unread, they would look like lag and age out as a gap."""
+        """Stores the inputs' positions in the state.
+
+        They move past commit markers too, which would otherwise look like lag and age out as a gap.
+        """
         positions = self.inputs.positions()
         for (topic, number), epoch in self.inputs.leader_epochs.before(positions).items():
             self.state.head.inputs[topic].leader_epochs[number] = epoch
@@ -216,7 +222,11 @@ class Shard:
         return 0
 
     def _share(self) -> list[Outgoing]:
-        """In this order, changes made before a rollback go out under the epoch that it ends."""
+        """Returns the records for the other shards and for the history.
+
+        Controls come after the exchange, so that changes made before a rollback go out under the
+        epoch that it ends.
+        """
         records = []
         if self._peers:
             records = self._exchange.publish()
@@ -231,7 +241,7 @@ class Shard:
             self._dirty = True
 
     def _offsets(self) -> dict[Partition, int]:
-        """For lag tools only. Recovery trusts the offsets in the state."""
+        """The group's offsets, for lag tools only. Recovery trusts those in the state."""
         return {
             Partition(topic, number): offset
             for topic in self.config.inputs

@@ -13,7 +13,7 @@ from stream_svm.model.batches import ASSUMED, TEACH, UNLABELLED, Batch
 def plan(batch: Batch, stamp: float, firsts: Flags) -> None:
     """Fill in `learned`, `undone` and `undone_weights`, and record each example's new label.
 
-    `firsts` marks each example's first lesson.
+    `firsts` marks the steps at which an example is learned for the first time.
     """
     for i, action in enumerate(batch.actions):
         saved, label, assumed = batch.saved[batch.sources[i]], batch.labels[i], action & ASSUMED > 0
@@ -23,7 +23,7 @@ def plan(batch: Batch, stamp: float, firsts: Flags) -> None:
             continue
         had, saved.weight = saved.weight, weight
         if had == saved.weight and (not had or (saved.label == label and saved.assumed == assumed)):
-            continue  # The model has learned just this.
+            continue  # The model already holds this label, at this weight.
         if had:
             batch.undone[i], batch.undone_weights[i] = saved.label, had
         batch.learned[i] = saved.weight > 0
