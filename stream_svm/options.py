@@ -82,6 +82,8 @@ class Fields(Struct, frozen=True, kw_only=True):
     """Paths whose values are copied to the prediction."""
     kept_under: str = ""
     """A prefix of those paths, for messages that gather the values in one object."""
+    columns: "Fields | None" = None
+    """For messages made from a table, the names of its columns, which errors should quote."""
     label_value: str | None = None
     """The label of a message that has none at `label`. One that has another is refused."""
     label_weight: float | None = None

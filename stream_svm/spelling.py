@@ -7,6 +7,9 @@ from typing import Any
 
 import msgspec
 
+MAY_MEAN_MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
+MAY_MEAN_MISSING |= {"\\N", "?", "-"}
+
 _PADDING = "".join(map(chr, range(33))) + "\x85\u200b\u200e\u200f\u2060\ufeff"
 """ASCII's spaces and control characters, and the marks that show as nothing."""
 _TYPESET = {"\u00a0": " ", "\u2019": "'", "\u2013": "-"}

@@ -23,6 +23,7 @@ from stream_svm.errors import BadUsage, Fatal, shell_word
 
 if TYPE_CHECKING:
     from stream_svm.files import Rows
+    from stream_svm.files.roles import Unlabelled
     from stream_svm.model import Model
     from stream_svm.offline.replay import FileInput, Replay
     from stream_svm.options import ModelOptions
@@ -89,7 +90,8 @@ def _failure(
 ) -> str | None:
     """Why the run was of no use, and which option to set next."""
     if 0 not in job.usable_inputs:
-        return f"No row of {given['file']} was usable. {reports[0].first_cause}".strip()
+        cause = reports[0].first_cause or "It holds no examples."
+        return f"No row of {given['file']} was usable. {cause}"
     for number, source in enumerate(labels.label_fields(given), 1):
         if number not in job.usable_inputs and reports[number].lacks_a_field:
             return f"No row of {source} was usable. {reports[number].first_cause}"
@@ -162,6 +164,15 @@ def _check_usage(given: options.Given) -> None:
         raise Fatal(f"Cannot save {given['save']}: its folder is missing or not writable.")
 
 
+def _if_unlabelled(given: options.Given, seed: "Model | None") -> "Unlabelled":
+    inputs = labels.label_fields(given).values()
+    if any(each.label == given["label_field"] and each.label_value is None for each in inputs):
+        return "expect"
+    if given["label_input"] or given["on_timeout"] or given["no_learn"]:
+        return "accept"
+    return "warn" if seed else "refuse"
+
+
 class _Inputs:
     """The file of examples, and then the files of labels."""
 
@@ -172,18 +183,12 @@ class _Inputs:
 
         fields, read_again = options.fields(given), bool(given["c"]) or given["epochs"] > 1
         saved = options.how_saved(given)
-        needs_no_label = given["label_input"] or given["on_timeout"] or given["no_learn"]
+        unlabelled, label_fields = _if_unlabelled(given, seed), labels.label_fields(given)
         files = [
             ExampleFile(
-                given["file"],
-                fields,
-                chosen,
-                given["format"],
-                unlabelled="accept" if needs_no_label else "warn" if seed else "refuse",
-                **saved,
+                given["file"], fields, chosen, given["format"], unlabelled=unlabelled, **saved
             )
         ]
-        label_fields = labels.label_fields(given)
         files += [ExampleFile(path, each, chosen, **saved) for path, each in label_fields.items()]
         self.is_table = files[0].format in ("csv", "parquet")
         self._decoders = [Decoder(file.fields, options=chosen) for file in files]

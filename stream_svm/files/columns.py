@@ -12,12 +12,10 @@ from stream_svm.errors import Fatal, Fault, Reason
 from stream_svm.files import numbers
 from stream_svm.messages.faults import Unusable, quote
 from stream_svm.messages.times import TimeReader, is_ambiguous, order_shown
-from stream_svm.spelling import canonical_ids
+from stream_svm.spelling import MAY_MEAN_MISSING, canonical_ids
 
 Notify = Callable[[str], None]
 
-MAY_MEAN_MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
-MAY_MEAN_MISSING |= {"\\N", "?", "-"}
 _NO_NUMBER = {spelling.lower() for spelling in MAY_MEAN_MISSING}
 _NO_NUMBER |= {"", ".", "--", "–", "—", "n.a.", "missing", "#div/0!", "#value!", "#num!", "#ref!"}
 _NO_NUMBER |= {"-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}

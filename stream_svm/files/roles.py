@@ -14,8 +14,9 @@ from stream_svm.messages.layout import weight_as_feature
 from stream_svm.options import Fields, ModelOptions
 from stream_svm.spelling import canonical
 
-Unlabelled = Literal["refuse", "warn", "accept"]
-"""What to do with a table that has no column of labels."""
+Unlabelled = Literal["refuse", "warn", "accept", "expect"]
+"""What to do with a table that has no column of labels. Only "expect" also passes over a column
+that `--label-field` names, for when that is in a file of labels."""
 
 _NAMES_SHOWN = 12
 _PANDAS_NO_NAME = re.compile(r"Unnamed: [0-9]+(?:\.[0-9]+)*")
@@ -69,6 +70,7 @@ def standard_fields(fields: Fields) -> Fields:
         kept_under="kept.",
         label_value=fields.label_value,
         label_weight=fields.label_weight,
+        columns=fields,
     )
 
 
@@ -93,7 +95,9 @@ def assign_roles(names: list[str], request: Request) -> Roles:
     prefix = fields.features + "."
     flat = fields.features not in names and not any(name.startswith(prefix) for name in names)
     weight_name = fields.weight_path(request.options, flat)
-    parts = {"id": fields.id, "label": fields.label, "weight": weight_name, "time": fields.time}
+    elsewhere = request.unlabelled == "expect" and _find(columns, fields.label) is None
+    label_name = "" if elsewhere else fields.label
+    parts = {"id": fields.id, "label": label_name, "weight": weight_name, "time": fields.time}
     id_, label, weight, time = (_find_part(columns, *part) for part in parts.items())
     if label is None and fields.label:
         _lacks_labels(columns, request)

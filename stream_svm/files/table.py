@@ -8,7 +8,6 @@ from typing import Any
 
 from stream_svm.errors import Fatal, Fault, Reason
 from stream_svm.files.columns import (
-    MAY_MEAN_MISSING,
     Column,
     KeptColumn,
     Notify,
@@ -22,6 +21,7 @@ from stream_svm.files.roles import Message, NoSuchColumn, Request, assign_roles,
 from stream_svm.limits import MAX_MESSAGE_BYTES
 from stream_svm.messages.faults import quote
 from stream_svm.messages.times import TimeReader, time_zone
+from stream_svm.spelling import MAY_MEAN_MISSING
 
 HEADER_SAMPLE_LINES = 100
 BATCH_ROWS = 2000

@@ -188,8 +188,9 @@ class Decoder:
             labels = [fields.label_value if label is None else label for label in labels]
         if (factor := fields.label_weight) is not None:
             weights = [factor if own is None else min(factor * own, MAX_WEIGHT) for own in weights]
-        no_label = f"no label in {quote(fields.label)}; set --label-field, or --label-value"
-        no_id = f"no id in {quote(fields.id)} and no record key; set --label-id-field"
+        named = fields.columns or fields
+        no_label = f"no label in {quote(named.label)}; set --label-field, or --label-value"
+        no_id = f"no id in {quote(named.id)} and no record key; set --label-id-field"
         for i in absent(labels):
             if weights[i] != 0:
                 dropped.setdefault(i, Fault(Reason.NO_FEATURES, no_label))
@@ -203,14 +204,15 @@ class Decoder:
         times = self._time_reader.read_all(written)
         untimed = list(absent(times))
         option = "--time-field" if fields.features else "--label-time-field"
+        name = quote((fields.columns or fields).time)
         for i in untimed:
             if (value := written[i]) is not None:
-                detail = f"the time in {quote(fields.time)} is {self._time_reader.refusal(value)}"
+                detail = f"the time in {name} is {self._time_reader.refusal(value)}"
                 dropped.setdefault(i, Fault(TIME.reason, f"{detail} (see {option})"))
             elif needed and (
                 parts["features"][i] not in (None, _PACKED_NONE) or not fields.features
             ):
-                detail = f"no time in {quote(fields.time)}; if it is elsewhere, set {option}"
+                detail = f"no time in {name}; if it is elsewhere, set {option}"
                 dropped.setdefault(i, Fault(TIME.reason, detail))
         return np.array(_replaced(times, dict.fromkeys([*untimed, *dropped], NO_TIME)), np.int64)
 

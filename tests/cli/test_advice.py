@@ -166,6 +166,45 @@ def test_a_table_whose_labels_come_later_is_not_said_to_lack_them(advice, tmp_pa
     assert advice("id,at,x\n" + rows, "--label-input", tmp_path / "late.csv", *options) == []
 
 
+@pytest.fixture
+def joined(tmp_path):
+    """Replays 40 payments, a minute apart, with a table of labels."""
+
+    def joined(labels, *options, more=""):
+        rows = "".join(f"{i},{1_700_000_000 + 60 * i},{i % 7}\n" for i in range(40))
+        (tmp_path / "in.csv").write_text("txn,at,x\n" + rows + more)
+        (tmp_path / "late.csv").write_text(labels)
+        command = ["replay", str(tmp_path / "in.csv"), "--id-field=txn", "--time-field=at"]
+        command += [f"--label-input={tmp_path / 'late.csv'}", "--label-wait=10m", "--json"]
+        command += ["--label-id-field=ref", "--label-time-field=when"]
+        return CliRunner().invoke(main, [*command, *options])
+
+    return joined
+
+
+VERDICTS = "ref,when,fraud\n1,1700000100,1\n2,1700000200,0\n"
+
+
+def test_the_label_field_may_be_only_in_the_table_of_labels(joined):
+    result = joined(VERDICTS, "--label-field=fraud")
+    assert (result.exit_code, json.loads(result.stdout)["examples"]) == (0, 2)
+    assert "late.csv: no column is named 'frod'" in joined(VERDICTS, "--label-field=frod").stderr
+    said = joined(VERDICTS, "--label-field=frod", "--label-value=1").stderr
+    assert "in.csv: --label-field: no column is named 'frod'" in said
+
+
+def test_an_empty_cell_is_named_by_its_own_column(joined):
+    labels = VERDICTS + ",1700000300,1\n4,,1\n5,1700000400,\n"
+    said = joined(labels, "--label-field=fraud", more="50,,1\n").stderr
+    found = re.findall(r"line (\d+): \w+: no (\w+) in '(\w+)'", said)
+    assert sorted(found) == [
+        ("4", "id", "ref"),
+        ("42", "time", "at"),
+        ("5", "time", "when"),
+        ("6", "label", "fraud"),
+    ]
+
+
 @pytest.mark.parametrize("table", [False, True])
 def test_the_calendar_gets_no_advice(advice, table):
     times = [1_700_000_000 + 3600 * i for i in range(40)]
@@ -215,6 +254,7 @@ def with_refunds(filled, empty, label=1, coverage=1.0, strays=0.0):
         (["a"], [], 1, 1),
         (30, 0, 1, 1),
         (True, False, 1, 1),
+        ("stolen", "N/A", 1, 1),
         ("sent", None, 0, 1),
     ],
 )
@@ -231,6 +271,7 @@ def test_a_telling_field_is_no_leak(advice):
     assert advice(with_refunds(30, None, coverage=0.9, strays=0.1)) == []
     assert advice(with_refunds(30, None, coverage=0.1)) == []
     assert advice(with_refunds(30, 0, coverage=0.5)) == []
+    assert advice(with_refunds("stolen", "N/A", coverage=0.5)) == []
     optional = [row | {"note": 1} if i % 4 == 1 else row for i, row in enumerate(ROWS)]
     assert advice(messages(optional, RARE), "--flag-rate", "1%") == []
 

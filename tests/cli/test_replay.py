@@ -177,3 +177,10 @@ def test_a_terminal_gets_a_progress_bar(file):
 def test_numbers_sent_as_strings_are_named_in_a_short_file_too(tmp_path):
     rows = [{"features": {"amount": f"{n}.5"}, "label": n % 2} for n in range(12)]
     assert "--numeric amount" in replay(streams.write_jsonl(tmp_path / "in.jsonl", rows)).stderr
+
+
+def test_a_file_with_only_a_header_is_said_to_hold_nothing(tmp_path):
+    (file := tmp_path / "in.csv").write_text("x,label\n")
+    result = CliRunner().invoke(main, ["replay", str(file)])
+    assert result.exit_code == 1
+    assert "It holds no examples." in result.stderr

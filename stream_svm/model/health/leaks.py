@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_svm.model.health.columns import Column, present
+from stream_svm.spelling import MAY_MEAN_MISSING
 
 _FEWEST_FILLED = 8
 _CHANCE = 1e-8
@@ -14,7 +15,7 @@ _STRAYS = 0.02
 """Other classes may have this share of the filled values that chance would give them."""
 _SOME, _NEARLY_ALL = 0.25, 0.9
 """How much of its class a leak must cover. An honest word or count is often found in one class
-alone, so it takes nearly all in sparse examples, and where a frequent 0 may stand for empty."""
+alone, so it takes nearly all in sparse examples, and where 0 or "N/A" may stand for empty."""
 
 
 class Leaks:
@@ -35,8 +36,10 @@ class Leaks:
         label, parts = None, [part.places for part in present(column, mode)]
         if sum(map(len, parts)) < len(self._labels):
             label = self._only_class(chain.from_iterable(parts), self._coverage)
-        if label is None and column.values.count(0) >= _SOME * len(self._labels):
-            label = self._only_class(compress(column.places, column.values), _NEARLY_ALL)
+        blanks = (0, *MAY_MEAN_MISSING) if str in column.types else (0,)
+        if label is None and sum(map(column.values.count, blanks)) >= _SOME * len(self._labels):
+            filled = (value and value not in blanks for value in column.values)
+            label = self._only_class(compress(column.places, filled), _NEARLY_ALL)
         return label
 
     def _only_class(self, filled: Iterable[int], coverage: float) -> int | None:
