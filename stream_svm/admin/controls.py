@@ -12,7 +12,8 @@ from stream_svm.state.names import Names
 
 def request(log: Log, names: Names, control: Control) -> int:
     """Returns an offset that a shard passes once it has applied the request."""
-    with closing(log.writer(names.transactional_id("rollback"))) as writer:  # ACLs know this id.
+    # Every kind of request uses the id "rollback", because existing ACLs name it.
+    with closing(log.writer(names.transactional_id("rollback"))) as writer:
         start = log.span(names.controls).end
         writer.commit([control.addressed_to(names.controls)], {})
     return start

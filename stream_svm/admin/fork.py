@@ -30,7 +30,8 @@ from stream_svm.state.shard_state import Fork, Head, ShardState
 
 def fork(log: Log, source: Names, target: Names, state_dir: Path | None = None) -> ShardState:
     """Returns the new shard 0. If it is cut short, it can be run again."""
-    if log.topic(target.state) and _holds_a_model(log, target):  # Before a running one is fenced.
+    # Check before opening a writer, which would fence a running model of that name.
+    if log.topic(target.state) and _holds_a_model(log, target):
         raise _taken(target)
     head = read_state(log, source).head
     if target.model in head.promoted:
@@ -56,7 +57,7 @@ def fork(log: Log, source: Names, target: Names, state_dir: Path | None = None) 
 
 
 def _holds_a_model(log: Log, names: Names) -> bool:
-    """A damaged one counts. An interrupted fork leaves only barriers."""
+    """True even of a damaged model, but not of the barriers that an interrupted fork leaves."""
     partition = Partition(names.state, 0)
     with closing(read_to_end(log, partition)) as records:
         written = any(decode_chunk(record).kind != Kind.BARRIER for record in records)
@@ -79,7 +80,7 @@ def _taken(names: Names) -> Fatal:
 
 
 def _ends(log: Log, name: str) -> dict[int, int]:
-    """Of a predictions topic, if this command may look at it."""
+    """The end offsets of a predictions topic, if this command has the right to describe it."""
     try:
         topic = log.topic(name)
         return {

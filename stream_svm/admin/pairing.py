@@ -68,9 +68,10 @@ def read_labels(log: Log, names: Names) -> Labels:
 
 
 def _mature(ages: Ints, assumed: Flags, delays: Ints) -> Flags:
-    """Among the newest examples, a positive that a model has rightly found still looks negative.
+    """Whether each example is old enough for its label to have come.
 
-    That would count against the model that has improved most. Ages and delays are in examples.
+    Among the newest, a positive that a model has rightly found still looks negative. That would
+    count against the model that has improved most. Ages and delays are in examples.
     """
     delay = np.quantile(delays, _MATURE) if len(delays) else -1
     return (ages > delay) | ~np.logical_or.accumulate(assumed)

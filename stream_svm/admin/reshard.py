@@ -119,7 +119,10 @@ def _model_for(shard: int, shards: int, old: list[ShardState]) -> Model:
 
 
 def _share_entities(old: list[ShardState], new: list[ShardState]) -> None:
-    """Nothing tells an entity's partition, so each shard gets all. Others' go as the idlest."""
+    """Gives each shard every entity, since nothing tells an entity's partition.
+
+    Those that belong to other shards then stay idle, and so are the first to be evicted.
+    """
     sources = [state.model for state in old]
     for state in new:
         state.model.pool_entities(sources, state.model.options)

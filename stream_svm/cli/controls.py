@@ -1,4 +1,4 @@
-"""The `model` commands that every shard obeys: rollback, pause, resume and forget."""
+"""The `model` commands that every shard applies: rollback, pause, resume and forget."""
 
 from contextlib import closing
 from pathlib import Path

@@ -196,7 +196,8 @@ def _feature_columns(names: dict[int, str], request: Request) -> dict[int, Colum
             found = {i: old for i, old in names.items() if old.startswith(name + ".")}
             if (position := _find(names, name)) is not None:
                 found[position] = name
-            if not found and option not in ("entity", "datetime"):  # The model tells of those.
+            # The model's own advice covers an unknown --entity or --datetime field.
+            if not found and option not in ("entity", "datetime"):
                 notify(f"--{option} names no feature: {_no_such(name, names)}")
             for i, spelling in found.items():
                 if make:

@@ -128,7 +128,7 @@ class StreamSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, reset=reset)
         check_classification_targets(y)
         X = csr_array(X, copy=True)
-        X.check_format()  # The kernel checks no index.
+        X.check_format()  # Compiled code checks no index.
         X.sum_duplicates()
         X.eliminate_zeros()
         if np.abs(X.data).max(initial=0) > LARGEST:

@@ -23,7 +23,7 @@ _NO_VOTES = np.zeros(0)
 
 
 class _Rows(NamedTuple):
-    """A CSR matrix and its labels, as the kernel takes them."""
+    """A CSR matrix and its labels, as compiled code takes them."""
 
     starts: Ints
     columns: Ints

@@ -41,7 +41,7 @@ class Kind(IntEnum):
 
 
 class Ending(IntEnum):
-    """What a chunk is the last of."""
+    """What ends with a chunk: nothing, a part of the frame, or the whole frame."""
 
     NOTHING = 0
     PART = 1

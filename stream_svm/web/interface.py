@@ -28,7 +28,7 @@ class Service(Protocol):
         """The body of `/model`; None until a model is restored."""
 
     def report(self) -> Report | None:
-        """A cheaper part of that, as of the last commit."""
+        """A cheaper part of `describe`, as of the last commit."""
 
     def predict(
         self, values: Sequence[bytes], explain: bool

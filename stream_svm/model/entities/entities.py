@@ -42,7 +42,7 @@ _USUAL_BYTES_PER_ENTITY = 100
 
 
 class Entities:
-    """Every example of the stream changes it. It is its shard's own."""
+    """The history of each entity value. Every example changes it, and shards do not share it."""
 
     def __init__(self, options: ModelOptions, binary: bool) -> None:
         names = [name.encode(errors="replace") for name in dict.fromkeys(options.entity)]
@@ -85,7 +85,7 @@ class Entities:
 
     @property
     def rules(self) -> Rules:
-        """They read the entity fields, which the model's own rules may ignore."""
+        """The rules for reading the entity fields, which the model's own rules may ignore."""
         return self._fields.rules
 
     def enrich(self, examples: Examples, times: Ints, stamp: float | None) -> Examples:
@@ -224,7 +224,7 @@ def _empty_table(limit: int) -> EntityTable:
 
 
 def _latest_reports(tables: Sequence[EntityTable], keys: Records) -> Records:
-    """Those that concern these keys, oldest first. Tables that were pooled before share some."""
+    """The reports on these keys, oldest first. A key in several tables has those of the first."""
     reports = np.zeros(0, REPORT)
     for table in tables:
         own = table.reports.rows[table.reports.stored_rows(whole=True)]

@@ -25,12 +25,12 @@ SUMMARY = record(
     followed=0,
     followed_keys=np.zeros(MOST_FOLLOWED, np.uint64),  # the first numeric fields that were met
     waits=False,  # whether examples have ever waited for their labels
-    reports=0,  # made so far
+    reports=0,  # how many reports have been made
 )
 ENTITY = record(
     key=np.uint64(0),
-    visit=0,  # the number of its last one
-    time=0,  # that the rest is as of
+    visit=0,  # the value of `visits` at its last example
+    time=0,  # the time to which the other fields have faded
     stragglers=0,  # examples in a row from long before `time`
     count=_THREE,  # of its examples, at each half-life
     resolved=_THREE,  # of those that have been learned
@@ -62,7 +62,7 @@ class EntityTable(NamedTuple):
 
     @compiled
     def find(self, key: np.uint64) -> int:
-        """NO_ROW holds the record of a value that has not been seen."""
+        """The key's row, or else NO_ROW, whose record is that of a value never seen."""
         return max(self.by_key.find(key), NO_ROW)
 
     @compiled

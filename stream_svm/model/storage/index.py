@@ -73,7 +73,7 @@ class Index(NamedTuple):
 
     @compiled
     def prefetch_key(self, key: np.uint64) -> None:
-        """Start the second."""
+        """Start the second of those reads. Call `prefetch_slot` a little earlier."""
         prefetch(self.keys, self.slots[self._home(key)] - 1)
 
 
