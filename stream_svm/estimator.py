@@ -161,9 +161,11 @@ class StreamSVM(base.MiniBatchClassifier):
         if not (isinstance(n, int | np.integer) and 1 <= n <= MAX_REASONS):
             raise ValueError(f"n must be a whole number from 1 to {MAX_REASONS}, not {n!r}")
         learner, entities = self._model.learner, self._model.options.entity
-        batch = learner.batch_of(self._unlabelled([x]), False, ReasonsWanted(int(n)))
+        examples = self._unlabelled([x])
+        batch = learner.batch_of(examples, False, ReasonsWanted(int(n)))
         learner.run(batch, 0, 1)
-        return list(map(msgspec.structs.asdict, named_reasons(batch, learner.rules, entities)[0]))
+        (reasons,) = named_reasons(batch, learner.rules, entities, examples.coverage)
+        return list(map(msgspec.structs.asdict, reasons))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file that `--warm-start` reads, whole or not at all."""

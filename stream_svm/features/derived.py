@@ -32,12 +32,15 @@ _LETTERS = np.frombuffer("".join(NAMES).encode(), np.uint8)
 _BOUNDS = np.cumsum([0, *map(len, NAMES)])
 
 
-def in_own_unit(name: str, value: float) -> float:
-    """A count, seconds or a ratio, where the feature is its logarithm or root. To three digits."""
+def in_own_unit(name: str, value: float, coverage: float) -> float:
+    """A count, seconds or a ratio, where the feature is its logarithm or root. To three digits.
+
+    `coverage` is what `count_30d` was divided by.
+    """
     if name in NAMES[POSITIVES:IDLE]:
         value = math.exp(value)
     elif name in NAMES[:VS_USUAL] + NAMES[REPORTED:REPORTED_SHARE]:
-        value = math.expm1(value)
+        value = math.expm1(value) * (coverage if name == "count_30d" else 1.0)
     elif name in NAMES[REPORTED_SHARE:SINCE_REPORTED]:
         value *= value
     return float(f"{value:.3g}") if name in NAMES else value

@@ -72,6 +72,8 @@ class Examples(NamedTuple):
     late: LateLabels | None = None
     from_stream: bool = False
     """False for a request such as `/predict`, which entities, flags and fields do not count."""
+    coverage: Floats | None = None
+    """With `--entity`, what each example's `count_30d` was divided by while the stream is young."""
 
     @property
     def sources(self) -> Ints:

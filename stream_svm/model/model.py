@@ -137,7 +137,7 @@ class Model:
         self.monitor.decide(batch, informed_from, examples)
         self.monitor.count(batch, classes, learner.tenants.totals)
         reviews = self.monitor.reviews(batch, examples.from_stream)
-        reasons = named_reasons(batch, learner.rules, self.options.entity)
+        reasons = named_reasons(batch, learner.rules, self.options.entity, examples.coverage)
         return Scores.of(batch, steps, reviews, reasons, classes.multiclass)
 
     def _learn(self, examples: Examples, batch: Batch) -> None:

@@ -49,6 +49,8 @@ class EntityBatch(NamedTuple):
     """Any other real label is reported."""
     stamp: float
     """0 if labels are to be ignored."""
+    coverage: Floats
+    """Filled in for each step that is scored: see `Examples.coverage`."""
 
 
 @entry_point
@@ -81,7 +83,7 @@ def enrich(
                 return i
             if steps.from_stream:
                 time = history.plausible_time(table.summary[0], time)
-            out[at] = derived.MARK
+            steps.coverage[i], out[at] = _coverage(table.summary[0]), derived.MARK
             header = _copy(out, at + 1, steps.data, start, end)
             at, groups = header + 3, 0
             for entity in range(entities):
@@ -110,6 +112,12 @@ def enrich(
 def _has_outcomes(summary: Any) -> bool:
     """Whether to give outcome features. With late labels, only a model that had them does."""
     return bool(summary.learned > 0 or not summary.waits)
+
+
+@compiled
+def _coverage(summary: Any) -> float:
+    # A late positive's counts are older than today's negatives', so they must not rise with time.
+    return 1.0 if _has_outcomes(summary) else history.coverage(summary)
 
 
 @compiled
@@ -174,10 +182,8 @@ def _write(
     history.advance(entity, time)
 
     header = _write_name(out, at, tokens, value, value, False)
-    # A late positive's counts are older than today's negatives', so they must not rise with time.
     summary = table.summary[0]
-    covered = 1.0 if _has_outcomes(summary) else history.coverage(summary)
-    at = history.write_activity(out, header + 3, entity, covered)
+    at = history.write_activity(out, header + 3, entity, _coverage(summary))
     if fields.binary and _has_outcomes(summary):
         at = history.write_outcomes(out, at, entity, summary.positive_share)
     at = history.write_reports(out, at, entity)

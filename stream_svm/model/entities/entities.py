@@ -106,6 +106,7 @@ class Entities:
             from_stream=examples.from_stream,
             usual=max(late.assumed, 0) if late else 0,
             stamp=stamp or 0.0,
+            coverage=np.ones(n),
         )
         new = steps.sources == np.arange(n)
         self._make_room(self.size + fields * int(new.sum()) * examples.from_stream, fields * n)
@@ -124,7 +125,7 @@ class Entities:
         starts, in_batch = steps.starts.copy(), steps.sources < n
         starts[in_batch] = len(examples.data) + bounds[steps.sources[in_batch]]
         data = b"".join([examples.data, out[: bounds[-1]].data])
-        return examples._replace(data=data, starts=starts)
+        return examples._replace(data=data, starts=starts, coverage=steps.coverage)
 
     def _idlest(self) -> tuple[int, int, int]:
         """The row that is the next to be pushed out, with its key and its time."""

@@ -122,7 +122,9 @@ def _keep_largest(by_token: Floats, sign: float, largest: Records) -> None:
             least = sign * largest[size - 1].contribution
 
 
-def named_reasons(batch: Batch, rules: Rules, entities: tuple[str, ...]) -> Objects:
+def named_reasons(
+    batch: Batch, rules: Rules, entities: tuple[str, ...], coverage: Floats | None
+) -> Objects:
     """For each step: a list of FieldContribution, or None unless it is a flagged prediction."""
     reasons = np.empty(len(batch.starts), object)
     if not batch.largest.size:
@@ -140,7 +142,8 @@ def named_reasons(batch: Batch, rules: Rules, entities: tuple[str, ...]) -> Obje
     for row, kind, start, field_end, end, number, contribution in found[:count].tolist():
         field = names[start:field_end].decode(errors="ignore")
         if kind == NUMBER:
-            value: float | str = _number(field, number, prefixes)
+            covered = 1.0 if coverage is None else coverage[rows[row]]
+            value: float | str = _number(field, number, prefixes, covered)
         else:
             cut = "…" if end - start == MAX_NAME_BYTES else ""
             value = _words(names[field_end + 1 : end].decode(errors="ignore"), kind) + cut
@@ -149,9 +152,9 @@ def named_reasons(batch: Batch, rules: Rules, entities: tuple[str, ...]) -> Obje
     return reasons
 
 
-def _number(field: str, number: float, entity_prefixes: tuple[str, ...]) -> float:
+def _number(field: str, number: float, entity_prefixes: tuple[str, ...], coverage: float) -> float:
     if field.startswith(entity_prefixes):
-        number = derived.in_own_unit(field.rpartition(".")[2], number)
+        number = derived.in_own_unit(field.rpartition(".")[2], number, coverage)
     return int(number) if number.is_integer() and abs(number) < _LARGEST_WHOLE_FLOAT else number
 
 

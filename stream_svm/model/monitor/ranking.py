@@ -128,7 +128,7 @@ class Histogram:
 def _count(
     summaries: Records, bins: Table, by_key: Index, free: Ints, labelled: Labelled, first: int
 ) -> int:
-    """Count from `first` on. Return where it stopped, which is early if the bins need tending."""
+    """Count from `first` on. Return where it stopped: early, if bins must be merged or rescaled."""
     summary = summaries[0]
     for i in range(first, len(labelled.labels)):
         saved, label, unit = labelled.saved[i], labelled.labels[i], summary.recent_weight
