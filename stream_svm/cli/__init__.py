@@ -39,3 +39,6 @@ def main() -> None:
     # Batches make many short-lived objects and no cycles, and no matrix is big enough for threads.
     gc.set_threshold(200_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse (see mallopt(3)).
+    # Otherwise every batch's buffers go back to the kernel, and return as page faults.
+    bytes(16 * 1024 * 1024)
