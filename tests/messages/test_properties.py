@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Fault
+from stream_svm.features.packing import encode_all
 from stream_svm.files import ExampleFile
 from stream_svm.messages import Decoder
 from stream_svm.messages.parts import PARTS
@@ -150,6 +151,21 @@ def everything(decoder, values, keys):
     return list(zip(outcomes(decoder, values, keys), times, kept, strict=True))
 
 
+def check_packed_alike(decoder, values, keys=()):
+    """Features that come packed are the bytes that their objects would give. Returns how many."""
+    plain, opaque = (decoder.decode(values, keys, opaque=flag) for flag in (False, True))
+    assert repr(plain._replace(features=None)) == repr(opaque._replace(features=None))
+    packed = [each if type(each) is bytes else encode_all([each]) for each in opaque.features]
+    assert packed == [encode_all([each]) for each in plain.features]
+    return sum(type(each) is bytes for each in opaque.features)
+
+
+@pytest.mark.parametrize("name", ["nested", "flat"])
+def test_ordinary_json_needs_no_objects_for_its_features(shapes, name):
+    decoder, values = shapes[name]
+    assert check_packed_alike(decoder, [*values, b"{", b'{"features": {"x": NaN}}']) == len(values)
+
+
 def read_in_full(decoder, value, key):
     """One record's result with the projection made to read nothing, and proof that it did not."""
 
@@ -191,6 +207,7 @@ def test_any_record_has_one_outcome_whatever_the_path_or_batch(records):
     for decoder in DECODERS:
         alone = [read_in_full(decoder, v, k) for v, k in zip(values, keys, strict=True)]
         assert repr(everything(decoder, values, keys)) == repr(alone)
+        check_packed_alike(decoder, list(map(encoded, values)), keys)
         for result, _, kept in alone:
             check_fit_to_publish(result)
             json.dumps(kept, allow_nan=False, ensure_ascii=False).encode()
@@ -222,6 +239,8 @@ def test_a_damaged_record_has_one_outcome(shapes, monkeypatch):
     for name, (decoder, values) in shapes.items():
         damaged = [mutated(value, rng) for value in values * 5]
         results = outcomes(decoder, damaged, damaged[::-1])
+        if values[0].startswith(b"{"):
+            check_packed_alike(decoder, damaged[:100])
         for result in results:
             check_fit_to_publish(result)
         assert 0 < sum(isinstance(result, Fault) for result in results) < len(results), name
