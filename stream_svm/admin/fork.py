@@ -100,4 +100,5 @@ def _head(old: Head, origin: Fork, epoch: int) -> Head:
         paused=old.paused,
         labels_lost_before=old.labels_lost_before,
         fork=origin,
+        promoted=old.promoted,  # It is started with the champion's command, which may name these.
     )

@@ -85,6 +85,19 @@ def test_the_option_may_stay_and_the_name_is_not_used_again():
     assert audit(arena.log, "champion", ["events"])["learned"] == 600
 
 
+def test_the_option_may_stay_in_the_command_that_a_later_fork_is_started_with():
+    arena = forked()
+    arena.run("champion", **PROMOTE)
+    arena.run("champion", PARTS[2], **PROMOTE)
+    arena.fork(target="third")
+    for topic in [topic for topic in arena.log.topics if topic.startswith("next.")]:
+        arena.log.delete_topic(topic)
+    arena.run("third", PARTS[3], **PROMOTE)
+    arena.run("champion", **PROMOTE)
+    own, other = arena.answers("third"), arena.answers("champion")
+    assert own == {id: other[id] for id in ids(PARTS[3])}
+
+
 def test_a_standby_with_the_new_command_waits_and_then_promotes():
     arena = forked()
     with arena.running("champion") as old:
