@@ -152,7 +152,8 @@ def _join(readings: Readings) -> Iterator[Finding]:
     if (unmatched := lately["late_labels:unmatched"]) >= max(_FEW, lately["late_labels"] / 2):
         text = (
             f"{unmatched:,} of the last {lately['late_labels']:,} labels found no example. "
-            "Their ids differ, or they come later than `--label-wait`."
+            "Their ids differ, they come later than `--label-wait`, or their examples came before "
+            "the model's start."
         )
         yield Finding("warning", "Labels find no example", text)
     if dropped := lately["expired_examples:overflow"]:
