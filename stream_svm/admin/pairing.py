@@ -51,7 +51,8 @@ def read_labels(log: Log, names: Names) -> Labels:
     parts, held, halvings = [np.empty(0, ENTRY)], 0, 0
     for record in read_to_end(log, Partition(names.label_log, 0)):
         parts.append(_sampled(_entries(record, classes), halvings))
-        if (held := held + len(parts[-1])) > MOST_ENTRIES:
+        held += len(parts[-1])
+        while held > MOST_ENTRIES:
             halvings += 1
             parts = [_sampled(np.concatenate(parts), halvings)]
             held = len(parts[0])
