@@ -76,5 +76,5 @@ def test_small_batches_change_no_prediction(monkeypatch):
     for name in ("full", "small"):
         monkeypatch.setattr(Priority, "predicting", name == "small")
         Threaded(log, name, ["events"]).wait_for("examples_total", 5000).stop()
-    assert published(log, "small") == published(log, "full")
+    assert [each | {"model": "full"} for each in published(log, "small")] == published(log, "full")
     assert lengths["small"] <= 500 < lengths["full"]

@@ -25,7 +25,7 @@ from stream_svm.state.frames import Kind, encode_frame
 from stream_svm.state.shard_state import ShardState
 
 _CHANGES_PER_POLL = 4000
-_BRIEF_SHARE = 1 / 8
+_BRIEF_SHARE = 1 / 16
 
 
 class Shard:
