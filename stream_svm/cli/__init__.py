@@ -41,4 +41,4 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Once it has freed a block this large, glibc keeps smaller ones for reuse (see mallopt(3)).
     # Otherwise every batch's buffers go back to the kernel, and return as page faults.
-    bytes(16 * 1024 * 1024)
+    bytes(8 * 1024 * 1024)
