@@ -1,6 +1,8 @@
-"""A generated stream of mail for many tenants, who partly disagree about what is spam."""
+"""Streams of mail for many tenants, who partly disagree about what is spam."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ _TOPICS, _DISPUTED = 30, 12
 _TOPIC_WORDS, _COMMON_WORDS = 60, 20_000
 _WORDS_OF_EACH = 6, 9
 _NOISE = 0.01
+_DISPUTED_WORDS = 20
 
 
 class Mail(NamedTuple):
@@ -34,6 +37,26 @@ def mail(count: int, tenants: int, seed: int = 0) -> Iterator[Mail]:
     words = random.permuted(np.hstack([own, common]), axis=1)
     for sender, numbers, label in zip(senders.tolist(), words, spam.tolist(), strict=True):
         yield Mail(f"customer{sender}", " ".join(f"w{n}" for n in numbers.tolist()), label)
+
+
+def disputed(
+    messages: Sequence[tuple[str, bool]], count: int, tenants: int, seed: int = 0
+) -> Iterator[Mail]:
+    """Real messages, drawn with replacement, for tenants who are busy by Zipf's law.
+
+    Every third tenant wants the spam that has either of two words, from the commonest in spam.
+    """
+    random = np.random.default_rng(seed)
+    in_spam = Counter(word for text, spam in messages if spam for word in words_of(text))
+    common = [word for word, _ in in_spam.most_common() if len(word) > 3][:_DISPUTED_WORDS]
+    wanted = [set(random.choice(common, 0 if tenant % 3 else 2)) for tenant in range(tenants)]
+    for tenant in _zipf(random, tenants, (count, 1)).ravel().tolist():
+        text, spam = messages[random.integers(len(messages))]
+        yield Mail(f"customer{tenant}", text, spam and wanted[tenant].isdisjoint(words_of(text)))
+
+
+def words_of(text: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"\w+", text.lower())))
 
 
 def _zipf(random: np.random.Generator, words: int, shape: tuple[int, int]) -> np.ndarray:

@@ -39,8 +39,8 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     reasons: int = 0
     review_rate: float | None = None
     legacy_input: bool = False
-    """True of a model from before 0.3, which goes on reading its fields as it did. CHANGELOG.md
-    lists the differences."""
+    """True of a model from before 0.3, which goes on reading its fields and making its products as
+    it did. CHANGELOG.md lists the differences."""
     known_numbers: tuple[str, ...] = ()
     known_categories: tuple[str, ...] = ()
     """What the model had learned of its fields when it was loaded from a file."""

@@ -60,9 +60,16 @@ def schedule(count: int, delay: int) -> Iterator[tuple[int, int | None]]:
 
 def in_folder(folder: Path, leave_out: Iterable[str]) -> Iterator[Stream]:
     for path in sorted([*folder.glob("*.jsonl"), *folder.glob("*.jsonl.gz")]):
-        name = path.name.removesuffix(".gz").removesuffix(".jsonl")
-        if name not in leave_out:
-            yield Stream(name, _read(path))
+        if _name(path) not in leave_out:
+            yield from_file(path)
+
+
+def from_file(path: Path) -> Stream:
+    return Stream(_name(path), _read(path))
+
+
+def _name(path: Path) -> str:
+    return path.name.removesuffix(".gz").removesuffix(".jsonl")
 
 
 def _read(path: Path) -> bytes:

@@ -141,6 +141,8 @@ class Batch(NamedTuple):
     sources: Ints
     learned: Flags
     """Whether to learn it. The loop clears this where the example cannot be read."""
+    final: Flags
+    """Whether its label can never change. Only then may it be rehearsed."""
     undone: Ints
     """The label to take back first, or UNLABELLED."""
     undone_weights: Floats

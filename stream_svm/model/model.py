@@ -209,6 +209,7 @@ class Model:
         gone = learner.vocabulary.rows_naming(name)
         if known := bool(gone.any()):
             learner = pruning.without_rows(learner, gone, self.options, self.classes)
+        learner.drop_kept_examples()  # Any of them may be that value's, even if it has no row.
         self._replace(learner)
         if self.entities and field in self.options.entity:
             known |= self.entities.forget(hash_name(name))

@@ -1,12 +1,15 @@
 """Each learner and feature option gives the release's results, bit for bit.
 
-Weights, `--on-timeout`, and entities with late labels have been learned otherwise since.
+Weights, `--on-timeout`, and entities with late labels have been learned otherwise since. So has
+`--interactions`, but only by new models.
 """
 
 import math
 
 import pytest
+from msgspec.structs import replace
 
+from stream_svm.model.learner.learner import Learner
 from tests.compatibility.pins import results, scores
 
 
@@ -16,6 +19,7 @@ def pins():
 
 
 OTHER_PROBABILITIES = ("weights-lambda", "weights-multiclass")
+ONLY_STORED_MODELS = ("interactions", "interactions-multiclass")
 OTHER_SCORES = (
     "weights",
     "late-entity",
@@ -26,9 +30,18 @@ OTHER_SCORES = (
 
 
 @pytest.mark.parametrize(
-    "case", sorted(scores.CASES.keys() - {*OTHER_PROBABILITIES, *OTHER_SCORES})
+    "case", sorted(scores.CASES.keys() - {*OTHER_PROBABILITIES, *OTHER_SCORES, *ONLY_STORED_MODELS})
 )
 def test_as_the_release_scored(case, pins):
+    results.check(scores.CASES[case](), pins[case])
+
+
+@pytest.mark.parametrize("case", ONLY_STORED_MODELS)
+def test_the_learner_of_a_stored_model_scores_as_the_release_did(case, pins, monkeypatch):
+    def configure(learner, options, classes, original=Learner.configure):
+        original(learner, replace(options, legacy_input=True), classes)
+
+    monkeypatch.setattr(Learner, "configure", configure)
     results.check(scores.CASES[case](), pins[case])
 
 

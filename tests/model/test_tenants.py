@@ -10,7 +10,9 @@ from benchmarks.quality.tenants import compare
 from benchmarks.tenants import mail
 from stream_svm.cli import main
 from stream_svm.model import UNLABELLED, Examples, Model, budget
+from stream_svm.model.encoding.vocabulary import OWN
 from stream_svm.model.file import save
+from stream_svm.model.svm.weights import DETAIL, PLAIN
 from stream_svm.options import LabelWait, ModelOptions
 from tests.support import streams
 from tests.support.learning import explain, feed, mixed_stream, new_model, scores_of, tenants
@@ -34,6 +36,19 @@ def test_tenants_do_as_well_as_outside_crosses_and_start_as_well_as_one_model():
     one, _, outside, per = compare(list(mail(20_000, 50))).values()
     assert per.overall <= outside.overall < 0.7 * one.overall
     assert per.first_ten <= one.first_ten
+
+
+@pytest.mark.parametrize(("legacy", "term"), [(True, (1.5, PLAIN)), (False, (1.05, DETAIL))])
+def test_a_stored_model_keeps_the_size_and_rate_of_its_tenants_words(legacy, term):
+    model = new_model(per=("shop",), text=("note",), legacy_input=legacy)
+    feed(model, [{"shop": "acme", "note": "word"}], [1])
+    model, packed = (
+        Model.from_snapshot(model.snapshot()),
+        model.pack([{"shop": "acme", "note": "word"}]),
+    )
+    example = Examples(packed.data, packed.bounds[:1], np.array([UNLABELLED]), np.ones(1))
+    x = model.learner.run(model.learner.batch_of(example, learning=False), 0, 1)
+    assert x[x["kind"] == OWN][["value", "group"]].tolist() == [term]
 
 
 def test_a_new_tenant_scores_by_the_shared_weights_alone():

@@ -37,6 +37,8 @@ class Combiner(NamedTuple):
     crosses: Records
     tenants: Tenants
     interactions: bool
+    legacy: bool
+    """Whether to make the terms of a model from before 0.3."""
     products: Products
     members: Ints
     grids: Grids
@@ -73,9 +75,9 @@ def encode(
         products.used[0] = 0
         add_crosses(combiner.crosses, combiner.members, example, size, products)
         if tenant != NO_TENANT:
-            size = add_tenant(tenant, token, example, size, products)
+            size = add_tenant(tenant, token, example, size, products, combiner.legacy)
         if combiner.interactions:
-            add_grids(combiner.grids, scaler, example, products)
+            add_grids(combiner.grids, scaler, example, products, combiner.legacy)
         size = _add_known_products(vocabulary, products, example.terms, size)
     observe_numbers(scaler, example)
     return size, tenant

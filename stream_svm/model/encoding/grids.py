@@ -2,7 +2,8 @@
 
 These are Rahimi and Recht's random binning features: two examples share the more cells the nearer
 they are, so the model is a kernel SVM in its primal form. A grid cuts a number's z-score at even
-steps from a random start, and gives each value of a category a slice.
+steps from a random start, and gives each value of a category a slice. Half of the grids cut a
+number's logarithm instead, which tells apart the small values of a count or an amount.
 
 Nothing is drawn or stored. Each grid ranks the fields by a hash of their names, takes the first
 few that the example has, and gets its cuts from the same hash. So every shard has the same grids,
@@ -26,18 +27,24 @@ from stream_svm.model.storage.index import ABSENT
 from stream_svm.model.storage.sections import record
 from stream_svm.model.svm.weights import GRIDDED
 
-GRIDS = 96
+GRIDS = 144
 GRID_FIELDS = 4096
 """Grids are over an example's first so many fields."""
-SIZE = 0.5
+SIZE = 0.4
 _FEWEST_FIELDS = 2
-_NARROWEST, _WIDEST = 0.4, 1.4
+_NARROWEST, _WIDEST = 0.3, 1.4
 """A cell's width in standard deviations, in a grid of four fields. It grows with their number."""
+_LEGACY_GRIDS, _LEGACY_SIZE, _LEGACY_NARROWEST = 96, 0.5, 0.4
+"""Of a model from before 0.3, which has no logarithmic grids either."""
+_WIDTHS = MOST_FACTORS - _FEWEST_FIELDS + 1
+_LINEAR_BELOW = 1 / 8
+"""Nearer to zero than this many standard deviations, the logarithmic scale is about linear."""
+_LOG_OF_2 = 0.6931471805599453
 _PLACE = np.uint32(GRID_FIELDS - 1)
 """The bits of a rank that hold the field's place in the example."""
 _LAST = np.uint32(2**32 - 1)
 _MULTIPLIERS = np.array([pow(0x2C9277B5, g + 1, 2**32) for g in range(GRIDS)], np.uint32)
-_FIELD = record(name=np.uint64(0), key=np.uint64(0), z=0.0, token=0)
+_FIELD = record(name=np.uint64(0), key=np.uint64(0), z=0.0, log=0.0, token=0)
 _CUT = record(salt=np.uint64(0), scale=0.0, shift=0.0, place=np.uint64(0))
 
 
@@ -58,29 +65,35 @@ class Grids(NamedTuple):
 
 
 @compiled
-def add_grids(grids: Grids, scaler: Scaler | None, example: Example, products: Products) -> None:
+def add_grids(
+    grids: Grids, scaler: Scaler | None, example: Example, products: Products, legacy: bool
+) -> None:
     """Add a product for the example's cell in each grid. Without a scaler there are no grids."""
     if scaler is None:
         return
     fields, signature = _read_fields(grids, scaler, example)
+    signature += np.uint64(legacy)
     if fields and signature != grids.signature[0]:
         grids.signature[0] = signature
         _rank_fields(grids, fields)
-        _choose_cuts(grids, fields)
-    for grid in range(GRIDS if fields else 0):
-        product, key = products.append(GRID, GRIDDED, SIZE), np.uint64(grid)
+        _choose_cuts(grids, fields, _LEGACY_NARROWEST if legacy else _NARROWEST)
+    count, size = (_LEGACY_GRIDS, _LEGACY_SIZE) if legacy else (GRIDS, SIZE)
+    for grid in range(count if fields else 0):
+        product, key = products.append(GRID, GRIDDED, size), np.uint64(grid)
         product.factors = _width(grid, fields)
+        logarithmic = grid // _WIDTHS % 2 == 1 and not legacy
         for axis in range(product.factors):
             cut = grids.cuts[grid, axis]
             field = grids.fields[cut.place]
-            key += (field.key + np.uint64(np.int64(field.z * cut.scale + cut.shift))) * cut.salt
+            position = field.log if logarithmic else field.z
+            key += (field.key + np.uint64(np.int64(position * cut.scale + cut.shift))) * cut.salt
             product.tokens[axis] = field.token
         product.key = key
 
 
 @compiled
 def _width(grid: int, fields: int) -> int:
-    return min(_FEWEST_FIELDS + grid % (MOST_FACTORS - _FEWEST_FIELDS + 1), fields)
+    return min(_FEWEST_FIELDS + grid % _WIDTHS, fields)
 
 
 @compiled
@@ -94,24 +107,34 @@ def _read_fields(grids: Grids, scaler: Scaler, example: Example) -> tuple[int, n
         token = example.tokens.items[i]
         if token.kind > CATEGORY or count == GRID_FIELDS:
             continue
-        name, z = token.key, 0.0
+        name, z, log = token.key, 0.0, 0.0
         if token.kind != NUMBER:
             end = token.start + token.field_length
             name = hash_bytes(EMPTY_HASH, example.tokens.letters, token.start, end)
         elif token.row != ABSENT:
-            z = _z_score(scaler.moments.rows[token.row], token.value)
+            z, log = _positions(scaler.moments.rows[token.row], token.value)
         if name != last:
             field = grids.fields[count]
-            field.name, field.key, field.z, field.token = name, token.key, z, i
+            field.name, field.key, field.token = name, token.key, i
+            field.z, field.log = z, log
             count, signature, last = count + 1, joint_key(signature, name), name
     return count, signature
 
 
 @compiled
-def _z_score(moments: Any, value: float) -> float:
+def _positions(moments: Any, value: float) -> tuple[float, float]:
+    """A number's clipped z-score, and its place on a signed logarithmic scale."""
     if not moments.variance > 0:
-        return 0.0
-    return float(min(max((value - moments.mean) / math.sqrt(moments.variance), -CLIP), CLIP))
+        return 0.0, 0.0
+    deviation = math.sqrt(moments.variance)
+    z = min(max((value - moments.mean) / deviation, -CLIP), CLIP)
+    return z, math.copysign(_rough_log(1 + abs(value) / (_LINEAR_BELOW * deviation)), value)
+
+
+@compiled
+def _rough_log(value: float) -> float:
+    """Exact at powers of two and linear between. Unlike `log`, it is the same on every machine."""
+    return float(np.float64(value).view(np.int64) / 2**52 - 1023) * _LOG_OF_2
 
 
 @compiled
@@ -132,7 +155,7 @@ def _rank_fields(grids: Grids, fields: int) -> None:
 
 
 @compiled
-def _choose_cuts(grids: Grids, fields: int) -> None:
+def _choose_cuts(grids: Grids, fields: int, narrowest: float) -> None:
     for grid in range(GRIDS):
         width = _width(grid, fields)
         for axis in range(width):
@@ -140,7 +163,7 @@ def _choose_cuts(grids: Grids, fields: int) -> None:
             cut.place = grids.ranks[axis, grid] & _PLACE
             bits = joint_key(grids.fields[cut.place].name, np.uint64(grid))
             bits = joint_key(joint_key(bits, np.uint64(0)), np.uint64(0))
-            step = _NARROWEST + (_WIDEST - _NARROWEST) * _fraction(bits >> np.uint64(16))
+            step = narrowest + (_WIDEST - narrowest) * _fraction(bits >> np.uint64(16))
             cut.scale = 4 / (step * width)
             cut.shift = 64 + _fraction(bits >> np.uint64(32))  # Above zero, so it rounds down.
             cut.salt = bits | np.uint64(1)

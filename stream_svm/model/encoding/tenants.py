@@ -21,11 +21,13 @@ from stream_svm.model.encoding.vocabulary import MAGNITUDE, OWN, TENANT, Vocabul
 from stream_svm.model.storage.index import ABSENT
 from stream_svm.model.storage.sections import record
 from stream_svm.model.storage.table import Table
-from stream_svm.model.svm.weights import PLAIN
+from stream_svm.model.svm.weights import DETAIL, PLAIN
 from stream_svm.options import ModelOptions
 
 SIZE = 1.5
-"""Of a tenant's category or word. It comes far less often than the shared one, so it is larger."""
+"""Of a tenant's category. It comes far less often than the shared one, so it is larger."""
+WORD_SIZE = 1.05
+"""A text has many words. Any larger, they would take most of each step from the shared weights."""
 NO_TENANT = 0
 TENANT_TOTALS = record(rows=0, examples=0, zero_one_loss=0, hinge_loss=0.0)
 _SHARE_OF_FREE_ROOM = 1 / 16
@@ -85,13 +87,17 @@ class Tenants(NamedTuple):
 
 
 @compiled
-def add_tenant(row: int, token: int, example: Example, size: int, products: Products) -> int:
+def add_tenant(
+    row: int, token: int, example: Example, size: int, products: Products, legacy: bool
+) -> int:
     """List the tenant's products, add its bias to the `size` terms, and return their count."""
     crosses, key = products.used[0], example.tokens.items[token].key
     for term in example.terms[:size]:
         if term.kind != MAGNITUDE and term.kind != PAIR and products.used[0] < 2 * MAX_PRODUCTS:
             value = SIZE if term.kind in (CATEGORY, WORD, DIGITS) else term.value
             product = _own(products, token, term.group, value)
+            if term.kind in (WORD, DIGITS) and not legacy:
+                product.value, product.group = WORD_SIZE, DETAIL
             product.key = joint_key(key, key_of(example.tokens, term))
             product.factors, product.tokens[1] = 2, term.token
     for cross in products.items[: min(crosses, 2 * MAX_PRODUCTS - products.used[0])]:

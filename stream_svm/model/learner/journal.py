@@ -15,7 +15,9 @@ from stream_svm.model.storage.sections import Sections, from_sections, record, t
 SMALLEST_ROWS = 16 * 1024
 """Rows of fewer bytes than this go as they are."""
 _MOST_BYTES = 64 * 1024 * 1024
-_EXAMPLE_HEADER = record(weight=0.0, length=np.uint32(0), label=np.uint8(0), assumed=False)
+_EXAMPLE_HEADER = record(
+    weight=0.0, length=np.uint32(0), label=np.uint8(0), assumed=False, final=False
+)
 _TYPES = {"clock": np.dtype("f8"), "examples": _EXAMPLE_HEADER, "data": np.dtype("u1")}
 
 
@@ -40,6 +42,7 @@ class Journal:
             starts, headers = batch.starts[learned], np.zeros(len(learned), _EXAMPLE_HEADER)
             headers["weight"], headers["label"] = batch.step_weights[learned], batch.labels[learned]
             headers["assumed"] = batch.actions[learned] & ASSUMED
+            headers["final"] = batch.final[learned]
             headers["length"] = lengths = batch.ends[learned] - starts
             self._headers.append(headers)
             self._data.append(ByteStrings(batch.data, starts, lengths))
@@ -73,4 +76,5 @@ def learn_again(learner: Learner, journal: Sections) -> None:
     examples = Examples(journal["data"].data, bounds[known:-1], headers["label"], headers["weight"])
     batch = learner.batch_of(examples, learning=True)
     batch.actions[headers["assumed"]] |= ASSUMED
+    batch.final[:] = headers["final"]
     learner.run(batch, 0, len(headers))

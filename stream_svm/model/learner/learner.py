@@ -27,6 +27,7 @@ from stream_svm.model.encoding.vocabulary import Vocabulary
 from stream_svm.model.learner import loop, reasons
 from stream_svm.model.learner.balance import BALANCE
 from stream_svm.model.learner.loop import PROGRESS, StepCounts, Workspace
+from stream_svm.model.learner.rehearsal import YOUTH, KeptExamples
 from stream_svm.model.storage.index import add_rows
 from stream_svm.model.storage.sections import Arrays
 from stream_svm.model.storage.table import Stored, Table, allocated, resized
@@ -54,6 +55,7 @@ class Learner:
         self.scaler = Scaler.empty() if options.lam is None else None
         self.tenants, self._crosses = Tenants.of(options), crosses_of(options)
         self._interactions = options.interactions
+        self._kept = KeptExamples.empty(with_room=options.interactions)
         self.step_counts = StepCounts(np.zeros(0, np.float32), np.zeros((1, LEARNERS)))
         self.capacity = Room(2, 1, 1 + MAX_CLASSES)
         self.configure(options, classes)
@@ -65,7 +67,7 @@ class Learner:
             weights=classes.weights(options.class_weight),
             balanced=options.class_weight == BALANCED,
         )
-        self.svm = self.svm._replace(classes=counts)
+        self.svm, self._legacy = self.svm._replace(classes=counts), options.legacy_input
         self._grow(self.capacity)
 
     @property
@@ -81,6 +83,17 @@ class Learner:
     def assuming(self) -> bool:
         """Whether it has ever learned an assumed label."""
         return bool(self.balance["assuming"][0])
+
+    @property
+    def kept(self) -> KeptExamples:
+        """The examples to rehearse. They go as soon as the model is too old for that."""
+        if len(self._kept.ring.rows) and (self._legacy or self.clock >= YOUTH):
+            self._kept = KeptExamples.empty(with_room=False)
+        return self._kept
+
+    def drop_kept_examples(self) -> None:
+        """Only a whole delta can tell of this."""
+        self._kept = KeptExamples.empty(with_room=self._interactions)
 
     def start_at(self, label: int) -> None:
         """Give an untaught learner the bias at which every example has margin 1 for this label."""
@@ -121,6 +134,7 @@ class Learner:
             actions=actions,
             sources=sources,
             learned=(labels != UNLABELLED) & (examples.weights > 0) & learning,
+            final=np.full(n, not late),
             undone=np.full(n, UNLABELLED),
             undone_weights=np.zeros(n),
             saved=saved,
@@ -136,7 +150,10 @@ class Learner:
         terms, shares = encoder.this_thread.terms, reasons.this_thread.shares
         work = Workspace(tokens.this_thread.tokens, terms, weights.this_thread.scratch, shares)
         while True:
-            parts = self.rules, self.vocabulary, self.scaler, self._combiner(), self.step_counts
+            combiner = self._combiner()
+            # Any products get the argument, with room or without, so that all compile as one.
+            kept = self.kept if combiner and self.scaler else None
+            parts = self.rules, self.vocabulary, self.scaler, combiner, kept, self.step_counts
             start, size, more = loop.run(
                 self.svm,
                 self.progress,
@@ -155,7 +172,7 @@ class Learner:
         if not (len(self._crosses) or len(self.tenants.field) or self._interactions):
             return None
         space = encoder.this_thread
-        options = self._crosses, self.tenants, self._interactions
+        options = self._crosses, self.tenants, self._interactions, self._legacy
         return encoder.Combiner(*options, space.products, space.members, space.grids)
 
     def served(self, rows: Ints) -> tuple[Cells, Floats]:
@@ -200,6 +217,8 @@ class Learner:
         tables["owners"] = self.tenants.owners
         if isinstance(svm, Ensemble) and self.scaler:
             tables |= {"squared_gradients": svm.squared_gradients, "moments": self.scaler.moments}
+        if self._interactions:
+            tables |= self.kept.stored
         return tables
 
     @property

@@ -16,6 +16,7 @@ from stream_svm.model.encoding.terms import Example, Scaler
 from stream_svm.model.encoding.vocabulary import Vocabulary
 from stream_svm.model.learner.balance import lightness
 from stream_svm.model.learner.reasons import Shares, note_reasons
+from stream_svm.model.learner.rehearsal import KeptExamples
 from stream_svm.model.storage.sections import record
 from stream_svm.model.svm.ensemble import Ensemble
 from stream_svm.model.svm.loss import predict
@@ -62,6 +63,7 @@ def run(
     vocabulary: Vocabulary,
     scaler: Scaler | None,
     combiner: Combiner | None,
+    kept: KeptExamples | None,
     step_counts: StepCounts,
     work: Workspace,
     batch: Batch,
@@ -85,6 +87,9 @@ def run(
         t, y, saved = progress[0].clock, batch.labels[i], batch.saved[np.uint64(batch.sources[i])]
         example = Example(work.tokens, count, work.terms, batch.learned[i], t)
         more = most_added(combiner, example, cells_per_row * svm.classes.multiclass)
+        if kept is not None:
+            cells = kept.most_terms(t, more.rows) * cells_per_row * svm.classes.multiclass
+            more = Room(more.rows, more.chunks, more.cells + cells)
         if (example.learning or undoing) and not _fits(vocabulary.budget.room_for(more), capacity):
             return i, size, more
         size, batch.tenants[i] = encode(vocabulary, scaler, combiner, example)
@@ -117,8 +122,26 @@ def run(
             batch.step_weights[i] *= _lightness(balance[0], batch, i, svm.classes.weight(y))
         x, weight = work.terms[:size], batch.step_weights[i] * svm.classes.weight(y)
         saved.t, saved.step_weight = t, weight
-        step_counts.add(x, *svm.step(x, y, weight, t, saved, work.scratch))
+        stepped, reach = svm.step(x, y, weight, t, saved, work.scratch)
+        step_counts.add(x, stepped, reach)
+        if kept is not None:  # noqa: SIM102
+            if batch.final[i] and kept.rehearsals(t):
+                if stepped:
+                    kept.keep(x, y, batch.step_weights[i])
+                _rehearse(svm, kept, t, step_counts, work, batch.class_scores.shape[1])
     return rows[1], size, Room(0, 0, 0)
+
+
+@compiled
+def _rehearse(
+    svm: Any, kept: KeptExamples, t: float, step_counts: StepCounts, work: Workspace, outputs: int
+) -> None:
+    """Only the Ensemble has kept examples."""
+    for rehearsal in range(kept.rehearsals(t) if kept.size() else 0):
+        size, y, weight = kept.draw(t, rehearsal, work.terms)
+        x, weight = work.terms[:size], weight * svm.classes.weight(y)
+        svm.score(x, t + 1, work.scratch.latest[:outputs], kept.votes, work.scratch)
+        step_counts.add(x, *svm.rehearse(x, y, weight, t + 1, work.scratch))
 
 
 @compiled

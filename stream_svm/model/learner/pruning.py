@@ -66,8 +66,9 @@ def _keep(arrays: Arrays, table: str, kept: Flags) -> None:
 
 
 def _loaded(arrays: Arrays, options: ModelOptions, classes: Classes) -> Learner:
+    """The kept examples name rows and classes by their old numbers, so they are left out."""
     learner = Learner(options, classes)
-    learner.load(arrays)
+    learner.load({name: array for name, array in arrays.items() if not name.startswith("kept_")})
     return learner
 
 

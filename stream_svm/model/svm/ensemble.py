@@ -60,15 +60,17 @@ SCHEDULES = np.array(
         (0.0, 0.0, 0.0, 1.0, 0.1, 0.0),
     ]
 )
-"""DETAILED replaces FIXED on knots, magnitudes and word pairs. GRID replaces FIXED / mean‖x‖² on
-the terms of `--interactions`."""
+"""DETAILED replaces FIXED on knots, magnitudes, word pairs and tenants' words. GRID replaces
+FIXED / mean‖x‖² on the terms of `--interactions`."""
 FIXED, DETAILED, GRID, ADAPTIVE, BIAS, DECAY = map(constant, SCHEDULES.T)
+REHEARSING = constant([1, 0, 0, 0, 0, 0, 1, 1])
+"""The learners that step on kept examples too. Where labels are noisy or drift, the others lead."""
 STRIDE = 1.5
 """A step is cut short where it would raise the margin by more than this times the hinge loss."""
 _SQUARE_MEMORY = 1000.0
 
 ENSEMBLE = record(
-    mean_square=0.0,  # the recent mean of ‖x‖²
+    mean_square=0.0,  # the recent mean of ‖x‖², without the grids
     weight_sum=0.0,  # discounted sums of the examples' weights and of their squares
     weight_squares=0.0,
     mistakes=np.zeros(LANES),  # recent ones, beyond the best lane's
@@ -95,10 +97,42 @@ class Ensemble(NamedTuple):
         m, rival = self._margin_and_rival(y, scratch)
         loss = maximum(0.0, 1.0 - m)
         stepping = total(above(loss, 0.0)) / LEARNERS  # The share of learners with a margin < 1.
-        squares = self._update_statistics(x, stepping, t)
+        squares, state = self._update_rates(x, stepping), self.state[0]
+        share = 1 / min(t + 1, _SQUARE_MEMORY)
+        state.mean_square += share * (1 + squares.plain + squares.detail - state.mean_square)
         save_step(saved, load(0.0), rival)
         if not stepping:
             return 0, load(0.0)
+        length, reach = self._descend(x, y, rival, loss, weight, squares, t, scratch)
+        save_step(saved, length, rival)
+        return 1, reach
+
+    @compiled
+    def rehearse(
+        self, x: SparseVector, y: int, weight: float, t: float, scratch: Scratch
+    ) -> tuple[int, Vector]:
+        """`step`, for an example that was learned before. It moves only the REHEARSING learners."""
+        m, rival = self._margin_and_rival(y, scratch)
+        loss = maximum(0.0, 1.0 - m) * REHEARSING
+        stepping = total(above(loss, 0.0)) / LEARNERS
+        if not stepping:
+            return 0, load(0.0)
+        squares = self._update_rates(x, stepping)
+        return 1, self._descend(x, y, rival, loss, weight, squares, t, scratch)[1] * REHEARSING
+
+    @compiled
+    def _descend(
+        self,
+        x: SparseVector,
+        y: int,
+        rival: Vector,
+        loss: Vector,
+        weight: float,
+        squares: "_Squares",
+        t: float,
+        scratch: Scratch,
+    ) -> tuple[Vector, Vector]:
+        """Take the hinge step. Return its length, and how far a full one would move the margin."""
         weight *= self.classes.tempering()
         decay = 1.0 / (1.0 + DECAY * (t + 1))
         rates = _rates(self.state[0].mean_square, scratch)
@@ -107,8 +141,7 @@ class Ensemble(NamedTuple):
         length = minimum(weight, STRIDE * loss / gain)  # η = length·decay
         self.w.add(x, y, rival, length, rates, t * t * t, scratch)  # wⱼ ← wⱼ + η·y·xⱼ·rateⱼ
         self.w.add_to_bias(y, rival, length * decay * BIAS, _mass(t))  # b ← b + η·y·BIAS
-        save_step(saved, length, rival)
-        return 1, weight * gain
+        return length, weight * gain
 
     @compiled
     def take_back(self, x: SparseVector, y: int, t: float, saved: Any, scratch: Scratch) -> None:
@@ -165,8 +198,8 @@ class Ensemble(NamedTuple):
         return load(scratch.sums[y, LATEST]) - best, rival
 
     @compiled
-    def _update_statistics(self, x: SparseVector, stepping: float, t: float) -> "_Squares":
-        """Update G and mean‖x‖², which leaves grids out, and set each term's 1 / √(1 + G)."""
+    def _update_rates(self, x: SparseVector, stepping: float) -> "_Squares":
+        """Update G, and set each term's 1 / √(1 + G)."""
         plain = detail = grid = adapted = 0.0
         for term in x:
             square = term.value * term.value
@@ -178,9 +211,6 @@ class Ensemble(NamedTuple):
                 self.squared_gradients.put(term.row, g)
                 term.rate = _adaptive_rate(g)
                 adapted += square * term.rate
-        state = self.state[0]
-        share = 1 / min(t + 1, _SQUARE_MEMORY)
-        state.mean_square += share * (1 + plain + detail - state.mean_square)
         return _Squares(plain, detail, grid, adapted)
 
     def ages(self, t: float) -> Floats:
