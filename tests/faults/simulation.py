@@ -307,7 +307,7 @@ class World:
 
     def _settle(self):
         """Runs until every process is ready and nothing more is written, even after a rest."""
-        for _ in range(100):
+        for _ in range(300):  # A snapshot of a model with grids and kept examples takes many.
             written, was_busy = self._ends(), self._busy()
             self.now += max(self.config.commit_interval, IDLE_CHECK_SECONDS)
             for _ in range(25 * max(len(self.processes), 1)):
@@ -345,7 +345,8 @@ class World:
             for topic in self.config.inputs
             for number in range(shard, self.partitions, self.config.shards)
         ]
-        join = SlowJoin(Model(self.config.options), self.config.label_wait or LabelWait(wait_ms=1))
+        wait = self.config.label_wait
+        join = SlowJoin(Model(self.config.options), wait or LabelWait(wait_ms=1), final=not wait)
         join.places = []
         limits = tolerance(self.config.label_wait), self.now * 1000
         for record, time in slow_merge(partitions, _time_of, *limits):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from stream_svm.model import NO_CLASS, Examples, Model
 from stream_svm.model.encoding.terms import CACHED_NUMBERS
 from stream_svm.model.encoding.vocabulary import STANDARD
+from stream_svm.model.learner.rehearsal import YOUTH
 from tests.support.learning import explain, feed, new_model, scores_of, within_batch
 
 quick = settings(
@@ -107,6 +108,8 @@ def run_late(model, features, labels, delay):
 
 def test_a_label_that_follows_at_once_is_the_same_as_one_that_came_with_it(options, stream):
     together, apart = new_model(**options), new_model(**options)
+    if options.get("interactions"):  # A younger model rehearses, but only labels that are final.
+        together.learner.progress["clock"] = apart.learner.progress["clock"] = YOUTH
     assert run_late(apart, *stream, delay=0).tolist() == feed(together, *stream).scores.tolist()
     assert apart.snapshot() == together.snapshot()
 

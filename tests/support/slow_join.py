@@ -63,7 +63,9 @@ class Case:
 
 
 class SlowJoin:
-    def __init__(self, model, label_wait):
+    def __init__(self, model, label_wait, final=False):
+        """`final` tells the model that no label can change, as when there is no --label-wait."""
+        self.final = final
         self.model, self.cases, self.counts = model, [], Counter()
         self.scores, self.probabilities = [], []
         self.taught, self.counted = {}, {}
@@ -201,7 +203,8 @@ class SlowJoin:
         )
         late.saved[-1:] = case.saved
         columns = np.array([0]), np.array([label]), np.array([weight], float)
-        examples = self.model.enrich(Examples(case.data, *columns, late, True), _times(now))
+        examples = Examples(case.data, *columns, None if self.final else late, True)
+        examples = self.model.enrich(examples, _times(now))
         scores = self.model.run(examples)
         case.saved = late.saved[-1:]
         if is_new:
