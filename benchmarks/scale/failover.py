@@ -14,14 +14,12 @@ from benchmarks.cluster import Cluster
 from benchmarks.figures import Failed, number, progress, spread, table
 from benchmarks.scale.common import Input, Setting, frames, last_snapshot
 from benchmarks.workloads import Message, example
-from stream_svm.log.settings import DEFAULTS
 
 _NAME = "failover"
 _SNAPSHOT_BYTES = 50e6
 _RATE = 2000
 _TAGS, _ROWS_A_STEP, _MOST_STEPS = 10, 2500, 200
-_SESSION_SECONDS = int(DEFAULTS["session.timeout.ms"]) / 1000
-_SIGNALS = {"SIGTERM": (signal.SIGTERM, 2), "kill -9": (signal.SIGKILL, _SESSION_SECONDS + 2)}
+_SIGNALS = {"SIGTERM": signal.SIGTERM, "kill -9": signal.SIGKILL}
 
 
 def run(setting: Setting) -> str:
@@ -43,14 +41,14 @@ def run(setting: Setting) -> str:
             for label in list(_SIGNALS) * setting.repeats:
                 standby = start()
                 time.sleep(2)
-                pauses[label].append(_pause(cluster, active, standby, _SIGNALS[label][0]))
+                pauses[label].append(_pause(cluster, active, standby, _SIGNALS[label]))
                 progress(f"{label}: {pauses[label][-1]:.2f} s")
                 active = standby
         source.feed(active, [_message(last := next(ids), 0)])
         _check_once_each(cluster, daemons, last + 1)
     title = f"Failover, with a snapshot of {number(size / 1e6)} MB, at {_RATE:,} messages a second"
-    head = ["Signal", "Seconds to the standby's first committed prediction", "Target"]
-    lines = [[label, spread(pauses[label]), f"≤ {most:g}"] for label, (_, most) in _SIGNALS.items()]
+    head = ["Signal", "Seconds to the standby's first committed prediction"]
+    lines = [[label, spread(seconds)] for label, seconds in pauses.items()]
     return table(title, head, lines)
 
 

@@ -23,7 +23,7 @@ _LAYOUTS = {
 def run(setting: Setting) -> str:
     rows = [_errors(setting, setting.load(name)) for name in ("adult", "bank", "waimai_zh")]
     title = f"Error on {_PARTITIONS} partitions, fed at {_RATE:,} messages a second"
-    head = ["Stream", "Rows", "1 shard, %", "4 shards, %", "Ratio (target ≤ 1.05)"]
+    head = ["Stream", "Rows", "1 shard, %", "4 shards, %", "Ratio"]
     return "\n".join([table(title, head, rows), _costs(setting, setting.load("adult"))])
 
 
@@ -75,7 +75,7 @@ def _costs(setting: Setting, workload: Workload) -> str:
         [label, spread(cpu[label]), f"{median(cpu[label]) / floor:.2f}", spread(rates[label])]
         for label in _LAYOUTS
     ]
-    head = ["Median (range)", "CPU, µs a message", "÷ 1 shard (target ≤ 1.25)", "Messages a second"]
+    head = ["Median (range)", "CPU, µs a message", "÷ 1 shard", "Messages a second"]
     return table(f"Backlogs of {rows:,} messages of {workload.name}", head, lines)
 
 

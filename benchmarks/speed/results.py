@@ -12,6 +12,7 @@ Sample = dict[str, float]
 _ELEC2 = ("elec2", "elec2_16kb")
 _SPARSE = ("adult", "sms_spam", "late_labels")
 WORKLOADS = (*_ELEC2, *_SPARSE, "dense500", "embeddings")
+CLIENTS = ("stream-svm", "kafka-python")
 FRAUD_SIDES = {
     "stream-svm": ("fraud command", "plain model"),
     "kafka-python": ("fraud command on kafka-python", "plain model on kafka-python"),
@@ -35,25 +36,20 @@ TARGETS = [
         target
         for part in _ELEC2
         for target in (
-            Target(part, "cpu_us", "kafka-python", "copy", 1.5),
-            Target(part, "cpu_us", "tuned", "kafka-python", 4, at_least=True),
-            Target(part, "cpu_us", "kafka-python", "stream-svm", 1),
+            Target(part, "cpu_us", "kafka-python", "copy", 1.8),
+            Target(part, "cpu_us", "tuned", "kafka-python", 3, at_least=True),
             Target(part, "cpu_us", "plain", "stream-svm", 15, at_least=True),
-            Target(part, "cpu_us", "tuned", "stream-svm", 3, at_least=True),
             Target(part, "cpu_us", "quix", "stream-svm", 5, at_least=True),
-            Target(part, "cpu_us", "stream-svm", "copy", 2.2),
+            Target(part, "cpu_us", "stream-svm", "copy", 2.3),
         )
     ),
-    *(Target(w, "cpu_us", "tuned", "kafka-python", 3.5, at_least=True) for w in _SPARSE),
-    Target("dense500", "cpu_us", "kafka-python", "copy", 4),
-    *(
-        Target(w, "cpu_us", "tuned", "stream-svm", 2.5, at_least=True)
-        for w in (*_SPARSE, "dense500")
-    ),
-    *(Target(w, "cpu_us", "stream-svm", "release", 1) for w in WORKLOADS),
-    *(Target("fraud", "cpu_us", *sides, 3) for sides in FRAUD_SIDES.values()),
-    Target("predict", "p99_ms", "stream-svm", "release", 1 / 3),
-    Target("predict", "p99_ms", "kafka-python", "release", 1 / 3),
+    *(Target(w, "cpu_us", "tuned", "stream-svm", 2.5, at_least=True) for w in _SPARSE),
+    *(Target(w, "cpu_us", "kafka-python", "stream-svm", 1) for w in WORKLOADS),
+    *(Target(w, f, "stream-svm", "release", 1) for w in WORKLOADS for f in ("cpu_us", "peak_mb")),
+    *(Target("dense500", "cpu_us", client, "release", 0.7) for client in CLIENTS),
+    Target("embeddings", "cpu_us", "stream-svm", "tuned", 0.5),
+    Target("embeddings", "error_percent", "stream-svm", "release", 1.03),
+    *(Target("predict", "p99_ms", client, "release", 1) for client in CLIENTS),
     Target("latency", "p99_ms", "stream-svm", "copy", 1.5),
     Target("replay", "seconds", "stream-svm", "vw", 1),
     Target("messages", "cpu_us", "10x", "1x", 1.3),

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from benchmarks.speed.programs import PROGRAMS
-from benchmarks.speed.results import TARGETS, WORKLOADS
-
-_CLIENTS = ("stream-svm", "kafka-python")
+from benchmarks.speed.results import CLIENTS, TARGETS, WORKLOADS
 
 
 def _programs(part: str, *always: str) -> list[str]:
@@ -16,8 +14,8 @@ def _programs(part: str, *always: str) -> list[str]:
 
 
 PARTS = {
-    **{part: _programs(part, *_CLIENTS, "tuned", "copy") for part in (*WORKLOADS, "latency")},
-    **{part: _programs(part, *_CLIENTS) for part in ("predict", "idle", "fraud")},
+    **{part: _programs(part, *CLIENTS, "tuned", "copy") for part in (*WORKLOADS, "latency")},
+    **{part: _programs(part, *CLIENTS) for part in ("predict", "idle", "fraud")},
     **{part: ["stream-svm"] for part in ("messages", "features", "interactions", "replay", "help")},
 }
 

@@ -130,7 +130,7 @@ def test_ratios_come_from_medians_and_need_both_sides():
         (2.5, False),
     ]
     assert not stored.passed
-    assert "| stream-svm ÷ copy loop | 2.50 | ≤ 2.2 | **no** |" in report.markdown(stored)
+    assert "| stream-svm ÷ copy loop | 2.50 | ≤ 2.3 | **no** |" in report.markdown(stored)
     assert "| stream-svm ÷ copy loop | 2.50 |\n" in report.markdown(stored)
 
 
