@@ -57,7 +57,8 @@ def test_passes_all_of_rivers_checks(parameters):
 def test_the_examples_in_the_docs_and_the_docstring_hold(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")
-    examples = doctest.DocTestParser().get_doctest(page.replace("```", ""), {}, "docs", None, 0)
+    river_part, _ = page.replace("```", "").split("\n## scikit-learn\n")
+    examples = doctest.DocTestParser().get_doctest(river_part, {}, "docs", None, 0)
     for result in (doctest.DocTestRunner().run(examples), doctest.testmod(estimator)):
         assert result.attempted > 0
         assert result.failed == 0

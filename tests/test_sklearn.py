@@ -161,8 +161,9 @@ def test_without_scikit_learn_the_extra_is_named(monkeypatch):
 
 
 def test_the_documented_examples_hold():
-    page = (Path(__file__).parents[1] / "docs/sklearn.md").read_text().replace("```", "")
-    examples = doctest.DocTestParser().get_doctest(page, {}, "docs", None, 0)
+    page = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")
+    _, section = page.replace("```", "").split("\n## scikit-learn\n")
+    examples = doctest.DocTestParser().get_doctest(section, {}, "docs", None, 0)
     for result in (doctest.DocTestRunner().run(examples), doctest.testmod(classifier)):
         assert result.attempted
         assert not result.failed

@@ -70,7 +70,7 @@ class Timekeeper:
                 self._check_label_times(events.topics[rows], events.stated_times[rows], believed)
         if clock.reading < before:
             logger.warning(
-                "Event time has gone back by %s hours, as in a back-fill. See docs/time.md.",
+                "Event time has gone back by %s hours, as in a back-fill. See docs/late-labels.md.",
                 f"{(before - clock.reading) / 3_600_000:,.1f}",
             )
         stated = events.stated_times[rows]
@@ -95,7 +95,7 @@ class Timekeeper:
             self._quiet_until[topic, partition] = time.monotonic() + _REPORT_SECONDS
             logger.warning(
                 "Wrong times in %s, from %s %d: a record dated %s is taken to be of %s. Check "
-                "the producer's clock and the time field. See docs/time.md.",
+                "the producer's clock and the time field. See docs/late-labels.md.",
                 source.name if source.is_file else f"{source.name!r} partition {partition}",
                 "line" if source.is_file else "offset",
                 events.offsets[row],

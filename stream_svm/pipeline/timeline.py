@@ -5,7 +5,7 @@ partition then comes back. A wrong clock still measures intervals. So the first 
 run gets the time of the record before it, and the rest keep their distance from that one.
 
 A verdict depends on the partition's `Timeline` and on a fixed window of the records that follow,
-never on where a fetch ended. docs/time.md has the rules.
+never on where a fetch ended. docs/late-labels.md has the rules.
 """
 
 from typing import NamedTuple

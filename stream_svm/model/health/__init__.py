@@ -1,4 +1,4 @@
-"""The health of the input's fields, and advice on a loss that would mislead. See docs/fields.md.
+"""The health of the input's fields, and advice on a loss that would mislead. See docs/metrics.md.
 
 It is plain Python and numpy, on a sample of the examples. Start with monitor.py.
 """
