@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.compiled.jit import entry_point
+from stream_svm.model.batches import SAVED
 from stream_svm.model.classes import Classes
 from stream_svm.model.learner.learner import Learner
 from stream_svm.model.svm.loss import margin_and_rival
@@ -19,7 +20,6 @@ _STEPS_PER_CALL = 1 << 16
 """Ctrl-C is noticed between two calls of the kernel."""
 _LARGEST_LAMBDA = 0.003
 """Past this, η falls so fast that the bias stops short of its best value."""
-_NO_VOTES = np.zeros(0)
 
 
 class _Rows(NamedTuple):
@@ -39,26 +39,26 @@ def _learn(
     order: Ints,
     lam_t: float,
     lengths: Floats,
-    work: tuple[Records, Floats, Scratch],
+    work: tuple[Records, Floats, Records, Scratch],
 ) -> None:
     """Step on the rows in `order`, and add each step's length τ to `lengths[row, rival class]`.
 
     A `lam_t` other than 0 makes λ fall with each step, so that λt stays at that value.
     """
-    terms, scores, scratch = work
+    terms, scores, saved, scratch = work
     for i in order:
         start, y, t = rows.starts[i], rows.labels[i], progress[0].clock
         x = terms[: rows.starts[i + 1] - start]
         for j in range(len(x)):
             x[j].row, x[j].value = 1 + rows.columns[start + j], rows.values[start + j]
-        svm.score(x, t, scores, _NO_VOTES, scratch)
+        svm.score(x, t, scores, saved[0].votes, scratch)
         if lam_t:
             svm = Pegasos(svm.w, svm.classes, lam_t / (t + 1))
         output, rival = 0, 1 - y
         if svm.classes.multiclass:
             output, rival = y, margin_and_rival(svm.classes, scratch.latest, y)[1]
         bias = svm.w.bias(output)[V]
-        svm.step(x, y, 1.0, t, _NO_VOTES, scratch)
+        svm.step(x, y, 1.0, t, saved[0], scratch)
         progress[0].clock += 1
         moved = abs(svm.w.bias(output)[V] - bias)  # That is η·τ.
         lengths[i, rival] += moved * (svm.lam * (t + 1) + 1)
@@ -82,7 +82,8 @@ class _Learner:
         """[row, output]. Each has its cell from the start, so the bound never applies."""
         starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64)
         self._rows = _Rows(starts, columns, X.data * scale, problem.labels)
-        self._work = np.zeros(np.diff(starts).max(), TERM), np.zeros(shape[1]), this_thread.scratch
+        terms = np.zeros(np.diff(starts).max(), TERM)
+        self._work = terms, np.zeros(shape[1]), np.zeros(1, SAVED), this_thread.scratch
         self.lengths = np.zeros((X.shape[0], problem.classes))
 
     def learn(self, order: Ints, lam_t: float = 0.0) -> None:
