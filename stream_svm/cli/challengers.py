@@ -31,7 +31,7 @@ def fork(to: str, **given: Any) -> None:
 @click.option(
     "--with", "other", type=kinds.topic, required=True, metavar="NAME", help="The other model."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.json_option
 def compare(other: str, as_json: bool, **given: Any) -> None:
     """Judge the model and its fork on the same examples, and say which is better."""
     import msgspec

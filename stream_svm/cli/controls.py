@@ -49,7 +49,7 @@ def resume(**given: Any) -> None:
 
 @click.command()
 @click.argument("pair", metavar="FIELD=VALUE")
-@click.argument("file", type=options.EXISTING_FILE, required=False)
+@options.model_file
 @options.stored_model
 def forget(pair: str, file: Path | None, **given: Any) -> None:
     """Remove a value's own weights, history and waiting examples, in Kafka or in FILE."""

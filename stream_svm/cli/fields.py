@@ -1,6 +1,5 @@
 """`stream-svm model fields`."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,24 +13,14 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("file", type=options.EXISTING_FILE, required=False)
-@options.cluster_options
-@options.name_option
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.model_file
+@options.stored_model
+@options.json_option
 def fields(file: Path | None, as_json: bool, **given: Any) -> None:
     """List each field's presence, shift and contribution, for the model in Kafka or in FILE."""
     import msgspec
 
-    from stream_svm.model.file import load
-    from stream_svm.state.names import Names
-    from stream_svm.state.reading import read_state
-
-    if file:
-        model = load(file)
-    else:
-        with closing(options.connect(given)) as log:
-            model = read_state(log, Names(given["name"])).model
-    reports = model.fields.report()
+    reports = options.read_model(file, given).fields.report()
     if as_json:
         click.echo(msgspec.json.encode(reports))
     else:

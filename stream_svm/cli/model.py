@@ -11,8 +11,6 @@ from stream_svm.cli import challengers, controls, kinds, labels, options
 from stream_svm.cli.fields import fields
 from stream_svm.cli.process import interrupt_on_sigterm, printable, spell_time, start_logging
 
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
 
 @click.group(commands=[fields, controls.rollback, controls.pause, controls.resume, controls.forget])
 def model() -> None:
@@ -26,9 +24,9 @@ model.add_command(challengers.compare)
 
 
 @model.command()
-@click.argument("file", type=options.EXISTING_FILE, required=False)
+@options.model_file
 @options.stored_model
-@_json_option
+@options.json_option
 def show(file: Path | None, as_json: bool, **given: Any) -> None:
     """Describe the model in Kafka, or in FILE."""
     from stream_svm.model.file import load
@@ -68,7 +66,7 @@ def _outline(facts: dict[str, Any], indent: str = "") -> list[str]:
 
 
 @model.command()
-@click.argument("file", type=options.EXISTING_FILE, required=False)
+@options.model_file
 @options.stored_model
 @click.option(
     "--to",
@@ -78,17 +76,11 @@ def _outline(facts: dict[str, Any], indent: str = "") -> list[str]:
 )
 def export(file: Path | None, to: Path, **given: Any) -> None:
     """Save the last committed model, or the one in FILE, as a model file or as ONNX."""
-    from stream_svm.model.file import labels_in, load, save
-    from stream_svm.state.names import Names
-    from stream_svm.state.reading import read_state
+    from stream_svm.model.file import labels_in, save
 
     if as_onnx := to.suffix.lower() == ".onnx":
         from stream_svm.export import save_onnx
-    if file:
-        stored = load(file)
-    else:
-        with closing(options.connect(given)) as log:
-            stored = read_state(log, Names(given["name"])).model
+    stored = options.read_model(file, given)
     if as_onnx:
         save_onnx(stored, to)
     else:
@@ -98,7 +90,7 @@ def export(file: Path | None, to: Path, **given: Any) -> None:
 
 @model.command()
 @options.stored_model
-@_json_option
+@options.json_option
 def history(as_json: bool, **given: Any) -> None:
     """List the models that can be rolled back to, with their recent losses."""
     from stream_svm.admin import rollback

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,8 @@ name_option = setting(
     help="Names the model, its consumer group and its topics.",
 )
 stored_model = together(cluster_options, name_option)
+model_file = click.argument("file", type=EXISTING_FILE, required=False)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 http_option = setting(
     "--http",
     type=kinds.address,
@@ -164,6 +167,18 @@ def connect(given: Given) -> "Log":
     if not servers:
         raise click.UsageError("Missing option '--bootstrap-servers'.")
     return connect(servers, given["client"], settings)
+
+
+def read_model(file: Path | None, given: Given) -> "Model":
+    """The model in the file, or without one, the last that was committed to Kafka."""
+    from stream_svm.model.file import load
+    from stream_svm.state.names import Names
+    from stream_svm.state.reading import read_state
+
+    if file:
+        return load(file)
+    with closing(connect(given)) as log:
+        return read_state(log, Names(given["name"])).model
 
 
 def fields(given: Given) -> "Fields":

@@ -12,12 +12,7 @@ import click
 
 from stream_svm.cli import kinds, labels, options
 from stream_svm.cli.config import config_option
-from stream_svm.cli.process import (
-    interrupt_on_sigterm,
-    printable,
-    start_logging,
-    with_progress,
-)
+from stream_svm.cli.process import interrupt_on_sigterm, printable, start_logging, with_progress
 from stream_svm.cli.rejects import RejectReport
 from stream_svm.errors import BadUsage, Fatal, shell_word
 
@@ -27,6 +22,8 @@ if TYPE_CHECKING:
     from stream_svm.model import Model
     from stream_svm.offline.replay import FileInput, Replay
     from stream_svm.options import ModelOptions
+
+logger = logging.getLogger(__name__)
 
 _FEWEST_LABELS = 10
 _NO_LABEL_JOINED = (
@@ -67,9 +64,9 @@ def replay(**given: Any) -> None:
                     output.write(predictions.as_lines())
             _report(job, reports, first_epoch=epoch == 0)
             for warning in model.take_warnings(final=True) if epoch == 0 else []:
-                logging.getLogger(__name__).warning("%s", warning)
+                logger.warning("%s", warning)
     for warning in near_twins(model):
-        logging.getLogger(__name__).warning("%s", warning)
+        logger.warning("%s", warning)
     for report in reports:
         report.finish(some_usable=0 in job.usable_inputs)
 
@@ -155,7 +152,7 @@ def _check_usage(given: options.Given) -> None:
     if given["entity"] and (given["epochs"] > 1 or given["shuffle"] is not None):
         raise BadUsage("--epochs and --shuffle would let --entity see each example's future.")
     if given["entity"] and not given["time_field"]:
-        logging.getLogger(__name__).warning("Without --time-field, --entity's history never fades.")
+        logger.warning("Without --time-field, --entity's history never fades.")
     files = [given["file"], *label_fields, given["predictions"], given["save"]]
     paths = [os.path.realpath(file) for file in files if file and file != "-"]
     if len(set(paths)) < len(paths):

@@ -10,11 +10,12 @@ from msgspec import msgpack
 from stream_svm.compiled.arrays import Bytes, Ints
 from stream_svm.compiled.jit import entry_point
 from stream_svm.compiled.vectors import copy_bytes
+from stream_svm.compiled.wire import ARRAY32, NIL
 
 NONE = -1
 """The size of a string that is None, as in Kafka's own format."""
 _PIECE = 1000
-_NIL, _BIN8, _BIN32, _ARRAY32 = 0xC0, 0xC4, 0xC6, 0xDD
+_BIN8, _BIN32 = 0xC4, 0xC6
 _HEADER = 5
 """The longest that MessagePack puts before a list or a string."""
 
@@ -103,12 +104,12 @@ def _find_packed(data: Bytes, starts: Ints, sizes: Ints) -> bool:
     at = 1 if len(sizes) < 16 else 3 if len(sizes) < 2**16 else 5
     for i in range(len(sizes)):
         tag, size = data[at], 0
-        if tag != _NIL and not _BIN8 <= tag <= _BIN32:
+        if tag != NIL and not _BIN8 <= tag <= _BIN32:
             return False
-        for _ in range(0 if tag == _NIL else 1 << (tag - _BIN8)):
+        for _ in range(0 if tag == NIL else 1 << (tag - _BIN8)):
             at += 1
             size = size << 8 | data[at]
-        starts[i], sizes[i] = at + 1, NONE if tag == _NIL else size
+        starts[i], sizes[i] = at + 1, NONE if tag == NIL else size
         at += 1 + size
     return True
 
@@ -120,10 +121,10 @@ def _pack(data: Bytes, starts: Ints, sizes: Ints, target: Bytes) -> int:
     for i in range(-1, len(sizes)):
         size = sizes[i] if i >= 0 else len(sizes)
         if size == NONE:
-            target[at] = _NIL
+            target[at] = NIL
             at += 1
             continue
-        target[at] = _BIN32 if i >= 0 else _ARRAY32
+        target[at] = _BIN32 if i >= 0 else ARRAY32
         for byte in range(1, _HEADER):
             target[at + byte] = size >> 8 * (4 - byte) & 255
         at += _HEADER

@@ -1,11 +1,23 @@
 """Reading MessagePack in compiled code. The bytes are msgspec's own, so they are well formed."""
 
+from typing import Any
+
 import numpy as np
+from msgspec import msgpack
 
 from stream_svm.compiled.arrays import Bytes
 from stream_svm.compiled.jit import compiled
 
 NULL, BOOLEAN, INTEGER, UNSIGNED, FLOAT, STRING, LIST, MAP, OPAQUE = range(9)
+"""The types of item that `read_item` tells apart."""
+NIL, FIXMAP, FIXARRAY, FIXSTR, ARRAY32 = 0xC0, 0x80, 0x90, 0xA0, 0xDD
+"""First bytes, by their names in MessagePack's specification. A FIX tag adds its size to this."""
+
+
+def decode_items(data: bytes | memoryview, count: int) -> list[Any]:
+    """The Python values of `count` items that lie end to end."""
+    items: list[Any] = msgpack.decode(bytes([ARRAY32]) + count.to_bytes(4) + data)
+    return items
 
 
 @compiled

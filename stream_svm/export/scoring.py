@@ -14,6 +14,7 @@ from stream_svm.export.terms import Terms
 from stream_svm.model import Model
 from stream_svm.model.file import write_whole
 from stream_svm.model.learner.explain import biases
+from stream_svm.model.monitor.calibration import FLAT_BEYOND
 
 logger = logging.getLogger(__name__)
 
@@ -81,9 +82,9 @@ def _probability(g: Graph, model: Model, lead: Tensor) -> Tensor:
     """model/monitor/calibration.py, as ONNX operators."""
     intercept, *slopes = model.monitor.calibration["curve"][0].tolist()
     pieces = (
-        g("Clip", g("Add", lead, 1.0), -10.0, 0.0),
+        g("Clip", g("Add", lead, 1.0), -FLAT_BEYOND, 0.0),
         g("Clip", lead, -1.0, 1.0),
-        g("Clip", g("Sub", lead, 1.0), 0.0, 10.0),
+        g("Clip", g("Sub", lead, 1.0), 0.0, FLAT_BEYOND),
     )
     rises = [g("Mul", piece, slope) for piece, slope in zip(pieces, slopes, strict=True)]
     return g("Sigmoid", reduce(partial(g, "Add"), rises, g.constant(intercept)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Bytes, Flags, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.compiled.wire import LIST, MAP, NULL, OPAQUE, STRING, read_item, skip_item
+from stream_svm.compiled.wire import LIST, MAP, NIL, NULL, OPAQUE, STRING, read_item, skip_item
 from stream_svm.errors import Fault, Reason
 from stream_svm.features import derived
 from stream_svm.features import walk as outcomes
@@ -19,7 +19,6 @@ from stream_svm.features.tokens import Tokens, this_thread
 from stream_svm.features.walk import FINE, Rules, walk
 from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
 
-_NIL = 0xC0
 _TOKENS_PER_BYTE = 3
 """At most: a digit of text is a word, a pair and a length."""
 _FAULTS = {
@@ -51,7 +50,7 @@ class Packed(NamedTuple):
 
     @property
     def has_features(self) -> Flags:
-        flags: Flags = np.frombuffer(self.data, np.uint8)[self.bounds[:-1]] != _NIL
+        flags: Flags = np.frombuffer(self.data, np.uint8)[self.bounds[:-1]] != NIL
         return flags
 
 

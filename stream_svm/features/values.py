@@ -16,7 +16,7 @@ from stream_svm.features.tokens import (
     append_digits,
 )
 
-_strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uintp))
+strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uintp))
 _FALSE_TRUE = np.frombuffer(b"falsetrue", np.uint8)
 _LONGEST_NUMBER = 128
 
@@ -56,6 +56,6 @@ def parse_number(path: Bytes, data: Bytes, start: int, end: int) -> tuple[bool, 
         path[text + i] = data[start + i]
     path[text + end - start] = 0
     address = np.int64(path.ctypes.data)
-    number = _strtod(np.uintp(address + text), np.uintp(address + pointer))
+    number = strtod(np.uintp(address + text), np.uintp(address + pointer))
     # The input is under 256 bytes long, so the pointer's low byte tells where parsing stopped.
     return path[pointer] == (address + text + end - start) & 255, number

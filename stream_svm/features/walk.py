@@ -13,6 +13,7 @@
 
 import math
 import sys
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,6 +86,13 @@ def readings_of(options: ModelOptions) -> dict[str, str]:
     for field in options.datetime:
         flags = {f"{field}.{part}": mode for part, mode in _CALENDAR.items()} | flags
     return flags
+
+
+def deciding_path(field: str, named: Container[str]) -> str:
+    """The longest path that an option names and that `field` is at or under. Empty if none."""
+    while field and field not in named:
+        field = field.rpartition(".")[0]
+    return field
 
 
 def category_name(field: str, value: str, options: ModelOptions) -> str:

@@ -9,18 +9,17 @@ import math
 from fractions import Fraction
 
 import numpy as np
-from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from stream_svm.compiled.arrays import Bytes
 from stream_svm.compiled.jit import compiled
+from stream_svm.compiled.wire import FIXARRAY, FIXMAP, FIXSTR, NIL
+from stream_svm.features.values import strtod
 
 REFUSED = -1
-NIL, FIXMAP, FIXARRAY, FIXSTR = 0xC0, 0x80, 0x90, 0xA0
 _FALSE, _TRUE, _FLOAT64, _UINT8, _INT8 = 0xC2, 0xC3, 0xCB, 0xCC, 0xD0
 _STR8, _ARRAY16, _MAP16 = 0xD9, 0xDC, 0xDE
 
-_strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uintp))
 _WORDS = np.frombuffer(b"null true false ", np.uint8)
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
@@ -190,7 +189,7 @@ def read_number(text: Bytes, at: int, packed: Bytes, size: int) -> tuple[int, in
         count, zeros = count - (text[zeros] == ord("0")), zeros + 1
     number = _times_power_of_ten(digits, power) if count <= _SAFE_DIGITS else math.nan
     if not number < math.inf:
-        number = _strtod(np.uintp(np.int64(text.ctypes.data) + first), np.uintp(0))
+        number = strtod(np.uintp(np.int64(text.ctypes.data) + first), np.uintp(0))
         at = at if number < math.inf else REFUSED
     bits = np.float64(number).view(np.int64).item() | negative << 63
     return at, _put(packed, size, _FLOAT64, bits, 8)

@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 
 from stream_svm.compiled.strings import ByteStrings
+from stream_svm.compiled.wire import FIXARRAY, FIXMAP, NIL, decode_items
 from stream_svm.messages import debezium, decimals
 from stream_svm.messages.faults import Unusable
-from stream_svm.messages.json_scalars import FIXARRAY, FIXMAP, NIL
 from stream_svm.messages.kept import are_publishable, publishable
 from stream_svm.messages.layout import Layout, is_among
 from stream_svm.messages.parsing import ConnectSchema, connect_schema
@@ -109,9 +109,7 @@ class Projection:
 def _decoded(packed: ByteStrings) -> list[Any]:
     if not packed.starts.any():
         return [None] * len(packed)
-    header = b"\xdd" + len(packed).to_bytes(4)
-    column: list[Any] = msgspec.msgpack.decode(header + ByteStrings.gathered([packed]).data.data)
-    return column
+    return decode_items(ByteStrings.gathered([packed]).data.data, len(packed))
 
 
 def _bytes_of(values: ByteStrings) -> bytes:

@@ -12,13 +12,10 @@ import numpy as np
 from stream_svm.compiled.arrays import Bytes, Flags, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
 from stream_svm.compiled.strings import ByteStrings
+from stream_svm.compiled.wire import FIXARRAY, FIXMAP, FIXSTR, NIL
 from stream_svm.features.tokens import EMPTY_HASH, hash_bytes, scatter
 from stream_svm.limits import MAX_NESTING
 from stream_svm.messages.json_scalars import (
-    FIXARRAY,
-    FIXMAP,
-    FIXSTR,
-    NIL,
     REFUSED,
     byte_at,
     put_header,

@@ -4,7 +4,6 @@ import numpy as np
 from msgspec import Struct
 
 from stream_svm.features import tokens
-from stream_svm.model.batches import UNLABELLED, Examples
 from stream_svm.model.encoding.vocabulary import readable_name
 from stream_svm.model.learner.explain import bias_and_squared_norm
 from stream_svm.model.learner.learner import Learner
@@ -90,8 +89,7 @@ def unknown_features(learner: Learner, data: bytes, start: int) -> list[str]:
     items, letters = tokens.this_thread.tokens[:2]
     items = items[:_CHECKED_FEATURES]
     items["row"] = 0  # A longer example may have left ABSENT there.
-    alone = Examples(data, np.array([start]), np.array([UNLABELLED]), np.ones(1))
-    learner.run(learner.batch_of(alone, learning=False), 0, 1)
+    learner.score_alone(data, start)
     unknown = items[(items["row"] == ABSENT) & (items["kind"] <= tokens.WORD)]
     return [
         readable_name(letters[at : at + length].tobytes(), key)

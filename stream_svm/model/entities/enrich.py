@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Bytes, Floats, Ints, Records
 from stream_svm.compiled.jit import compiled, entry_point
-from stream_svm.compiled.wire import skip_item
+from stream_svm.compiled.wire import FIXMAP, FIXSTR, skip_item
 from stream_svm.features import derived
 from stream_svm.features.tokens import CATEGORY, MAX_NAME_BYTES, NUMBER, Tokens
 from stream_svm.features.walk import FINE, Rules, walk
@@ -14,9 +14,9 @@ from stream_svm.limits import NO_TIME
 from stream_svm.model.batches import ASSUMED, COUNT, SCORE, TEACH, UNLABELLED
 from stream_svm.model.entities import history
 from stream_svm.model.entities.table import MOST_FOLLOWED, MOST_REPORTS, NO_ROW, EntityTable
+from stream_svm.model.storage.index import ABSENT
 
-_MAP_16, _STRING_16, _SMALL_MAP = 0xDE, 0xDA, 0x80
-_ABSENT = -1
+_MAP16, _STR16 = 0xDE, 0xDA
 MOST_BYTES_PER_ENTITY = (1 + MOST_FOLLOWED) * (2 * MAX_NAME_BYTES + 88)
 
 
@@ -88,7 +88,7 @@ def enrich(
             at, groups = header + 3, 0
             for entity in range(entities):
                 token = _find_value(fields, tokens, count, entity)
-                if token != _ABSENT:
+                if token != ABSENT:
                     at, more = _write(
                         table, fields, tokens, token, time, steps.from_stream, out, at
                     )
@@ -190,10 +190,10 @@ def _write(
     _write_map(out, header, (at - header) // derived.MEMBER_BYTES)
     groups = 1
     for field in range(table.numbers.rows.shape[1]):
-        if fields.numbers[field] != _ABSENT and table.numbers.rows[row, field].seen:
+        if fields.numbers[field] != ABSENT and table.numbers.rows[row, field].seen:
             number = tokens.items[fields.numbers[field]]
             at = _write_name(out, at, tokens, value, number, True)
-            out[at], groups = _SMALL_MAP + 2, groups + 1
+            out[at], groups = FIXMAP + 2, groups + 1
             at = history.write_number(out, at + 1, table.numbers.rows[row, field], number.value)
 
     if from_stream:
@@ -202,7 +202,7 @@ def _write(
         history.note_example(entity)
         table.entities.put(row, entity)
         for field in range(table.numbers.rows.shape[1]):
-            if fields.numbers[field] != _ABSENT:
+            if fields.numbers[field] != ABSENT:
                 number = tokens.items[fields.numbers[field]]
                 table.numbers.mark_dirty(row)
                 history.note_number(table.numbers.rows[row, field], number.value)
@@ -228,7 +228,7 @@ def _find_row(
     table: EntityTable, fields: EntityFields, tokens: Tokens, count: int, entity: int
 ) -> int:
     token = _find_value(fields, tokens, count, entity)
-    return NO_ROW if token == _ABSENT else table.find(tokens.items[token].key)
+    return NO_ROW if token == ABSENT else table.find(tokens.items[token].key)
 
 
 @compiled
@@ -246,7 +246,7 @@ def _find_value(fields: EntityFields, tokens: Tokens, count: int, entity: int) -
                 same += 1
             if same == length:
                 return i
-    return _ABSENT
+    return ABSENT
 
 
 @compiled
@@ -256,7 +256,7 @@ def _find_numbers(
     """Fill `fields.numbers`. Return whether the table is wide enough for the fields followed."""
     summary = table.summary[0]
     for field in range(MOST_FOLLOWED):
-        fields.numbers[field] = _ABSENT
+        fields.numbers[field] = ABSENT
     for i in range(count):
         if tokens.items[i].kind == NUMBER:
             field = 0
@@ -271,7 +271,7 @@ def _find_numbers(
 
 @compiled
 def _write_map(out: Bytes, at: int, members: int) -> None:
-    out[at], out[at + 1], out[at + 2] = _MAP_16, members >> 8, members & 255
+    out[at], out[at + 1], out[at + 2] = _MAP16, members >> 8, members & 255
 
 
 @compiled
@@ -279,9 +279,9 @@ def _write_name(out: Bytes, at: int, tokens: Tokens, value: Any, number: Any, bo
     """Write "card", or "card.amount", as a MessagePack string."""
     length = value.field_length + (1 + number.length if both else 0)
     if length < 32:
-        out[at], at = 0xA0 + length, at + 1
+        out[at], at = FIXSTR + length, at + 1
     else:
-        out[at], out[at + 1], out[at + 2], at = _STRING_16, length >> 8, length & 255, at + 3
+        out[at], out[at + 1], out[at + 2], at = _STR16, length >> 8, length & 255, at + 3
     at = _copy(out, at, tokens.letters, value.start, value.start + value.field_length)
     if not both:
         return at

@@ -11,9 +11,8 @@ from itertools import chain, compress, repeat
 from types import NoneType
 from typing import Any, NamedTuple
 
-import msgspec
-
-from stream_svm.features.walk import BY_TYPE, CATEGORICAL, IGNORE, NUMERIC, TEXT
+from stream_svm.compiled.wire import decode_items
+from stream_svm.features.walk import BY_TYPE, CATEGORICAL, IGNORE, NUMERIC, TEXT, deciding_path
 from stream_svm.options import ModelOptions
 
 FIELD_OPTIONS = {
@@ -27,7 +26,6 @@ FIELD_OPTIONS = {
 }
 """How each option has its field read here. Times always move on, so only their length counts."""
 _NUMBERS = {int, float, bool}
-_ARRAY_32 = b"\xdd"
 
 
 class Column(NamedTuple):
@@ -43,7 +41,7 @@ def columns_of(examples: list[bytes], fewest: int = 1) -> Iterator[Column]:
 
     Fields that fewer than `fewest` examples have may be left out.
     """
-    decoded = msgspec.msgpack.decode(b"".join([_ARRAY_32, len(examples).to_bytes(4), *examples]))
+    decoded = decode_items(b"".join(examples), len(examples))
     return _flatten("", "", range(len(decoded)), decoded, fewest)
 
 
@@ -152,7 +150,4 @@ def other_fields(options: ModelOptions) -> list[tuple[str, str]]:
 
 
 def mode_of(field: str, modes: dict[str, int]) -> int:
-    """The longest path that an option names decides."""
-    while field and field not in modes:
-        field = field.rpartition(".")[0]
-    return modes.get(field, BY_TYPE)
+    return modes.get(deciding_path(field, modes), BY_TYPE)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from stream_svm.features.tokens import hash_name
 from stream_svm.features.walk import IGNORE, TEXT
+from stream_svm.model.encoding.vocabulary import TIMES
 from stream_svm.model.health import histograms
 from stream_svm.model.health.columns import Column, mode_of, present
 from stream_svm.model.health.histograms import ABSENT, BINS, COUNT, HEALTHY, RESCALED, WINDOW, ZERO
@@ -29,7 +30,6 @@ _MOST_BROKEN_WINDOWS = 1250
 _RARE = 0.05
 _EXPLANATIONS_REMEMBERED = 32
 _RENAMED_WITHIN = 4 * WINDOW
-_TIMES = " × "
 _END_OF_FIELD = re.compile(r"[.=:]")
 
 _FIELD = record(
@@ -161,7 +161,7 @@ class FieldTable:
         first_seen, sums = self._fields.rows["first_seen"].tolist(), [0.0] * (MOST_FIELDS + 1)
         rows = {field: row for field, row in self.rows.items() if first_seen[row] <= number}
         for product, part in parts.items():
-            for name in (factors := product.split(_TIMES)):
+            for name in (factors := product.split(TIMES)):
                 if (row := rows.get(name)) is None:
                     row = rows.get("", MOST_FIELDS) if name[:1].isdigit() else MOST_FIELDS
                     for end in _END_OF_FIELD.finditer(name):

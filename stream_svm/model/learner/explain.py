@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.features import tokens
-from stream_svm.model.batches import NO_CLASS, UNLABELLED, Examples
+from stream_svm.model.batches import NO_CLASS
 from stream_svm.model.encoding import encoder
 from stream_svm.model.encoding.vocabulary import CROSS, GRID, STANDARD, TIMES, readable_name
 from stream_svm.model.learner.learner import Learner
@@ -33,9 +33,7 @@ def coefficients(learner: Learner, classes: list[str]) -> tuple[object, object]:
 
 def explain(learner: Learner, data: bytes, start: int) -> tuple[dict[str, float], float]:
     """A packed example's contributions by feature name, and the bias. They sum to its score."""
-    alone = Examples(data, np.array([start]), np.array([UNLABELLED]), np.ones(1))
-    batch = learner.batch_of(alone, learning=False)
-    x = learner.run(batch, 0, 1)
+    batch, x = learner.score_alone(data, start)
     output = int(batch.saved["predicted"][0]) if learner.svm.classes.multiclass else 0
     if output == NO_CLASS:
         return {}, 0.0

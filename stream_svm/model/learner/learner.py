@@ -168,6 +168,12 @@ class Learner:
                 return terms[:size]
             self.reserve(more)
 
+    def score_alone(self, data: bytes, start: int) -> tuple[Batch, Records]:
+        """Score one packed example. Return its batch of one, and its x as `run` does."""
+        alone = Examples(data, np.array([start]), np.array([UNLABELLED]), np.ones(1))
+        batch = self.batch_of(alone, learning=False)
+        return batch, self.run(batch, 0, 1)
+
     def _combiner(self) -> encoder.Combiner | None:
         if not (len(self._crosses) or len(self.tenants.field) or self._interactions):
             return None

@@ -7,7 +7,7 @@ import numpy as np
 from stream_svm.compiled.arrays import Flags, Ints
 from stream_svm.features import derived
 from stream_svm.features.tokens import CATEGORY, DIGITS, NUMBER, PAIR, WORD, hash_name
-from stream_svm.features.walk import readings_of
+from stream_svm.features.walk import deciding_path, readings_of
 from stream_svm.model.classes import Classes
 from stream_svm.model.encoding.vocabulary import (
     CROSS,
@@ -90,12 +90,13 @@ def unused_rows(learner: Learner, options: ModelOptions) -> Flags:
         field = name[:length].decode(errors="ignore")
         if kind == CATEGORY and name[length : length + 1] == b":":  # A number among text.
             kind = WORD
-        unread = _reading(field, readings) not in _READINGS[kind]
+        unread = readings.get(deciding_path(field, readings)) not in _READINGS[kind]
         unused[row] = (unread or field in options.per) and not _is_history(field, options)
     for row in np.flatnonzero(np.isin(kinds, (OWN, GRID)) & bool(options.ignore)).tolist():
         fields = (re.split("[=:]", part)[0] for part in vocabulary.name(row).split(TIMES))
         unused[row] |= any(
-            _reading(field, readings) == "ignore" and not _is_history(field, options)
+            readings.get(deciding_path(field, readings)) == "ignore"
+            and not _is_history(field, options)
             for field in fields
         )
     return unused
@@ -108,13 +109,6 @@ def _is_cross(name: str, cross: str) -> bool:
             TIMES.join(f"{re.escape(field)}([.=:].*)?" for field in fields), name, re.DOTALL
         )
     )
-
-
-def _reading(field: str, readings: dict[str, str]) -> str | None:
-    """The longest path that an option names decides."""
-    while field and field not in readings:
-        field = field.rpartition(".")[0]
-    return readings.get(field)
 
 
 def _is_history(field: str, options: ModelOptions) -> bool:

@@ -35,7 +35,7 @@ _SIZE = 4
 _DRIFT = 1.5e-4
 """The variance that each number gains for a unit of squared surprise."""
 _FLATTEST = 0.01
-_REACH = 10.0
+FLAT_BEYOND = 10.0
 """Further than this beyond the margin, the curve is flat."""
 _FIRST_VARIANCE = 2.0
 _FIRST_DOUBT = 0.005
@@ -190,7 +190,12 @@ def _unit_weight(state: Any, weight: float) -> float:
 @compiled
 def _pieces(score: float) -> _Four:
     inside = min(max(score, -1.0), 1.0)
-    return 1.0, max(min(score + 1, 0.0), -_REACH), inside, min(max(score - 1, 0.0), _REACH)
+    return (
+        1.0,
+        max(min(score + 1, 0.0), -FLAT_BEYOND),
+        inside,
+        min(max(score - 1, 0.0), FLAT_BEYOND),
+    )
 
 
 @compiled
@@ -210,10 +215,12 @@ def _chance_in_sample(state: Any, score: float) -> float:
 def lowest_score(state: Any, probability: float) -> float:
     """The score at which the probability is reached. It is infinite if all do, or none."""
     intercept, below, inside, above = state["curve"]
-    rises = np.array([-inside - _REACH * below, -inside, inside, inside + _REACH * above])
+    rises = np.array([-inside - FLAT_BEYOND * below, -inside, inside, inside + FLAT_BEYOND * above])
     with np.errstate(divide="ignore"):
         wanted = np.log(probability) - np.log1p(-probability) - intercept
-    return float(np.interp(wanted, rises, [-1 - _REACH, -1, 1, 1 + _REACH], -math.inf, math.inf))
+    return float(
+        np.interp(wanted, rises, [-1 - FLAT_BEYOND, -1, 1, 1 + FLAT_BEYOND], -math.inf, math.inf)
+    )
 
 
 @compiled

@@ -11,7 +11,7 @@ from msgspec import Struct
 from stream_svm.compiled.arrays import Floats, Ints, Records
 from stream_svm.errors import BadUsage
 from stream_svm.features.search import NumberField
-from stream_svm.features.walk import readings_of
+from stream_svm.features.walk import deciding_path, readings_of
 from stream_svm.model.batches import FLAGGED, NO_FLAG, NOT_FLAGGED, Batch, Examples
 from stream_svm.model.monitor.calibration import lowest_score
 from stream_svm.model.monitor.top_share import NEVER, TopShare, check_rate
@@ -149,8 +149,7 @@ def _check(options: ModelOptions, multiclass: bool) -> None:
     if field and not options.flagging:
         raise BadUsage("--flag-by needs --flag-rate or --threshold, to say how much to flag")
     readings = readings_of(options)
-    paths = (path for path in readings if f"{field}.".startswith(f"{path}."))
-    if field and (path := max(paths, key=len, default="")) and readings[path] != "numeric":
+    if (path := deciding_path(field, readings)) and readings[path] != "numeric":
         named = (each for each in ("entity", "datetime", "per") if path in getattr(options, each))
         option = next(named, readings[path])
         raise BadUsage(f"--flag-by needs a number in {field!r}, but --{option} names {path!r}")
