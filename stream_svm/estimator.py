@@ -266,7 +266,10 @@ class StreamSVM(base.MiniBatchClassifier):
         return list(map(self._sayable_labels().get, self._score(rows).classes.tolist()))
 
     def _sayable_labels(self) -> dict[int, Label]:
-        """An untaught model says none. Beside the label 1, False would be a guess at 0 or -1."""
+        """The labels that may be predicted: those taught, or all if the untaught ones are certain.
+
+        A model that has seen only the label 1 cannot know whether the other is 0, -1 or False.
+        """
         counts = self._model.learner.svm.classes.counts
         taught = {number: label for number, label in self._labels.items() if counts[number]}
         if taught and (self.classes or all(type(label) is bool for label in taught.values())):

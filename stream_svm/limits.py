@@ -7,7 +7,7 @@ MAX_LABEL_LENGTH = 256
 MAX_NESTING = 32
 MAX_FEATURES_PER_EXAMPLE = 100_000
 MAX_PRODUCTS = 10_000
-"""Of `--cross` in one example. With `--per`, twice as many in all. Later ones are left out."""
+"""The most terms that `--cross` adds to an example, or twice that with `--per`. The rest go."""
 MAX_CLASSES = 100
 MAX_WEIGHT = 1e9
 MAX_KEPT_BYTES = 64 * 1024

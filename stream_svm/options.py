@@ -46,7 +46,7 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     """What the model had learned of its fields when it was loaded from a file."""
 
     def with_reading_of(self, stored: "ModelOptions") -> "ModelOptions":
-        """No option sets these: they stay with a model."""
+        """These options, with the three that no flag sets taken from a stored model's."""
         return replace(
             self,
             legacy_input=stored.legacy_input,

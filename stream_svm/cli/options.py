@@ -203,7 +203,7 @@ def how_saved(given: Given) -> dict[str, Any]:
 
 
 def model_options(given: Given, seed: "Model | None" = None) -> "ModelOptions":
-    """A warm start's options stand wherever the command gives none, but for the decisions."""
+    """The command's options, or else the --warm-start model's, but not its DECISION_OPTIONS."""
     from msgspec.structs import replace
 
     from stream_svm.options import DECISION_OPTIONS, ModelOptions
@@ -245,7 +245,7 @@ def publish_from(given: Given) -> int:
 
 
 def seed_model(given: Given) -> "Model | None":
-    """Its time zone stands for all the command's times, unless that gives another."""
+    """The --warm-start model. Its time zone becomes the command's, unless --timezone is given."""
     from stream_svm.known_fields import load_with_known_fields
 
     if not given["warm_start"]:

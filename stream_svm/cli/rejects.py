@@ -44,7 +44,7 @@ class RejectReport:
                 self._labels.add(ast.literal_eval(found[1]))
 
     def finish(self, some_usable: bool = False) -> None:
-        """The labels of usable rows are not known here, so with those, none is listed."""
+        """Print the counts. With `some_usable`, not all labels were seen, so none is listed."""
         if max(self._counts.values(), default=0) <= SHOWN:
             return
         causes = ", ".join(f"{count:,} {reason}" for reason, count in self._counts.most_common())

@@ -48,7 +48,7 @@ def in_own_unit(name: str, value: float, coverage: float) -> float:
 
 @compiled
 def write_member(out: Bytes, at: int, name: int, value: float) -> int:
-    """Return where the next one goes."""
+    """Write one derived feature at `at`, and return where the next one goes."""
     units = int(np.rint(min(max(value * _UNIT, -32767.0), 32767.0)))
     out[at], out[at + 1], out[at + 2], out[at + 3] = MARK, name, units >> 8 & 255, units & 255
     return at + MEMBER_BYTES

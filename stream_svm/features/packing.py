@@ -20,7 +20,7 @@ from stream_svm.features.walk import FINE, Rules, walk
 from stream_svm.limits import MAX_FEATURES_PER_EXAMPLE, MAX_NESTING
 
 _TOKENS_PER_BYTE = 3
-"""At most: a digit of text is a word, a pair and a length."""
+"""The most that there can be: one digit of text gives a word, a pair and a length."""
 _FAULTS = {
     outcomes.NOT_A_CONTAINER: (Reason.BAD_FEATURE, "the features must be an object or a list"),
     outcomes.TOO_DEEP: (Reason.TOO_DEEP, f"{{}} is nested more than {MAX_NESTING} deep"),

@@ -12,7 +12,7 @@ from stream_svm.options import ModelOptions
 
 
 def have_value(data: bytes, starts: Ints, field: str, value: str, options: ModelOptions) -> Flags:
-    """What the model's `options` ignore may be unreadable, so it is ignored here too."""
+    """Whether each example has that value. Ignored fields may be unreadable, and are skipped."""
     ignore = tuple(set(options.ignore) - {field})
     rules = rules_for(ModelOptions(categorical=(field,), ignore=ignore))
     found = np.zeros(len(starts), np.bool_)
@@ -44,7 +44,7 @@ class NumberField(NamedTuple):
         return cls(rules, np.uint64(hash_name(field)))
 
     def read(self, data: Bytes, starts: Ints) -> Floats:
-        """It is 0 where an example has no number there."""
+        """The field's number in each example, or 0 where it has none."""
         numbers = np.zeros(len(starts))
         _read(data, starts, self.rules, this_thread.tokens, self.key, numbers)
         return numbers

@@ -37,7 +37,7 @@ _TOKEN = np.dtype(
         ("field_length", "i2"),  # of "country" in "country=NL"
         ("slot", "i4"),  # in Tokens.seen
         ("row", "i4"),  # in the model
-        ("in_vector", "?"),  # whether it is in a long list, past the head
+        ("in_vector", "?"),  # whether it is in a long list, past walk.VECTOR_HEAD
     ],
     align=True,
 )

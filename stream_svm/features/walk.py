@@ -48,7 +48,7 @@ FINE, NOT_A_CONTAINER, TOO_DEEP, TOO_MANY, BAD_KEY, BAD_TYPE, NOT_A_NUMBER = ran
 SHORTEST_VECTOR = 128
 """A list this long is taken for an embedding, and not for so many separate measurements."""
 VECTOR_HEAD = 32
-"""A vector's first so many numbers are still read as any other. model/encoding/terms.py has why."""
+"""This many of a vector's first numbers are read as ordinary ones: see model/encoding/terms.py."""
 
 _CALENDAR = {"hour": "categorical", "weekday": "categorical", "age": "numeric"}
 _MODES = {"numeric": NUMERIC, "categorical": CATEGORICAL, "text": TEXT, "ignore": IGNORE}
@@ -280,7 +280,7 @@ def walk(data: Bytes, at: int, rules: Rules, tokens: Tokens) -> tuple[int, int, 
 
 @compiled
 def _walk_derived(data: Bytes, at: int, tokens: Tokens, count: int) -> tuple[int, int]:
-    """They are numbers, whatever the rules say of the field that they come from."""
+    """Add the derived features. They are numbers, whatever the rules say of their field."""
     _, groups, at = wire.read_item(data, at)
     for _ in range(groups):
         _, length, at = wire.read_item(data, at)

@@ -40,7 +40,7 @@ class Dialect(NamedTuple):
 class Header(NamedTuple):
     dialect: Dialect
     names: list[str]
-    """Empty for a column that has none."""
+    """A column without a name has an empty one."""
     last_line: int
     """0 if the file has no header."""
     unnamed: int = 0

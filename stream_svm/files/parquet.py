@@ -93,7 +93,7 @@ def _columns(batch: Any, paths: Collection[str]) -> Iterator[tuple[str, Any]]:
 
 
 def _outside(options: ModelOptions, nested: list[str], fields: Fields) -> ModelOptions:
-    """Without the names that lead into nested columns, which the model finds by itself."""
+    """The options without the names that lead into nested columns, which the model resolves."""
     if fields.features in nested:
         return ModelOptions().with_reading_of(options)
     starts = tuple(name.removeprefix(f"{fields.features}.") + "." for name in nested)

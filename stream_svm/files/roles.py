@@ -37,7 +37,7 @@ class Request(NamedTuple):
 
 
 class Roles(NamedTuple):
-    """Positions in a row."""
+    """Which column holds each part of an example, by its position in a row."""
 
     id: int | None
     label: int | None

@@ -82,7 +82,7 @@ def _times_of(
 
 @lru_cache(maxsize=256)
 def _reader(name: str, zone: str, compact: bool) -> TimeReader:
-    """Kept, so that a field is warned of once."""
+    """The reader is cached, so that it warns of a field only once."""
     return TimeReader(name, time_zone(zone), compact)
 
 

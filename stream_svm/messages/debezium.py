@@ -42,7 +42,7 @@ def is_deletion(record: Record) -> bool:
 
 
 def may_hold_placeholder(json: bytes) -> bool:
-    """A search of JSON text, which is far cheaper than looking at each value."""
+    """Searches the JSON text for a placeholder, which is far cheaper than looking at each value."""
     return any(map(json.__contains__, _IN_JSON)) or (
         b"[" in json and any(map(json.__contains__, _IN_JSON_LISTS))
     )

@@ -82,7 +82,7 @@ class Decoder:
         self.label_value = None if fields.features else fields.label_value
 
     def for_model(self, options: ModelOptions) -> "Decoder":
-        """A daemon's decoders are made before it knows whether its stored model is an old one."""
+        """The decoder for a stored model, which, if it is old, reads its input as it used to."""
         return self._legacy if options.legacy_input and not self._options.legacy_input else self
 
     @cached_property

@@ -6,7 +6,7 @@ from stream_svm.errors import Fault, Reason
 from stream_svm.messages.parsing import frame_of
 
 Headers = Sequence[Iterable[tuple[str, bytes | None]] | None]
-"""Those of each record."""
+"""The headers of each record."""
 
 _APICURIO = {"apicurio.value.globalId", "apicurio.value.contentId"}
 _NOT_AN_ID = Fault(Reason.BAD_SCHEMA, "the header __value_schema_id holds no schema id")

@@ -26,7 +26,7 @@ _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.array(["0123456789abcdef".find(chr(byte).lower()) for byte in range(256)])
 
 _SAFE_DIGITS = 19
-"""Any so many fit in 64 bits."""
+"""Every whole number with this many digits fits in 64 bits."""
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _WIDEST_POWER = 64
 _POWERS = [Fraction(10) ** power for power in range(-_WIDEST_POWER, _WIDEST_POWER + 1)]
@@ -149,7 +149,7 @@ def _read_hex(text: Bytes, at: int) -> int:
 
 @compiled
 def _read_digits(text: Bytes, at: int, digits: np.uint64) -> tuple[int, np.uint64]:
-    """Append them to `digits`, modulo 2⁶⁴."""
+    """Append the digits at `at` to `digits`, modulo 2⁶⁴. Return where they end, and the result."""
     digit = np.uint64(byte_at(text, at) - ord("0"))
     while digit < np.uint64(10):
         at, digits = at + 1, digits * np.uint64(10) + digit
@@ -229,7 +229,7 @@ def _times_power_of_ten(digits: np.uint64, power: int) -> float:
 
 @compiled
 def _high_half(a: np.uint64, b: np.uint64) -> np.uint64:
-    """Of the 128 bits of a times b."""
+    """The top 64 of the 128 bits of a times b."""
     half, low = np.uint64(32), np.uint64(2**32 - 1)
     middle = (a >> half) * (b & low) + ((a & low) * (b & low) >> half)
     other = (a & low) * (b >> half) + (middle & low)

@@ -43,7 +43,7 @@ class Projection:
             or any(is_among(a, b) for a, b in permutations(outside, 2))
             or any(_keys(path)[:-1] != _keys(features) for path in inside)
         )
-        """False for overlapping paths, and paths deep among the features."""
+        """Whether it can read this layout: not if paths overlap, or lead deep into the features."""
         actions = dict.fromkeys(map(_keys, paths + others), COPY)
         actions |= {_keys(path): CUT for path in inside if path in layout.taken + layout.deleted}
         if layout.connect and self.suits:
@@ -124,7 +124,7 @@ def absent(column: Iterable[object]) -> Iterator[int]:
 
 
 def _each(results: Iterator[Any], unread: set[int], start: int = 0) -> list[Any]:
-    """Drains a `map`, going on after each item that fails, so that one costs the rest nothing."""
+    """The results of a `map`. One that raises becomes None, and its position joins `unread`."""
     done: list[Any] = []
     while True:
         try:
@@ -179,7 +179,7 @@ def _decode_decimals(
 def _spell_times(
     schemas: dict[range, ConnectSchema], path: str, column: list[Any], unread: set[int]
 ) -> list[Any]:
-    """The times as text where a schema gives their type. The column itself may be kept."""
+    """A copy with the times as text where a schema gives their type. `--keep` needs the old."""
     if dict in set(map(type, column)):
         unread.update(compress(count(), map(decimals.has_own_scale, column)))
     column = column.copy()

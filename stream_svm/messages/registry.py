@@ -35,7 +35,7 @@ _References = dict[tuple[str, str, int], Schema]
 LAG_SECONDS = 15
 """How long an unknown id holds up the input: a registry's node may lag behind a new schema."""
 _MOST_VAIN_WAITS, _VAIN_WAITS_SECONDS = 3, 600
-"""Junk can look like any number of ids, so only this many waits in that time may end in vain."""
+"""Junk can look like endless ids. After this many fruitless waits in that time, none begins."""
 REFUSAL_SECONDS = 5
 """How long an unusable schema id is remembered: it may yet be registered."""
 _MOST_REMEMBERED = 10_000
@@ -67,7 +67,7 @@ class Registry:
         self._refusals: dict[Key, tuple[float, str]] = {}
         self._waiting_until: dict[Key, float] = {}
         self._vain_waits: deque[float] = deque(maxlen=_MOST_VAIN_WAITS)
-        """When the last ones ended."""
+        """When the latest waits for a schema that never came ended."""
 
     def read(self, framed: bytes, subject: str | None = None, wait: bool = True) -> Parsed:
         """The registry takes the id from the context that has this `subject`."""
@@ -241,9 +241,8 @@ def _document(schema: Schema) -> Any:
 def _configuration(url: str, settings: Mapping[str, str]) -> dict[str, Any]:
     """The client's settings. Credentials leave the URL, which the HTTP library logs."""
     config: dict[str, Any] = _DEFAULTS | dict(settings)
-    config.pop(
-        "basic.auth.credentials.source", None
-    )  # Java's client needs it; this one refuses it.
+    # Java's client needs this setting, and this one refuses it.
+    config.pop("basic.auth.credentials.source", None)
     addresses = []
     for item in re.split(r",(?=\s*https?://)", url):
         if not (parts := _URL.fullmatch(item)):

@@ -48,20 +48,21 @@ class _Tree(NamedTuple):
 
 class _Space(NamedTuple):
     packed: Bytes
-    """The message at hand."""
+    """The message at hand, as MessagePack."""
     frames: Records
+    """The objects and arrays that are open around the innermost one."""
     seen: Records
-    """A hash table of its keys."""
+    """A hash table of the message's keys, to find a repeated one."""
     found: Bytes
-    """It starts with a nil, which stands for every value that is absent."""
+    """The values at the paths, for all messages. A nil at its start stands for any absent one."""
     spans: Ints
     """[start or size in `found`, node, message]."""
     shared: Ints
-    """Where the text of the object that the last message had at a SHARE starts and ends."""
+    """The start and end, in the text, of the last message's object at the SHARE path."""
 
 
 class Transcoder:
-    """A path that leads through anything but an object refuses the message too."""
+    """Does an action at each path. A message is refused if a path leads through a non-object."""
 
     def __init__(self, actions: Mapping[Keys, int]) -> None:
         starts = {keys[:end] for keys in actions for end in range(len(keys) + 1)}
@@ -79,11 +80,11 @@ class Transcoder:
         """How many of the paths one value can be under."""
 
     def read(self, values: ByteStrings) -> tuple[dict[Keys, ByteStrings], Flags]:
-        """The values at each path, and which messages are refused. Theirs are all absent.
+        """The values at each path, and which messages are refused.
 
-        An absent value is a nil, and only such a one starts at 0.
+        An absent value is a nil, and no other starts at 0. A refused message's are all absent.
         """
-        sizes = values.lengths * 9 // 4 + 8  # At most: "0.1," takes nine bytes.
+        sizes = values.lengths * 9 // 4 + 8  # At worst, the four bytes of "0.1," become nine.
         longest = int(sizes.max(initial=0))
         space = _Space(
             packed=np.empty(longest, np.uint8),
@@ -259,7 +260,7 @@ def _clear(seen: Records, size: int) -> int:
 
 @compiled
 def _is_new(seen: Records, slots: int, key: np.uint64) -> bool:
-    """Add a key's hash. Once in billions, or if keys were chosen to collide, a new one is not."""
+    """Add a key's hash, and say if it is new. A collision only costs a message the fast path."""
     mark, slot = np.uint32(key >> np.uint64(32) ^ key | np.uint64(1)), scatter(key)
     for probe in range(_MOST_PROBES):
         place = np.uint64(slot + probe & slots - 1)

@@ -194,7 +194,7 @@ class Model:
         self.options = options
 
     def _replace(self, learner: Learner) -> None:
-        """This drops what the shard has not yet published, and makes the next delta whole."""
+        """Swap in a learner. Other shards miss any unsent changes. The next delta is whole."""
         self.learner, self._baseline, self.checkpoint.needs_whole = learner, None, True
 
     def pool_entities(self, models: Sequence["Model"], options: ModelOptions) -> None:

@@ -58,9 +58,9 @@ class Readings:
         self.first = self.last = Reading(clock(), Counter(), None)
         self.points: deque[dict[str, float | None]] = deque(maxlen=POINTS)
         self.busy = deque([self.first], maxlen=_BUSY_READINGS + 1)
-        """The last readings by which a message had come. On a slow stream they go far back."""
+        """The latest readings that found new messages. On a slow stream they go far back."""
         self.caught_up_at = self.first.time
-        """When no record was last seen waiting."""
+        """The time of the latest reading at which no record was waiting."""
         self._rises: dict[str, Reading] = {}
         self._flags: deque[Flagging] = deque(maxlen=RECENT_FLAGS + 1)
 

@@ -29,13 +29,13 @@ from stream_svm.model.svm.weights import GRIDDED
 
 GRIDS = 144
 GRID_FIELDS = 4096
-"""Grids are over an example's first so many fields."""
+"""Grids choose among at most this many fields, which are the first in the example."""
 SIZE = 0.4
 _FEWEST_FIELDS = 2
 _NARROWEST, _WIDEST = 0.3, 1.4
 """A cell's width in standard deviations, in a grid of four fields. It grows with their number."""
 _LEGACY_GRIDS, _LEGACY_SIZE, _LEGACY_NARROWEST = 96, 0.5, 0.4
-"""Of a model from before 0.3, which has no logarithmic grids either."""
+"""The values for a model from before 0.3, which has no logarithmic grids either."""
 _WIDTHS = MOST_FACTORS - _FEWEST_FIELDS + 1
 _LINEAR_BELOW = 1 / 8
 """Nearer to zero than this many standard deviations, the logarithmic scale is about linear."""
@@ -100,7 +100,7 @@ def _width(grid: int, fields: int) -> int:
 def _read_fields(grids: Grids, scaler: Scaler, example: Example) -> tuple[int, np.uint64]:
     """List the numbers and categories, and return their count and a hash of their names.
 
-    Of a list of tags, the first counts.
+    Only the first tag of a list is used.
     """
     count, signature, last = 0, np.uint64(1), np.uint64(0)
     for i in range(example.length):

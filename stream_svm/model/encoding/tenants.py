@@ -25,9 +25,10 @@ from stream_svm.model.svm.weights import DETAIL, PLAIN
 from stream_svm.options import ModelOptions
 
 SIZE = 1.5
-"""Of a tenant's category. It comes far less often than the shared one, so it is larger."""
+"""The value of a tenant's own term for a category. It is rarer than the shared one, so larger."""
 WORD_SIZE = 1.05
-"""A text has many words. Any larger, they would take most of each step from the shared weights."""
+"""The value of its own term for a word. A text has many, so at a larger size they would take most
+of each step from the shared weights."""
 NO_TENANT = 0
 TENANT_TOTALS = record(rows=0, examples=0, zero_one_loss=0, hinge_loss=0.0)
 _SHARE_OF_FREE_ROOM = 1 / 16
@@ -35,7 +36,7 @@ _SHARE_OF_FREE_ROOM = 1 / 16
 
 
 class Tenants(NamedTuple):
-    """Without `--per`, all three are empty."""
+    """The `--per` field, and which rows belong to which tenant. Without `--per`, all are empty."""
 
     field: Records
     owners: Table
@@ -68,7 +69,7 @@ class Tenants(NamedTuple):
 
     @compiled
     def find(self, vocabulary: Vocabulary, example: Example) -> tuple[int, int]:
-        """Set the field's tokens apart. Return the row of the first, and that token."""
+        """Mark the field's tokens as TENANT. Return the first one's row, and its token number."""
         tokens, first = example.tokens, ABSENT
         for i in range(example.length - 1 if len(self.field) else -1, -1, -1):
             token = tokens.items[i]

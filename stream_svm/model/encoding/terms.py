@@ -33,7 +33,7 @@ from stream_svm.model.storage.table import Table, allocated
 from stream_svm.model.svm.weights import DETAIL, PLAIN
 
 SIZES = np.array([1.0, 1.0, 0.7, 0.35, 1.5, 1.0, 0.8, 0.6])
-"""Of a NUMBER, CATEGORY, WORD, PAIR, DIGITS, STANDARD, KNOT and MAGNITUDE."""
+"""A term's factor, by its kind: NUMBER, CATEGORY, WORD, PAIR, DIGITS, STANDARD, KNOT, MAGNITUDE."""
 TERMS_PER_TOKEN = 5
 KNOTS_EACH_SIDE = 5
 ALWAYS = 0.99
@@ -73,7 +73,7 @@ class Example(NamedTuple):
     """How many tokens it has."""
     terms: Records
     learning: bool
-    """Only then do its new features get rows."""
+    """Whether it is being learned. Otherwise its new features get no rows."""
     t: float
 
 
@@ -221,7 +221,7 @@ def _append(terms: Records, size: int, row: Any, token: int, kind: Any, value: f
 
 @compiled
 def _prefetch(vocabulary: Vocabulary, tokens: Records, scaled: bool) -> None:
-    """Ask memory for all of an example's rows at once. A number's rarest is its magnitude."""
+    """Prefetch the example's index entries. For a number, its magnitude's is least often cached."""
     for second in False, True:
         for token in tokens:
             if token.in_vector and token.kind == NUMBER:

@@ -27,7 +27,7 @@ class EntityFields(NamedTuple):
     names: Bytes
     name_bounds: Ints
     binary: bool
-    """Only then is there a positive class."""
+    """Whether the model has two classes, and so a positive one whose labels can be counted."""
     numbers: Ints
     """[followed field]: its token in the example at hand."""
     copy: Records
@@ -46,7 +46,7 @@ class EntityBatch(NamedTuple):
     saved: Records
     from_stream: bool
     usual: int
-    """Any other real label is reported."""
+    """The assumed or negative class. A real label of any other class counts as a report."""
     stamp: float
     """0 if labels are to be ignored."""
     coverage: Floats
@@ -233,7 +233,7 @@ def _find_row(
 
 @compiled
 def _find_value(fields: EntityFields, tokens: Tokens, count: int, entity: int) -> int:
-    """The token of an entity's value. Of a list, that is the first."""
+    """The token of an entity's value, or ABSENT. In a list, the first value counts."""
     start, length = fields.name_bounds[entity], fields.name_bounds[entity + 1]
     length -= start
     for i in range(count):

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from stream_svm.errors import shell_word
 from stream_svm.model.health.fields import FieldReport
-from stream_svm.model.health.survey import Finding
+from stream_svm.model.health.survey import Suspicion
 from stream_svm.model.monitor.losses import Totals
 
 TOPICS = (
@@ -169,14 +169,14 @@ def on_an_unknown_field(option: str, field: str, known: list[str]) -> Advice:
     return Advice("no_such_field", field, text)
 
 
-def on_a_finding(field: str, finding: Finding, names: Sequence[str]) -> Advice:
+def on_a_suspicion(field: str, suspicion: Suspicion, names: Sequence[str]) -> Advice:
     word = shell_word(field)
-    if finding.kind == "leak":
+    if suspicion.kind == "leak":
         text = (
-            f"feature {field!r} is filled only when the label is {names[finding.label]!r}, so it "
+            f"feature {field!r} is filled only when the label is {names[suspicion.label]!r}, so it "
             f"may leak the label and flatter every figure: pass --ignore {word} unless it is known "
             "before the label is"
         )
         return Advice("leak", field, text)
-    text = f"feature {field!r} {_FIELD_TYPES[finding.kind].format(field=word)}"
+    text = f"feature {field!r} {_FIELD_TYPES[suspicion.kind].format(field=word)}"
     return Advice("field_type", field, text)

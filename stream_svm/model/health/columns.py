@@ -28,7 +28,7 @@ FIELD_OPTIONS = {
 _NUMBERS = {int, float, bool}
 
 
-class Column(NamedTuple):
+class FieldValues(NamedTuple):
     field: str
     places: Sequence[int]
     """Which examples of the sample have the field, in order."""
@@ -36,7 +36,7 @@ class Column(NamedTuple):
     types: set[type]
 
 
-def columns_of(examples: list[bytes], fewest: int = 1) -> Iterator[Column]:
+def columns_of(examples: list[bytes], fewest: int = 1) -> Iterator[FieldValues]:
     """Examples that are lists have the one field "". Nulls and objects are no values.
 
     Fields that fewer than `fewest` examples have may be left out.
@@ -47,8 +47,8 @@ def columns_of(examples: list[bytes], fewest: int = 1) -> Iterator[Column]:
 
 def _flatten(
     field: str, prefix: str, places: Sequence[int], values: Sequence[Any], fewest: int
-) -> Iterator[Column]:
-    column = Column(field, places, values, set(map(type, values)))
+) -> Iterator[FieldValues]:
+    column = FieldValues(field, places, values, set(map(type, values)))
     yield only(column, column.types - {dict, NoneType})
     if dict in column.types:
         for key, members in _members(only(column, {dict}), fewest).items():
@@ -56,7 +56,9 @@ def _flatten(
             yield from _flatten(path, f"{path}.", *members, fewest)
 
 
-def _members(objects: Column, fewest: int) -> Mapping[Any, tuple[Sequence[int], Sequence[Any]]]:
+def _members(
+    objects: FieldValues, fewest: int
+) -> Mapping[Any, tuple[Sequence[int], Sequence[Any]]]:
     """For each key of a column of objects, the places that may have it and its values there."""
     _, places, values, _ = objects
     order = list(values[0])
@@ -76,13 +78,15 @@ def _members(objects: Column, fewest: int) -> Mapping[Any, tuple[Sequence[int], 
     return members
 
 
-def only(column: Column, types: set[type]) -> Column:
+def only(column: FieldValues, types: set[type]) -> FieldValues:
     """The part of a column whose values have these types."""
     field, places, values, had = column
     if had <= types:
         return column
     kept = list(map(types.__contains__, map(type, values))) if had & types else []
-    return Column(field, list(compress(places, kept)), list(compress(values, kept)), had & types)
+    return FieldValues(
+        field, list(compress(places, kept)), list(compress(values, kept)), had & types
+    )
 
 
 def spelling(value: str | float) -> str:
@@ -90,7 +94,7 @@ def spelling(value: str | float) -> str:
     return value if isinstance(value, str) else repr(value).lower().removesuffix(".0")
 
 
-def present(column: Column, mode: int) -> list[Column]:
+def present(column: FieldValues, mode: int) -> list[FieldValues]:
     """The values that the model can read, as a column of finite numbers and one of strings.
 
     Empty columns are left out. "" stands for a value that is neither, such as a list of tags.
@@ -100,7 +104,7 @@ def present(column: Column, mode: int) -> list[Column]:
     if column.types == {str} and mode != NUMERIC and all(column.values):
         return [column]
     values = [_read(value, mode) for value in column.values]
-    read = Column(column.field, column.places, values, set(map(type, values)))
+    read = FieldValues(column.field, column.places, values, set(map(type, values)))
     return [part for part in (only(read, _NUMBERS), only(read, {str})) if part.values]
 
 

@@ -13,7 +13,7 @@ from stream_svm.features.tokens import hash_name
 from stream_svm.features.walk import IGNORE, TEXT
 from stream_svm.model.encoding.vocabulary import TIMES
 from stream_svm.model.health import histograms
-from stream_svm.model.health.columns import Column, mode_of, present
+from stream_svm.model.health.columns import FieldValues, mode_of, present
 from stream_svm.model.health.histograms import ABSENT, BINS, COUNT, HEALTHY, RESCALED, WINDOW, ZERO
 from stream_svm.model.storage.sections import Arrays, record
 from stream_svm.model.storage.table import Stored, Table
@@ -74,7 +74,9 @@ class FieldTable:
         self._fields, self._tallies = Table.of(_FIELD, MOST_FIELDS), Table.of(_TALLY, MOST_FIELDS)
         self.stored = Stored(fields=self._fields, tallies=self._tallies)
 
-    def count(self, columns: Iterable[Column], modes: dict[str, int], numbers: list[int]) -> None:
+    def count(
+        self, columns: Iterable[FieldValues], modes: dict[str, int], numbers: list[int]
+    ) -> None:
         """Count a sample in the window that is filling. `numbers` are its examples' numbers."""
         full, parts = len(self.rows) == MOST_FIELDS, []
         for column in columns:
@@ -105,12 +107,12 @@ class FieldTable:
         self._fields.put(row, 0)
         self._tallies.put(row, 0)
 
-    def _count_strings(self, columns: list[Column], modes: dict[str, int]) -> None:
+    def _count_strings(self, columns: list[FieldValues], modes: dict[str, int]) -> None:
         for field, _, values, _ in columns:
             counts = histograms.count_strings(field, values, mode_of(field, modes) == TEXT)
             self._tallies.rows["counts"][self.rows[field]] += counts
 
-    def _count_numbers(self, columns: list[Column]) -> None:
+    def _count_numbers(self, columns: list[FieldValues]) -> None:
         # An example may spell a field twice, as "a.b" and as {"a": {"b": ...}}.
         by_row: dict[int, Sequence[float]] = {}
         for field, _, values, _ in columns:

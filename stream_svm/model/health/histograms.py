@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from stream_svm.features.tokens import hash_name
 
 WINDOW = 200
-"""Sampled examples. Fields are judged each time that a window is full."""
+"""A window holds this many sampled examples. Fields are judged each time that one is full."""
 
 KNOTS, STRING_BINS = 7, 16
 ABSENT, ZERO, POSITIVE = range(3)
@@ -33,7 +33,7 @@ FEWEST_SIZES = 5
 """A window with fewer numbers than this carries their sizes over to the next."""
 _FEWEST_VALUES = 20
 _DECADES = 1.4
-"""25-fold."""
+"""A field is rescaled only if its sizes move by this many powers of ten, which is 25-fold."""
 _STANDARD_ERRORS = 6
 _HASHED_LETTERS = 64
 _GRAIN = 1 << 15

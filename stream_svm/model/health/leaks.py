@@ -6,7 +6,7 @@ from itertools import chain, compress
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_svm.model.health.columns import Column, present
+from stream_svm.model.health.columns import FieldValues, present
 from stream_svm.spelling import MAY_MEAN_MISSING
 
 _FEWEST_FILLED = 8
@@ -29,7 +29,7 @@ class Leaks:
         self._coverage = _NEARLY_ALL if sparse else _SOME
         self._fewest = self._coverage * float(self._sizes[self._sizes > 0].min())
 
-    def class_of(self, column: Column, mode: int) -> int | None:
+    def class_of(self, column: FieldValues, mode: int) -> int | None:
         """The one class that a field is filled for, if there is such a class."""
         if len(column.values) < self._fewest:
             return None

@@ -58,7 +58,7 @@ class HealthMonitor:
         self.refused_labels = 0
         """The model adds each label that names no class."""
         self.input_will_end = False
-        """If so, a rare class is judged only then: a model may come to find it."""
+        """If set, advice on a rare class waits for the end, since the model may yet find it."""
         self.assuming = False
         """Whether the model has been learning with `--on-timeout`."""
         self.too_late: tuple[float, int] | None = None
@@ -204,8 +204,8 @@ class HealthMonitor:
         if self.examples >= (1 if final else _ENOUGH_TO_FIND_A_FIELD):
             said += self._on_unknown_fields()
         self._survey.read(final)
-        findings = self._survey.findings.items()
-        return said + [advice.on_a_finding(field, each, classes) for field, each in findings]
+        suspicions = self._survey.suspicions.items()
+        return said + [advice.on_a_suspicion(field, each, classes) for field, each in suspicions]
 
     def _on_unknown_fields(self) -> Iterator[Advice]:
         options = self._options

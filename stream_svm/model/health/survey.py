@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from stream_svm.features.packing import cut_out
 from stream_svm.features.walk import BY_TYPE, IGNORE
-from stream_svm.model.health.columns import Column, columns_of, mode_of, only
+from stream_svm.model.health.columns import FieldValues, columns_of, mode_of, only
 from stream_svm.model.health.leaks import Leaks
 
 _STAGES = (100, 1000, 4000)
@@ -33,7 +33,7 @@ _STEPS_OF_A_QUANTITY = 3
 _FEWEST_VALUES = 8
 
 
-class Finding(NamedTuple):
+class Suspicion(NamedTuple):
     kind: str
     """What a field looks like: "numbers", "text", "id", "entity", "codes" or "leak"."""
     label: int = 0
@@ -42,11 +42,11 @@ class Finding(NamedTuple):
 
 class Survey:
     def __init__(self, modes: dict[str, int]) -> None:
-        self.findings: dict[str, Finding] = {}
+        self.suspicions: dict[str, Suspicion] = {}
         self.fields: set[str] = set()
-        """All that it has seen."""
+        """The names of all the fields that it has seen."""
         self.is_open = True
-        self._earlier: dict[str, Finding] = {}
+        self._earlier: dict[str, Suspicion] = {}
         self._modes, self._read_at, self._bytes = modes, 0, 0
         self._examples: list[bytes] = []
         self._labels: list[int] = []
@@ -68,12 +68,12 @@ class Survey:
             self._bytes = sizes[count]
 
     def read(self, final: bool) -> None:
-        """Bring `findings` up to date. With `final` no more examples will come."""
+        """Bring `suspicions` up to date. With `final` no more examples will come."""
         size = len(self._examples)
         if not (final or self._is_full):
             size = max((stage for stage in _STAGES if stage <= size), default=0)
         if size > self._read_at:
-            self._read_at, self.findings = size, self._earlier | dict(self._find(size))
+            self._read_at, self.suspicions = size, self._earlier | dict(self._find(size))
         if self._is_full:
             self.is_open, self._examples, self._labels = False, [], []
 
@@ -81,9 +81,9 @@ class Survey:
         """Take another survey, of fields that have appeared since the last."""
         self.fields |= fields
         self.is_open, self._read_at, self._bytes = True, 0, 0
-        self._earlier = self.findings
+        self._earlier = self.suspicions
 
-    def _find(self, size: int) -> Iterator[tuple[str, Finding]]:
+    def _find(self, size: int) -> Iterator[tuple[str, Suspicion]]:
         examples, labels = self._examples[:size], np.array(self._labels[:size])
         columns = [column for column in columns_of(examples, _FEWEST_VALUES) if column.values]
         self.fields |= {column.field for column in columns}
@@ -98,18 +98,18 @@ class Survey:
             if mode == IGNORE or not column.field:  # No option can name a whole example.
                 continue
             if (label := leaks.class_of(column, mode)) is not None:
-                yield column.field, Finding("leak", label)
+                yield column.field, Suspicion("leak", label)
             elif mode == BY_TYPE and (kind := _kind_of(column, labels, original)):
-                yield column.field, Finding(kind)
+                yield column.field, Suspicion(kind)
 
 
-def _kind_of(column: Column, labels: NDArray[Any], original: NDArray[np.bool_]) -> str | None:
+def _kind_of(column: FieldValues, labels: NDArray[Any], original: NDArray[np.bool_]) -> str | None:
     if kind := _kind_of_strings(column, len(labels)):
         return kind
     return "codes" if _are_codes(only(column, {int, float}), labels, original) else None
 
 
-def _kind_of_strings(column: Column, examples: int) -> str | None:
+def _kind_of_strings(column: FieldValues, examples: int) -> str | None:
     strings = list(only(column, {str}).values) if str in column.types else []
     if list in column.types:
         lists = (items for items in only(column, {list}).values if items and type(items[0]) is str)
@@ -136,7 +136,7 @@ def _is_sentence(value: str) -> bool:
     return unspaced or len(value.split()) >= 4
 
 
-def _are_codes(column: Column, labels: NDArray[Any], original: NDArray[np.bool_]) -> bool:
+def _are_codes(column: FieldValues, labels: NDArray[Any], original: NDArray[np.bool_]) -> bool:
     """Whether whole numbers are codes, such as postcodes.
 
     A code tells the label, and the next code tells another, while a quantity's neighbouring values

@@ -13,7 +13,7 @@ from stream_svm.model.learner.learner import Learner
 from stream_svm.model.storage.sections import Sections, from_sections, record, to_sections
 
 SMALLEST_ROWS = 16 * 1024
-"""Rows of fewer bytes than this go as they are."""
+"""Changed rows of fewer bytes than this are always stored as rows, and not as a journal."""
 _MOST_BYTES = 64 * 1024 * 1024
 _EXAMPLE_HEADER = record(
     weight=0.0, length=np.uint32(0), label=np.uint8(0), assumed=False, final=False
@@ -51,7 +51,7 @@ class Journal:
             self.seconds += seconds * len(learned) / len(batch.starts)
 
     def is_smaller_than_rows(self, learner: Learner) -> bool:
-        """Rows are quicker to read back, so they must be at least twice as large."""
+        """Whether the changed rows are over twice as large. Short of that, rows load faster."""
         if not self._headers:
             return False
         w, scaler = learner.svm.w, learner.scaler

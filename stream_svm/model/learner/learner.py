@@ -86,13 +86,13 @@ class Learner:
 
     @property
     def kept(self) -> KeptExamples:
-        """The examples to rehearse. They go as soon as the model is too old for that."""
+        """The examples to rehearse. Their memory is freed once the model is too old to rehearse."""
         if len(self._kept.ring.rows) and (self._legacy or self.clock >= YOUTH):
             self._kept = KeptExamples.empty(with_room=False)
         return self._kept
 
     def drop_kept_examples(self) -> None:
-        """Only a whole delta can tell of this."""
+        """A delta of changed rows cannot say that they are gone, so the next one must be whole."""
         self._kept = KeptExamples.empty(with_room=self._interactions)
 
     def start_at(self, label: int) -> None:
@@ -151,7 +151,7 @@ class Learner:
         work = Workspace(tokens.this_thread.tokens, terms, weights.this_thread.scratch, shares)
         while True:
             combiner = self._combiner()
-            # Any products get the argument, with room or without, so that all compile as one.
+            # Every model with products passes `kept`, even empty, so they share one compiled loop.
             kept = self.kept if combiner and self.scaler else None
             parts = self.rules, self.vocabulary, self.scaler, combiner, kept, self.step_counts
             start, size, more = loop.run(
@@ -204,7 +204,7 @@ class Learner:
         self._grow(Room(**sizes))
 
     def _grow(self, room: Room) -> None:
-        """One part at a time, so that only one is held twice."""
+        """Grow the arrays one at a time, so that only one of them is ever in memory twice."""
         self.capacity, rows, classes = room, room.rows, self.svm.classes
         outputs = max(len(classes.counts), 1) if classes.multiclass else 1
         self.svm = self.svm._replace(w=self.svm.w.grown(room, outputs))
@@ -244,7 +244,7 @@ class Learner:
         known, size = self.vocabulary.rows, arrays.get("size", self.budget.size)[0]
         cells = int(self.budget.cells[0]) + len(arrays.get("weights_outputs", ()))
         needed = zip((int(size.rows), int(size.name_chunks), cells), self.capacity, strict=True)
-        # Some to spare, since a follower's next delta will want a little more.
+        # Leave spare room, since a follower's next delta will need a little more.
         self._grow(Room(*(has if n <= has else max(n, has * 3 // 2) for n, has in needed)))
         self.tables.load(arrays)
         self.counts.load(arrays)

@@ -122,8 +122,8 @@ def run(
             batch.step_weights[i] *= _lightness(balance[0], batch, i, svm.classes.weight(y))
         x, weight = work.terms[:size], batch.step_weights[i] * svm.classes.weight(y)
         saved.t, saved.step_weight = t, weight
-        stepped, reach = svm.step(x, y, weight, t, saved, work.scratch)
-        step_counts.add(x, stepped, reach)
+        stepped, full_gain = svm.step(x, y, weight, t, saved, work.scratch)
+        step_counts.add(x, stepped, full_gain)
         if kept is not None:  # noqa: SIM102
             if batch.final[i] and kept.rehearsals(t):
                 if stepped:
@@ -136,7 +136,7 @@ def run(
 def _rehearse(
     svm: Any, kept: KeptExamples, t: float, step_counts: StepCounts, work: Workspace, outputs: int
 ) -> None:
-    """Only the Ensemble has kept examples."""
+    """Step again on some kept examples. `svm` is an Ensemble: plain Pegasos keeps none."""
     for rehearsal in range(kept.rehearsals(t) if kept.size() else 0):
         size, y, weight = kept.draw(t, rehearsal, work.terms)
         x, weight = work.terms[:size], weight * svm.classes.weight(y)

@@ -34,7 +34,7 @@ _READINGS = {
 
 
 def without_rows(old: Learner, gone: Flags, options: ModelOptions, classes: Classes) -> Learner:
-    """Without `--per` in the new options, no tenant may be left."""
+    """A copy without the `gone` rows. If `options` lack `--per`, every tenant's must be gone."""
     arrays, numbers = old.dump(whole=True), (np.cumsum(~gone) - 1).astype(np.uint32)
     for name in arrays.keys() & _BY_FEATURE:
         _keep(arrays, name, ~gone[arrays[f"{name}_rows"]])

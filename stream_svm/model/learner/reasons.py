@@ -44,7 +44,7 @@ class Shares(NamedTuple):
 
     by_token: Floats
     sums: Floats
-    """As in `Scratch`, whose own the step still needs."""
+    """Like `Scratch.sums`, which cannot be reused here because the step still needs it."""
 
 
 class _PerThread(threading.local):

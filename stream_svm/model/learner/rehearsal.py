@@ -29,19 +29,20 @@ LONGEST_KEPT = KEPT_TERMS // 16
 """An example with more terms is not kept."""
 
 _RING = record(oldest=0, examples=0, terms=0, longest=0)
-"""Examples and terms are numbered from the first that was ever kept."""
+"""The oldest example that is still whole, how many examples and terms have ever been kept, and the
+most terms in one example. Number n of either kind is at n modulo the size of its table."""
 _EXAMPLE = record(start=0, length=0, label=0, weight=0.0)
 _TERM = record(row=np.uint32(0), value=np.float32(0), group=np.uint8(0))
 
 
 class KeptExamples(NamedTuple):
-    """Two rings, in which the newest overwrite the oldest. Their terms name the model's rows."""
+    """Ring buffers of examples and of their terms. A term refers to the model's row by number."""
 
     ring: Table
     examples: Table
     terms: Table
     votes: Records
-    """Working space. A rehearsal's votes count for nothing."""
+    """Working space for `score`. A rehearsal's votes are never judged, so the mixture stays."""
 
     @classmethod
     def empty(cls, with_room: bool) -> "KeptExamples":
@@ -55,12 +56,12 @@ class KeptExamples(NamedTuple):
 
     @compiled
     def rehearsals(self, t: float) -> int:
-        """How many are due after the example that follows t others."""
+        """How many rehearsals follow step t + 1. None do in a model with no room for examples."""
         return min(int(YOUTH / (t + 1)), MOST_REHEARSALS) * len(self.ring.rows)
 
     @compiled
     def most_terms(self, t: float, newest: int) -> int:
-        """The most terms that those can step on, if the newest example has that many."""
+        """The most terms that those rehearsals can step on, if the new example has `newest`."""
         if not self.rehearsals(t):
             return 0
         longest: int = max(self.ring.rows[0].longest, min(newest, LONGEST_KEPT))

@@ -91,7 +91,7 @@ class Flagger:
         self._share = self._share.emptied()
 
     def lowest_score_among(self, count: int) -> float:
-        """A bound for the next `count` predictions' flags. Probabilities allow none."""
+        """No lower score is flagged among the next `count`. -inf if flags go by probability."""
         by_score = self._share.rate and self._options.threshold is None and not self._field
         return self._share.lowest_pick_among(count) if by_score else -math.inf
 

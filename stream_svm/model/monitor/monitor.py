@@ -24,7 +24,7 @@ from stream_svm.model.svm.class_counts import ClassCounts
 from stream_svm.options import ModelOptions
 
 REVIEWS_PER_WINDOW = 4
-"""Far fewer than for flags, because each review's label moves the scores that follow it."""
+"""Far fewer than FLAGS_PER_WINDOW, because each review's label moves the scores that follow it."""
 _SHORTEST_REVIEW_WINDOW = 200
 
 

@@ -7,7 +7,7 @@ from stream_svm.compiled.jit import compiled
 from stream_svm.model.batches import NO_CLASS
 
 _LEAST_TEMPERING = 0.02
-"""So that one very rare class cannot stall the learning of the others."""
+"""A floor on `tempering`, so that one very rare class cannot stall the learning of the others."""
 
 
 class ClassCounts(NamedTuple):

@@ -103,9 +103,9 @@ class Ensemble(NamedTuple):
         save_step(saved, load(0.0), rival)
         if not stepping:
             return 0, load(0.0)
-        length, reach = self._descend(x, y, rival, loss, weight, squares, t, scratch)
+        length, full_gain = self._descend(x, y, rival, loss, weight, squares, t, scratch)
         save_step(saved, length, rival)
-        return 1, reach
+        return 1, full_gain
 
     @compiled
     def rehearse(
