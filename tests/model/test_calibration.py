@@ -11,7 +11,7 @@ from stream_svm.model.monitor.calibration import CALIBRATION, lowest_score
 from stream_svm.model.storage.sections import with_defaults
 from stream_svm.options import LabelWait
 from tests.support import streams
-from tests.support.learning import new_model, rare_stream, run_numbers
+from tests.support.learning import feed, mixed_stream, new_model, rare_stream, run_numbers
 from tests.support.offline import replayed
 
 
@@ -75,3 +75,11 @@ def test_a_format_1_model_keeps_its_confidence():
 def test_the_score_that_a_threshold_stands_for(probability, score):
     (untaught,) = with_defaults(np.zeros(1, CALIBRATION))
     assert lowest_score(untaught, probability) == pytest.approx(score)
+
+
+@pytest.mark.parametrize("options", [{}, {"lam": 0.01}, {"multiclass": True}])
+def test_a_model_that_assumes_no_label_measures_no_delay(options):
+    """Labels that come with their examples have no dates to measure one by."""
+    model = new_model(**options)
+    feed(model, *mixed_stream(20))
+    assert not model.monitor.stored["outstanding"].rows["delays"].any()

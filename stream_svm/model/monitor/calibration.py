@@ -106,7 +106,7 @@ def calibrate(
         if holding and undone == batch.usual and not batch.learned[i]:
             old -= unit * _drop(outstanding.edit(0), score, old / unit, dates[i])
         # A label that came before its example, or with it, replaced nothing. Its delay is 0.
-        replaces = undone == batch.usual or (holding and source == i)
+        replaces = (undoing and undone == batch.usual) or (holding and source == i)
         if replaces and batch.usual != label != UNLABELLED:
             _note_delay(outstanding.edit(0), dates[i])
         chance = _chance_in_sample(state, score)
