@@ -273,3 +273,23 @@ def test_the_documented_example_runs(path, monkeypatch):
     monkeypatch.chdir(path.parent)
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert names["score"] == pytest.approx(feed(model, rows).scores)
+
+
+def vectors(count, lengths, seed=0):
+    random = np.random.default_rng(seed)
+    return [random.normal(size=lengths[i % len(lengths)]).tolist() for i in range(count)]
+
+
+@pytest.mark.parametrize("lengths", [[140], [140] * 20 + [100], [127, 128, 140]])
+def test_a_long_list_scores_alike_even_if_the_field_has_also_held_short_ones(path, lengths):
+    """Past its head, a long list's numbers have no knots or magnitudes, and a short one's do."""
+    rows = [{"a": 1.0 * (i % 3), "v": v} for i, v in enumerate(vectors(200, lengths))]
+    rows, model = rows[:21], taught(rows)
+    padded = [row | {"v": row["v"] + [math.nan] * (140 - len(row["v"]))} for row in rows]
+    assert_alike(model, path, rows, padded)
+
+
+def test_many_numbered_fields_are_not_read_as_a_long_list(path):
+    lists = vectors(100, [140])
+    rows = [{f"v.{i}": value for i, value in enumerate(each)} for each in lists]
+    assert_alike(taught(rows), path, rows, [{"v": each} for each in lists])

@@ -63,8 +63,7 @@ def _scores(
     terms, parts = Terms(g, model.learner, outputs), []
     if fields.numbers:
         inputs = [g.input(names[f], TensorProto.DOUBLE, len(v)) for f, v in fields.numbers.items()]
-        columns = [number for vector in fields.numbers.values() for number in vector]
-        parts += terms.numbers(g("Concat", *inputs, axis=1), columns)
+        parts += terms.numbers(g("Concat", *inputs, axis=1), list(fields.numbers.values()))
     for field, rows in fields.categories.items():
         parts.append(terms.category(g.input(names[field], TensorProto.STRING, None), rows))
     return reduce(partial(g, "Add"), parts, g.constant(biases(model.learner)[outputs]))

@@ -10,6 +10,7 @@ from stream_svm.compiled.arrays import Floats, Records
 from stream_svm.export.fields import Number
 from stream_svm.export.graph import Graph, Tensor
 from stream_svm.features.tokens import CATEGORY, NUMBER
+from stream_svm.features.walk import SHORTEST_VECTOR, VECTOR_HEAD
 from stream_svm.model.encoding.scaling import CLIP, LARGEST, presence
 from stream_svm.model.encoding.terms import (
     ALWAYS,
@@ -20,6 +21,9 @@ from stream_svm.model.encoding.terms import (
 )
 from stream_svm.model.encoding.vocabulary import KNOT, MAGNITUDE, STANDARD
 from stream_svm.model.learner.learner import Learner
+
+Vectors = list[list[Number | None]]
+"""The numbers of each input. A field that is no list has one."""
 
 _KNOTS = 2 * KNOTS_EACH_SIDE + 1
 _MAGNITUDE_BITS = 13
@@ -54,10 +58,10 @@ class Terms:
         table = g.constant(self._weights([_NO_ROW, *places], CATEGORY))
         return self._weighted(table, indices, g("Reciprocal", repeats))
 
-    def numbers(self, given: Tensor, columns: list[Number | None]) -> list[Tensor]:
+    def numbers(self, given: Tensor, vectors: Vectors) -> list[Tensor]:
         """`given` is [example, column]. What is not finite is missing, and adds nothing."""
         g, scaler = self._graph, self._learner.scaler
-        numbers = [number or Number(_NO_ROW, {}) for number in columns]
+        numbers = [number or Number(_NO_ROW, {}) for vector in vectors for number in vector]
         rows = [number.row for number in numbers]
         finite = g("Less", g("Abs", given), np.inf)
         x = g("Clip", g("Where", finite, given, 0.0), -LARGEST, LARGEST)
@@ -68,12 +72,30 @@ class Terms:
         common = (share >= COMMON_SHARE) | (moments["count"] >= COMMON_COUNT)
         present = g("Cast", finite, to=TensorProto.DOUBLE)
         counted = g("Mul", present, common.astype(float))
-        varied = g("Mul", counted, (moments["variance"] > 0).astype(float))
+        detailed = self._outside_long_lists(counted, present, vectors)
+        varies = (moments["variance"] > 0).astype(float)
+        varied, knotted = g("Mul", counted, varies), g("Mul", detailed, varies)
         return [
             self._relative(x, rows, moments, share),
-            *self._magnitude(x, counted, numbers),
-            *self._standard_and_knots(x, varied, numbers, moments),
+            *self._magnitude(x, detailed, numbers),
+            *self._standard_and_knots(x, varied, knotted, numbers, moments),
         ]
+
+    def _outside_long_lists(self, counted: Tensor, present: Tensor, vectors: Vectors) -> Tensor:
+        """`counted`, less the numbers past the head of a long list, which have only a z-score.
+
+        A shorter list in the same field does give them knots and magnitudes. The input is padded,
+        so a list is long if it has a number at a position that only a long one reaches.
+        """
+        g, starts = self._graph, np.cumsum([0, *map(len, vectors)])
+        for vector, start in zip(vectors, starts, strict=False):
+            if _has_been_long_and_short(vector):
+                far, tail = np.zeros((starts[-1], 1)), np.zeros(starts[-1])
+                far[start + SHORTEST_VECTOR - 1 : start + len(vector)] = 1
+                tail[start + VECTOR_HEAD : start + len(vector)] = 1
+                is_long = g("Min", g("MatMul", present, far), 1.0)
+                counted = g("Mul", counted, g("Sub", 1.0, g("Mul", is_long, tail)))
+        return counted
 
     def _relative(self, x: Tensor, rows: list[int], moments: Records, share: Floats) -> Tensor:
         g = self._graph
@@ -107,7 +129,7 @@ class Terms:
         return [self._weighted(table, indices, counted)]
 
     def _standard_and_knots(
-        self, x: Tensor, varied: Tensor, numbers: list[Number], moments: Records
+        self, x: Tensor, varied: Tensor, knotted: Tensor, numbers: list[Number], moments: Records
     ) -> list[Tensor]:
         g = self._graph
         deviation = np.sqrt(np.where(moments["variance"] > 0, moments["variance"], 1.0))
@@ -120,10 +142,16 @@ class Terms:
         squashed = g("Div", z, g("Add", g("Abs", z), 1.0))
         place = g("Mul", g("Add", squashed, 1.0), float(KNOTS_EACH_SIDE))
         knot = g("Cast", place, to=TensorProto.INT64)
-        past = g("Mul", g("Sub", place, g("Cast", knot, to=TensorProto.DOUBLE)), varied)
+        past = g("Mul", g("Sub", place, g("Cast", knot, to=TensorProto.DOUBLE)), knotted)
         below = g("Add", knot, _KNOTS * np.arange(len(numbers)))
         return [
             standard,
-            self._weighted(table, below, g("Sub", varied, past)),
+            self._weighted(table, below, g("Sub", knotted, past)),
             self._weighted(table, g("Add", below, 1), past),
         ]
+
+
+def _has_been_long_and_short(vector: list[Number | None]) -> bool:
+    """Only a long list gives a number a z-score alone. Fields named `v.0`, `v.1`, ... never do."""
+    kinds = [{kind for kind, _ in number.derived} for number in vector[VECTOR_HEAD:] if number]
+    return {STANDARD} in kinds and any(MAGNITUDE in each for each in kinds)
