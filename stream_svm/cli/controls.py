@@ -61,9 +61,13 @@ def forget(pair: str, file: Path | None, **given: Any) -> None:
     done = f"Forgot {printable(pair)}."
     if file:
         model, labels = load(file), labels_in(file)
+        had_examples = model.learner.has_kept_examples
         if model.forget(field, value):
             save(model, file, labels)
             click.echo(done)
+        elif had_examples:
+            save(model, file, labels)
+            click.echo(f"{printable(pair)} has no weights. The model's kept examples are dropped.")
         else:
             click.echo(f"The model holds nothing of {printable(pair)}.")
     else:

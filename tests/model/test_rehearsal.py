@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from stream_svm.cli import main
 from stream_svm.model import Model
 from stream_svm.model.encoding.grids import GRIDS
+from stream_svm.model.file import load, save
 from stream_svm.model.learner.rehearsal import KEPT_EXAMPLES, KEPT_TERMS, LONGEST_KEPT, YOUTH
 from stream_svm.model.storage.formats import read_image
 from tests.support.learning import feed, mixed_stream, new_model, scores_of, within_batch
@@ -90,6 +93,18 @@ def test_forget_drops_them_all(value):
     assert kept_in(model) == kept_in(follower) == 0
     feed(model, *mixed_stream(10, seed=1))
     assert 0 < kept_in(model) <= 10
+
+
+def test_forget_drops_them_from_a_file_even_if_the_value_has_no_weight_of_its_own(tmp_path):
+    model, path = new_model(interactions=True, max_features=5), tmp_path / "model.json"
+    feed(model, *mixed_stream(20))
+    feed(model, [{"colour": "mauve"}] * 2, [0, 1])  # The model is full, so this shares a row.
+    save(model, path)
+    assert kept_in(load(path))
+    command = ["model", "forget", "colour=mauve", str(path)]
+    assert "kept examples" in CliRunner().invoke(main, command).output
+    assert not kept_in(load(path))
+    assert "holds nothing" in CliRunner().invoke(main, command).output
 
 
 def test_a_rollback_leaves_none_of_the_examples_that_it_undid():

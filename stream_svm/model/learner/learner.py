@@ -91,6 +91,10 @@ class Learner:
             self._kept = KeptExamples.empty(with_room=False)
         return self._kept
 
+    @property
+    def has_kept_examples(self) -> bool:
+        return bool(self.kept.ring.rows["examples"].any())
+
     def drop_kept_examples(self) -> None:
         """A delta of changed rows cannot say that they are gone, so the next one must be whole."""
         self._kept = KeptExamples.empty(with_room=self._interactions)
