@@ -1,13 +1,14 @@
 """Moves a stopped model to another number of shards, in one transaction."""
 
+import logging
 import threading
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import msgspec
 
-from stream_svm.errors import Fatal
-from stream_svm.log.interface import Log, Writer
+from stream_svm.errors import Fatal, StreamSVMError
+from stream_svm.log.interface import Log, Partition, Writer
 from stream_svm.model import Model
 from stream_svm.service.recovery import copying
 from stream_svm.service.recovery.dealing import deal
@@ -17,6 +18,8 @@ from stream_svm.service.topics import prepare_state_topics
 from stream_svm.state.names import Names
 from stream_svm.state.reading import peek_state, read_state
 from stream_svm.state.shard_state import Position, ShardState
+
+logger = logging.getLogger(__name__)
 
 
 def reshard(log: Log, names: Names, shards: int, state_dir: Path | None = None) -> ShardState:
@@ -41,8 +44,26 @@ def reshard(log: Log, names: Names, shards: int, state_dir: Path | None = None) 
         for state, waiting in zip(new, deal(log, names, writers[0], old, shards), strict=False):
             state.waiting = waiting
         _require_stopped(log, names)
+        unneeded = _ends_of_removed_shards(log, names, shards, count)
         write_shards(log, names, writers[0], new)
+    for partition, end in unneeded.items():
+        try:
+            log.trim(partition, end)
+        except StreamSVMError as error:  # The reshard has committed, so this must not fail it.
+            logger.warning("%s partition %d could not be trimmed: %s", *partition, error)
     return new[0]
+
+
+def _ends_of_removed_shards(
+    log: Log, names: Names, shards: int, old_shards: int
+) -> dict[Partition, int]:
+    """No daemon will trim these partitions again, and `forget` would never reach them."""
+    waiting = log.topic(names.waiting)
+    removed = [Partition(names.state, n) for n in range(shards, old_shards)]
+    removed += [
+        Partition(names.waiting, n) for n in range(shards, waiting.partitions if waiting else 0)
+    ]
+    return {partition: log.span(partition).end for partition in removed}
 
 
 def _require_stopped(log: Log, names: Names) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stream_svm.errors import Fatal
-from stream_svm.join.folder import Folder
+from stream_svm.join.folder import Folder, remove_unused_caches, shard_folder
 from stream_svm.limits import NO_TIME
 from stream_svm.messages import Decoder
 from stream_svm.model import Model
@@ -54,7 +54,11 @@ class Config:
     def folder(self, shard: int) -> Folder | None:
         if not (self.state_dir and self.label_wait):
             return None
-        return Folder(self.state_dir / f"{self.names.model}.{shard}")
+        return shard_folder(self.state_dir, self.names.model, shard)
+
+    def remove_unused_caches(self, first_shard: int = 0) -> None:
+        if self.state_dir:
+            remove_unused_caches(self.state_dir, self.names.model, first_shard)
 
     def new_model(self) -> Model:
         model = Model.from_snapshot(self.seed) if self.seed else Model(self.options)

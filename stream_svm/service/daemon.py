@@ -159,6 +159,7 @@ class Daemon:
         if not (challenger := due_challenger(self.config, state.head)):
             self.config.check_layout(state)
             self.config.check_options(state)
+            self.config.remove_unused_caches(first_shard=self.config.shards)
         elif state.head.shard == 0:
             self.config.check_shards(state)
             with suppress(Unavailable):  # The takeover checks again.

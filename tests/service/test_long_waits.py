@@ -1,5 +1,6 @@
 """Waiting examples on disk: the cache may be lost, stale or full, and no score changes."""
 
+import json
 import random
 import shutil
 import stat
@@ -22,8 +23,9 @@ from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.service.recovery import row_reader
 from stream_svm.service.shard import spiller, trimmer
 from stream_svm.state.control import Control
+from stream_svm.state.frames import decode_chunk
 from stream_svm.state.names import Names
-from stream_svm.state.reading import state_topic
+from stream_svm.state.reading import peek_state, read_to_end, state_topic
 from tests.support import streams
 from tests.support.stored import waiting_bytes
 from tests.support.threaded import Threaded
@@ -264,10 +266,72 @@ def test_rows_on_disk_follow_a_reshard_which_cleans_up(tmp_path):
     with closing(Site(tmp_path / "state", partitions=2)) as site:
         site.feed(site.start(), 2).stop()
         reshard(site.log, NAMES, 2, site.folder)
-        assert not list((site.folder / "reshard").glob("*/"))
+        assert {path.suffix for path in (site.folder / "copies").iterdir()} <= {".lock"}
         site.feed(site.start(shards=2), 3).stop()
     assert site.labels_that("joined") == site.labels
     assert len({path.parent.parent for path in site.tables()}) == 2
+
+
+def test_a_shard_that_a_reshard_removes_leaves_no_rows_behind(tmp_path):
+    with closing(Site(tmp_path / "state", partitions=2)) as site:
+        site.feed(site.start(shards=2), 2).stop()
+        assert list(site.folder.glob("m.1/*/*.sst"))
+        reshard(site.log, NAMES, 1, site.folder)
+        assert not list(read_to_end(site.log, Partition(NAMES.waiting, 1)))
+        assert not any(b"card-7!" in each for each in frames_of(site, Partition(NAMES.state, 1)))
+        assert peek_state(site.log, NAMES, 1).head.shards == 1
+        site.feed(site.start(), 3).stop()
+    assert site.labels_that("joined") == site.labels
+    assert not list(site.folder.glob("m.1/*/"))
+
+
+def frames_of(site, partition):
+    return [bytes(decode_chunk(record).body) for record in read_to_end(site.log, partition)]
+
+
+def test_giving_up_the_wait_deletes_the_cache_and_no_other_models(site):
+    site.feed(site.start(), 2).stop()
+    others = [shutil.copytree(site.folder / "m.0", site.folder / n) for n in ("m.1.0", "mm.0")]
+    site.start(label_wait=None, accept_changes=True).ready()
+    assert sorted({path.parent.parent for path in site.tables()}) == others
+
+
+def test_forget_reaches_the_cache_of_a_shard_that_has_moved_away(tmp_path, monkeypatch):
+    monkeypatch.setattr(waiting, "MOST_REWRITTEN", 0)
+    monkeypatch.setattr(disk, "_COMPRESSION", rocksdict.DBCompressionType.none())
+    with closing(Site(tmp_path / "state", partitions=2)) as site:
+        first = site.feed(site.start(shards=2), 2)
+        site.start(shards=2, state_dir=tmp_path / "elsewhere").wait_for("owned_shards", 1)
+        first.until(lambda: first.metric("owned_shards") == 1)
+        assert len({path.parent.parent for path in site.tables()}) == 2
+        forget = Control(state_topic(site.log, NAMES).id, "forget", field="card", value="card-7!")
+        assert wait_until_applied(site.log, NAMES, request(site.log, NAMES, forget), 30)
+        (shard,) = (runner.shard for runner in first.service.runners.values())
+        first.until(lambda: not (shard.state.waiting.store.owes_purge(1) or shard.spiller.busy))
+    assert b"card-7!" not in (cached := cached_bytes(site))
+    assert b"card-" in cached
+
+
+def test_replay_deletes_what_a_killed_replay_left(tmp_path):
+    left = tmp_path / "state/replay/0"
+    left.mkdir(parents=True)
+    rows = streams.write_jsonl(tmp_path / "in", streams.examples(10))
+    result = CliRunner().invoke(main, ["replay", str(rows), "--state-dir", str(tmp_path / "state")])
+    assert result.exit_code == 0, result.output
+    assert not left.exists()
+
+
+def test_by_default_more_than_a_million_wait_and_none_is_dropped(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "SEGMENT_BYTES", 32 << 20)
+    count, path = 1_020_000, tmp_path / "in.jsonl"
+    with path.open("w") as file:
+        file.writelines(f'{{"id":{n},"features":{{"x":1}}}}\n' for n in range(count))
+        file.writelines(f'{{"id":{n},"label":1}}\n' for n in (0, count - 1))
+    options = ["--label-wait", "30d", "--state-dir", str(tmp_path / "state"), "--json"]
+    result = CliRunner().invoke(main, ["replay", str(path), *options])
+    assert result.exit_code == 0, result.output
+    summary = json.loads(result.stdout)
+    assert (summary["examples"], summary["pending"], summary["expired"]) == (2, count - 2, 0)
 
 
 def test_rows_on_disk_get_their_labels_after_a_rollback(site):

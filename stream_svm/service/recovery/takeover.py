@@ -106,12 +106,14 @@ def _restore_waiting(
     cancelled: threading.Event,
 ) -> None:
     waiting, wait = state.waiting, config.label_wait
+    config.remove_unused_caches(first_shard=config.shards)  # A reshard has removed those shards.
     if wait:
         state_reader.attach_rows(waiting, cancelled)
         waiting.next_offset = log.span(state_reader.waiting).end
     elif waiting.format2 or waiting.marks.rows:
         held = waiting.marks.end > 0
         waiting.restart(log.span(state_reader.waiting).end if held else 0)
+        config.remove_unused_caches()
     if waiting.format2 and len(waiting):
         state.head.snapshots_owed = 2  # So that a trim removes the rows from the state topic.
     if wait:

@@ -239,6 +239,8 @@ class Shard:
             self._pipeline.model.assume(self._pipeline.assumed)
             self._pipeline.counts["rollbacks"] += actions.count("rollback")
             self._dirty = True
+        if "forget" in actions:  # The caches of shards that have moved away hold the value too.
+            self.config.remove_unused_caches()
 
     def _offsets(self) -> dict[Partition, int]:
         """The group's offsets, for lag tools only. Recovery trusts those in the state."""
