@@ -2,6 +2,7 @@
 
 import secrets
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -9,6 +10,7 @@ import numpy as np
 import zstandard
 
 from stream_svm.compiled.arrays import Bytes, Ints, Records
+from stream_svm.compiled.strings import ByteStrings
 from stream_svm.join.rows import LAYOUT, ROW, Rows, back_to_back
 from stream_svm.model.storage.forms import reading
 from stream_svm.model.storage.sections import Unknown
@@ -41,7 +43,31 @@ class Page(NamedTuple):
     new: Rows
     """Their payloads lie back to back."""
     changed: Ints
+    """The numbers of the rows in `changes`. If one occurs twice, the later change counts."""
     changes: Records
+
+    def continues(self, earlier: "Page") -> bool:
+        """Whether it is the next page, and no row between the two expired unwritten."""
+        end = earlier.first + len(earlier.new.rows)
+        return self.previous == earlier.place and self.first == end
+
+
+def join_pages(pages: Sequence[Page]) -> Page:
+    """One page with the effect of them all. Each must continue the one before it."""
+    if len(pages) == 1:
+        return pages[0]
+    new = Rows(
+        _concatenated([page.new.rows for page in pages]),
+        ByteStrings.gathered([page.new.payloads for page in pages]),
+    )
+    changed = np.concatenate([page.changed for page in pages])
+    changes = _concatenated([page.changes for page in pages])
+    return Page(pages[-1].place, pages[0].previous, pages[0].first, new, changed, changes)
+
+
+def _concatenated(parts: list[Records]) -> Records:
+    """`np.concatenate` would compare and copy the rows field by field."""
+    return np.frombuffer(bytearray().join(part.tobytes() for part in parts), ROW)
 
 
 class _Stored(msgspec.Struct, forbid_unknown_fields=True):
@@ -79,9 +105,11 @@ def decode_page(data: bytes) -> Page:
         stored = msgspec.msgpack.decode(data, type=_Stored)
         if stored.layout != _LAYOUT:
             raise Unknown("another layout")
-        columns = np.frombuffer(zstandard.decompress(stored.rows), np.uint8)
+        decompress = zstandard.ZstdDecompressor().decompress
+        columns = np.frombuffer(decompress(stored.rows), np.uint8)
         rows = _transposed(columns.reshape(ROW.itemsize, -1)).view(ROW)[:, 0]
-        new, changes = np.split(rows, [len(rows) - len(stored.changed)])
-        payloads = back_to_back(zstandard.decompress(stored.payloads), new)
+        count = len(rows) - len(stored.changed)
+        new, changes = rows[:count], rows[count:]
+        payloads = back_to_back(decompress(stored.payloads), new)
     changed = np.array(stored.changed, np.int64)
     return Page(stored.place, stored.previous, stored.first, Rows(new, payloads), changed, changes)

@@ -127,8 +127,8 @@ class Store:
     def apply(self, page: Page, offset: int) -> None:
         """Take in a page that begins at or before `end`. `offset` is the one just past it."""
         known, wanted = max(self.end - page.first, 0), page.changed >= self.oldest
-        self.update(page.changed[wanted], page.changes[wanted])
         self.append(Rows(page.new.rows[known:], page.new.payloads[known:]))
+        self.update(page.changed[wanted], page.changes[wanted])  # These may be among the new rows.
         self.place, self.offset = page.place, offset
 
     def clear(self, place: Place, first: int = 0) -> None:

@@ -56,6 +56,11 @@ def timed_messages(number):
     return sorted([(n, payment(n)) for n in ids] + labels, key=lambda pair: pair[0])
 
 
+def has_spilled(shard):
+    rows = shard.state.waiting.store
+    return not (rows.is_crowded or rows._frozen or shard.spiller.busy)
+
+
 class Site:
     """A log, and the daemons that run on it."""
 
@@ -82,7 +87,7 @@ class Site:
             self.send()
             daemon.wait_for("predictions_total", before + ROUND)
             runners = daemon.service.runners.values()
-            daemon.until(lambda: not any(r.shard.spiller.busy for r in runners))  # noqa: B023
+            daemon.until(lambda: all(has_spilled(r.shard) for r in runners))  # noqa: B023
         return daemon
 
     def labels_that(self, outcome):
@@ -186,6 +191,23 @@ def test_a_restart_reads_only_what_the_folder_lacks_and_a_rebuild_shows_progress
     assert with_folder < len(said)
     assert "of 2,000 waiting rows have been read" in said[-1]
     assert "of 2,000 waiting rows have been read" in caplog.text
+
+
+def test_a_rebuild_applies_a_slow_streams_small_pages_together(site, unbroken, monkeypatch):
+    monkeypatch.setattr(waiting, "PAGE_ROWS", 20)
+    site.feed(site.start(), 3).stop()
+    shutil.rmtree(site.folder)
+    sizes, apply = [], store.Store.apply
+
+    def watched(self, page, offset):
+        sizes.append(len(page.new.rows))
+        apply(self, page, offset)
+
+    monkeypatch.setattr(store.Store, "apply", watched)
+    site.feed(site.start(), 2)
+    assert sum(sizes) >= 2.5 * ROUND and len(sizes) < sum(sizes) / 200
+    assert site.scores() == unbroken
+    assert site.labels_that("joined") == site.labels
 
 
 def test_a_standby_keeps_a_folder_of_its_own_and_takes_over(site, unbroken):
@@ -307,7 +329,7 @@ def test_forget_reaches_the_cache_of_a_shard_that_has_moved_away(tmp_path, monke
         forget = Control(state_topic(site.log, NAMES).id, "forget", field="card", value="card-7!")
         assert wait_until_applied(site.log, NAMES, request(site.log, NAMES, forget), 30)
         (shard,) = (runner.shard for runner in first.service.runners.values())
-        first.until(lambda: not (shard.state.waiting.store.owes_purge(1) or shard.spiller.busy))
+        first.until(lambda: not shard.state.waiting.store.owes_purge(1) and has_spilled(shard))
     assert b"card-7!" not in (cached := cached_bytes(site))
     assert b"card-" in cached
 

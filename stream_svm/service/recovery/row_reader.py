@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 from stream_svm.errors import OffsetGone, Unavailable
-from stream_svm.join.pages import Page, Place, decode_page
+from stream_svm.join.pages import PAGE_ROWS, Page, Place, decode_page, join_pages
 from stream_svm.join.store import Store
 from stream_svm.join.waiting import Marks
 from stream_svm.log.interface import Log, Partition, Reader, records_of
@@ -65,12 +65,23 @@ class RowReader:
             if place.generation != marks.place.generation or place.number <= store.place.number:
                 continue
             if store.end == store.oldest >= page.first or page.previous == store.place:
-                store.apply(page, offset)
+                store.apply(*self._with_successors(page, offset, marks.place))
             elif self._rebuilding:
                 raise self._lacking(marks)
             else:
                 self._start_again(marks)
         return applied
+
+    def _with_successors(self, page: Page, offset: int, goal: Place) -> tuple[Page, int]:
+        """Joins the pages up to `goal`. A slow stream's are too small to apply one at a time."""
+        pages, rows = [page], len(page.new.rows)
+        while self._ahead and rows < PAGE_ROWS and page.place.number < goal.number:
+            if not self._ahead[0][0].continues(page):
+                break
+            page, offset = self._ahead.popleft()
+            pages.append(page)
+            rows += len(page.new.rows)
+        return join_pages(pages), offset
 
     def _poll(self, marks: Marks, timeout: float) -> None:
         if self._reader is None:
