@@ -37,6 +37,7 @@ from stream_svm.model.storage.index import ABSENT
 from stream_svm.model.storage.table import opaque
 
 _INDEX_CACHE_BYTES, _BLOCK_CACHE_BYTES = 56 << 20, 8 << 20
+_INFO_LOG_BYTES = 4 << 20
 _COMPRESSION = rocksdict.DBCompressionType.lz4()
 _ROWS_AT_ONCE, _ERASED_AT_ONCE = 1 << 13, 1 << 18
 _SORTED_RUNS = 6
@@ -257,6 +258,7 @@ def _options(cache_bytes: int, compression: rocksdict.DBCompressionType) -> rock
     options.set_compression_type(compression)
     options.set_max_open_files(256)
     options.set_keep_log_file_num(1)
+    options.set_max_log_file_size(_INFO_LOG_BYTES)
     return options
 
 
