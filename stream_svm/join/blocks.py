@@ -1,4 +1,4 @@
-"""A block is a run of rows as the disk keeps it: room for BLOCK_ROWS, and then their payloads."""
+"""A block is a run of rows on disk: the rows, padded to BLOCK_ROWS, and then their payloads."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ def block_starts(numbers: Ints, segment_starts: Ints) -> Ints:
 
 
 def make_blocks(new: Rows, firsts: Ints) -> Iterator[bytes]:
-    """One for each of these places among the rows."""
+    """Splits the rows into blocks. `firsts` has the position of each block's first row."""
     bounds, payloads = np.append(firsts, len(new.rows)), ByteStrings.gathered([new.payloads])
     heads, data = opaque(new.rows).tobytes(), payloads.data.data
     ends = np.append(payloads.starts, len(data))[bounds].tolist()
@@ -32,7 +32,7 @@ def make_blocks(new: Rows, firsts: Ints) -> Iterator[bytes]:
 
 
 def rows_in(blocks: list[bytes]) -> Records:
-    """BLOCK_ROWS of them for each block."""
+    """The rows of these blocks, padding included: BLOCK_ROWS for each block."""
     return np.frombuffer(b"".join([memoryview(block)[:_HEAD_BYTES] for block in blocks]), ROW)
 
 

@@ -28,7 +28,7 @@ _PAUSE_MS = 60_000
 """A shorter silence is only a gap between events. Letting it count would make the moment at which
 a row expires depend on when its neighbours were read."""
 
-_Hands = tuple[int, int, int, int, int]
+_State = tuple[int, int, int, int, int]
 """A clock's `reading`, `leap_start`, `leap_events`, `behind_start` and `behind_events`."""
 
 
@@ -53,7 +53,7 @@ class Clock(msgspec.Struct, forbid_unknown_fields=True):
     def follow(self, times: Ints, is_label: Flags, wait_ms: int) -> tuple[Ints, Ints]:
         """Takes in the next events. Returns their believed times, and the reading at each."""
         recent, believed, readings = np.array(self.recent), times.copy(), np.empty_like(times)
-        hands = (
+        state = (
             self.reading,
             self.leap_start,
             self.leap_events,
@@ -61,9 +61,9 @@ class Clock(msgspec.Struct, forbid_unknown_fields=True):
             self.behind_events,
         )
         limits = wait_ms, present_ms(), LONGEST_RUN
-        hands = _follow(hands, recent, believed, is_label, limits, readings)
+        state = _follow(state, recent, believed, is_label, limits, readings)
         self.reading, self.leap_start, self.leap_events, self.behind_start, self.behind_events = (
-            hands
+            state
         )
         self.recent = recent.tolist()
         if len(times):
@@ -85,14 +85,14 @@ class Clock(msgspec.Struct, forbid_unknown_fields=True):
 
 @entry_point
 def _follow(
-    hands: _Hands,
+    state: _State,
     recent: Ints,
     times: Ints,
     is_label: Flags,
     limits: tuple[int, int, int],
     readings: Ints,
-) -> _Hands:
-    reading, leap_start, leap_events, behind_start, behind_events = hands
+) -> _State:
+    reading, leap_start, leap_events, behind_start, behind_events = state
     wait, present, longest_run = limits
     for i, own in enumerate(times):
         if own == NO_TIME:

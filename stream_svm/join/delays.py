@@ -18,7 +18,7 @@ _UNSEEN = np.iinfo(np.uint64).max
 
 
 class Delays:
-    """It keeps a sample of the expired examples, to know their labels if those come after all.
+    """Keeps a sample of the expired examples, to recognise labels that come after the wait.
 
     The sample serves only advice, so it is not stored.
     """

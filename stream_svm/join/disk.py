@@ -41,7 +41,7 @@ _INFO_LOG_BYTES = 4 << 20
 _COMPRESSION = rocksdict.DBCompressionType.lz4()
 _ROWS_AT_ONCE, _ERASED_AT_ONCE = 1 << 13, 1 << 18
 _SORTED_RUNS = 6
-"""Each is searched for every new id. With fewer, they are merged more often."""
+"""Every new id is looked up in each sorted run. Fewer runs would need more compaction."""
 _SPARE_BYTES = 256 << 20
 """Left free for compactions, and for the rest of the machine."""
 
@@ -53,12 +53,12 @@ class CacheDamaged(Unavailable):
 class Contents(msgspec.Struct):
     oldest: int = 0
     end: int = 0
-    """It holds the rows from `oldest` up to here."""
+    """The cache holds the rows from `oldest` up to, but not including, this one."""
     starts: tuple[int, ...] = ()
-    """The first row of each segment that it still has."""
+    """The first row of each segment that is still on disk."""
     place: Place = msgspec.field(default_factory=Place)
     offset: int = 0
-    """The last page of the waiting topic that it holds, and an offset at or before the next."""
+    """`place` is the last page in the cache. The next page is at this offset or later."""
     purges: int = 0
     layout: str = LAYOUT
 
@@ -84,12 +84,12 @@ class Disk:
         try:
             (stored,) = self._get(self._index, [b"m"])
             with self._errors():
-                self._hold(Contents() if anew else _decode(stored or b""))
+                self._set_contents(Contents() if anew else _decode(stored or b""))
         except CacheDamaged:
             self.close()
             raise
 
-    def _hold(self, contents: Contents) -> None:
+    def _set_contents(self, contents: Contents) -> None:
         self._starts, self.contents = np.array(contents.starts, np.int64), contents
 
     def find(self, keys: Keys) -> Ints:
@@ -163,7 +163,7 @@ class Disk:
                 _new_ids(segment, new),
                 [(b"m", msgspec.msgpack.encode(contents))],
             )
-            self._hold(contents)
+            self._set_contents(contents)
             if oldest > old.oldest:
                 self._index.db.delete_range(*_up_to(b"c", oldest))
             if old.starts[:1] < contents.starts[:1]:
@@ -190,7 +190,7 @@ class Disk:
                 self._blocks.db.compact_range(names[0], names[-1] + b"\0")
 
     def _remove_ids(self, expired: range) -> None:
-        """If an id has a later row here, its earlier one is GONE and so leaves the id alone."""
+        """Delete expired rows' ids. A replaced row is GONE, so its successor keeps the id."""
         for start in expired[::_ERASED_AT_ONCE]:
             keys, _ = _latest_keys(self, range(start, min(start + _ERASED_AT_ONCE, expired.stop)))
             self._ingest(self._index, zip(_names(b"i", keys), repeat(None)))
@@ -278,7 +278,7 @@ def _decode(stored: bytes) -> Contents:
 
 
 def _runs(numbers: range) -> Iterator[Ints]:
-    """Each but the last ends where a block does."""
+    """Splits the numbers into runs. Each run but the last ends where a block does."""
     cuts = range(numbers.start - numbers.start % _ROWS_AT_ONCE, numbers.stop, _ROWS_AT_ONCE)
     for cut in cuts if numbers else ():
         yield np.arange(max(cut, numbers.start), min(cut + _ROWS_AT_ONCE, numbers.stop))
@@ -306,9 +306,8 @@ def _latest_keys(source: Segment | Disk, numbers: range) -> tuple[Keys, Ints]:
         found.append(np.c_[rows["key"], rows["key_high"], run.view(np.uint64)][is_alive(rows)])
     table = np.concatenate(found)
     table = table.take(table[:, 0].argsort(), axis=0)
-    if (
-        table[1:, 0] == table[:-1, 0]
-    ).any():  # Sorting by all three is far slower, and seldom needed.
+    # Sorting by all three columns is far slower, and is needed only if a first word repeats.
+    if (table[1:, 0] == table[:-1, 0]).any():
         table = table[np.lexsort(table.T[::-1])]
         table = table[np.append((table[1:, :2] != table[:-1, :2]).any(axis=1), True)]
     return table[:, :2], table[:, 2].astype(np.int64)

@@ -46,7 +46,7 @@ class Steps(NamedTuple):
 
 
 class _Round(NamedTuple):
-    """What `keep` needs of the last steps."""
+    """What `keep` needs to know about the steps that were last handed out."""
 
     desk: Desk
     numbers: Ints
@@ -58,7 +58,7 @@ class _Round(NamedTuple):
 
 
 class Join:
-    """Turns events into steps for the model, and stores who must wait. It calls nothing."""
+    """Turns events into steps, and stores the rows that must wait. The caller runs the model."""
 
     def __init__(
         self, waiting: Waiting, label_wait: LabelWait, labels_lost_before: int, counts: Counter[str]
@@ -70,7 +70,7 @@ class Join:
     def steps(
         self, events: Arrivals, data: bytes, readings: Ints, assumed: int, options: ModelOptions
     ) -> Iterator[Steps]:
-        """Call `keep` with each one's results, before asking for the next."""
+        """Run each `Steps` and pass its results to `keep`, before asking for the next."""
         settings = self._settings._replace(assumed=assumed)
         return self._steps(events, data, np.append(readings, NO_TIME), settings, options)
 
@@ -108,7 +108,7 @@ class Join:
     def _fetch(
         self, keys: Records, window: int, settings: Settings, options: ModelOptions
     ) -> tuple[Desk, Ints]:
-        """A desk with the oldest rows and those of these keys, and the numbers of all those."""
+        """Copies the oldest rows and these keys' rows to a `Desk`. Also returns their numbers."""
         waiting, marks = self._waiting, self._waiting.marks
         found = waiting.store.find(keys)
         found, stop = np.unique(found[found != ABSENT]), min(marks.oldest + window, marks.end)
@@ -162,7 +162,7 @@ class Join:
         return Steps(examples, steps["time"], steps["event"], keys), row_sources
 
     def keep(self, examples: Examples, scores: Scores) -> None:
-        """An example waits with what the model saved of it, and the features it was scored on."""
+        """Stores the steps' results. A new row keeps its prediction and its scored features."""
         desk, numbers, before, sources, multiclass = self._round
         waiting, late = self._waiting, examples.late
         assert late
@@ -185,7 +185,7 @@ def _waits(rows: Records, settings: Settings) -> Ints:
 
 
 def _class_scores(rows: Records, payloads: ByteStrings) -> Floats:
-    """Classes that were met after an example had no score for it."""
+    """Each row's saved score for each class. It is 0 for a class that appeared later."""
     known = np.arange(rows["scores"].max(initial=0)) < rows["scores"][:, None]
     sizes = rows["scores"].astype(np.int64) * CLASS_SCORE.itemsize
     scores = np.zeros(known.shape)

@@ -41,7 +41,7 @@ class Page(NamedTuple):
     first: int
     """The number of its first new row."""
     new: Rows
-    """Their payloads lie back to back."""
+    """The new rows, with their payloads back to back."""
     changed: Ints
     """The numbers of the rows in `changes`. If one occurs twice, the later change counts."""
     changes: Records
@@ -94,7 +94,7 @@ def encode_page(page: Page) -> bytes:
 
 
 def _transposed(columns: Bytes) -> Bytes:
-    """Through a padded copy: columns that are a power of two apart would share a cache set."""
+    """Transposes a padded copy, because columns a power of two apart would share a cache set."""
     padded = np.empty((len(columns), columns.shape[1] | 64), np.uint8)[:, : columns.shape[1]]
     padded[:] = columns
     return padded.T.copy()

@@ -63,17 +63,17 @@ class Settings(NamedTuple):
 
 
 class Desk(NamedTuple):
-    """All that the rules read and write, apart from the events."""
+    """The working copy of one batch: all that the rules read and write, apart from the events."""
 
     rows: Records
     """The oldest rows, then those that the events' ids have, and then room for new ones."""
     window: int
-    """How many of them follow on from the oldest."""
+    """How many of `rows`, from the first, are consecutive. Only these can expire."""
     by_key: Index
     dirty: Flags
     steps: Records
     delays: Ints
-    """From an example to its first label."""
+    """The milliseconds from an example to its first label, for each such label."""
     tally: Records
     settings: Settings
 
@@ -89,10 +89,10 @@ def decide(desk: Desk, events: Arrivals, clock: Ints, first: int) -> int:
             return i
         if i == len(events.times):
             break
-        time = max(events.times[i], clock[i])  # A straggler gets a whole wait too.
+        time = max(events.times[i], clock[i])  # A late event gets a whole wait too.
         at = desk.by_key.find(events.keys[i, 0])
         if at != ABSENT and desk.rows[at].kind >= EXAMPLE and _is_due(desk, desk.rows[at], time):
-            _end_wait(desk, at)  # The clock trails the events, but an id's wait ends on the dot.
+            _end_wait(desk, at)  # The clock lags, so this row goes by the event's own time.
         if at != ABSENT and desk.rows[at].kind < EXAMPLE:
             at = ABSENT
         if at != ABSENT and desk.rows[at].key_high != events.keys[i, 1]:
@@ -106,7 +106,7 @@ def decide(desk: Desk, events: Arrivals, clock: Ints, first: int) -> int:
 
 @compiled
 def _on_example(desk: Desk, events: Arrivals, i: int, earlier: int, time: int) -> None:
-    """It is scored at once, and taught whatever label it has or is assumed to have."""
+    """Score the example at once, and teach it its own label or the assumed one."""
     tally, settings = desk.tally[0], desk.settings
     holding, row = settings.assumed != UNLABELLED, _draft(desk, events, i, EXAMPLE, time)
     if earlier != ABSENT:
@@ -125,7 +125,7 @@ def _on_example(desk: Desk, events: Arrivals, i: int, earlier: int, time: int) -
 
 @compiled
 def _succeed(desk: Desk, at: int, heir: Any) -> None:
-    """An example finds a row with its id: a label that came first, or an earlier version."""
+    """Replace the row that has a new example's id: an early label, or an earlier version."""
     old, tally = desk.rows[at], desk.tally[0]
     inherits = old.has_label and (not heir.has_label or old.label_time > heir.label_time)
     if old.kind == EARLY_LABEL:
@@ -244,7 +244,7 @@ def _end_wait(desk: Desk, at: int) -> None:
 
 @compiled
 def _draft(desk: Desk, events: Arrivals, i: int, kind: int, time: int) -> Any:
-    """Fill in the row past the end, for this event."""
+    """Write the event into the first free row. It is stored only if `_keep_draft` follows."""
     row = desk.rows[desk.tally[0].end]
     row.key, row.key_high, row.kind = events.keys[i, 0], events.keys[i, 1], kind
     row.time, row.wait, row.partition = time, desk.settings.wait, events.partitions[i]

@@ -28,13 +28,13 @@ class Segment:
         self.changes: dict[int, bytes] = {}
         """The latest version of each row before `first` that has changed."""
         self._salt = np.uint64(secrets.randbits(64))
-        """So that no choice of ids crowds the index. No result depends on it."""
+        """Keeps chosen ids from colliding in the index. No result depends on the salt."""
         self._rows, self._places = _mapped(rows, ROW), _mapped(rows + 2, _PLACE)
         self._data, self._used = _mapped(data_bytes, np.uint8), 0
         self._by_key = Index.of(self._places, np.arange(0))
 
     def successor(self) -> "Segment":
-        """It has room for as much from the start, which spares the copies of growing."""
+        """The next segment, allocated at about this one's size so that it need not grow."""
         return Segment(self.end, (self.end - self.first) * 9 // 8, self._used * 9 // 8)
 
     def bytes_from(self, oldest: int) -> int:
@@ -65,7 +65,7 @@ class Segment:
         self.changes.update(zip(numbers[~own].tolist(), opaque(rows)[~own].tolist(), strict=True))
 
     def apply_changes(self, numbers: Ints, rows: Records) -> None:
-        """Bring the first of `rows`, which are earlier ones with these numbers, up to date."""
+        """Apply the changes to earlier rows. `numbers` are those of the first of `rows`."""
         for i, change in enumerate(map(self.changes.get, numbers.tolist()) if self.changes else ()):
             if change:
                 opaque(rows)[i] = change
@@ -103,7 +103,7 @@ class Segment:
 
 
 def _mapped(count: int, dtype: DTypeLike) -> Records:
-    """Zeros whose memory goes back to the system with them. The allocator would hold on to it."""
+    """A zeroed array in mapped memory, which, unlike the allocator's, returns to the system."""
     memory = mmap.mmap(-1, count * np.dtype(dtype).itemsize + 1, access=mmap.ACCESS_COPY)
     return np.frombuffer(memory, dtype, count)
 

@@ -51,7 +51,7 @@ class Store:
         contents = self._disk.contents if self._disk else Contents()
         self._active, self.oldest = Segment(contents.end), contents.oldest
         self.place, self.offset = contents.place, contents.offset
-        """The last page that it holds, and an offset at or before the next one."""
+        """The last page in the store, and an offset at or before the next page."""
         self._purges = contents.purges
 
     def _open_earlier(self, folder: Folder) -> None:
@@ -96,7 +96,7 @@ class Store:
         return rows
 
     def payloads(self, numbers: Ints) -> ByteStrings:
-        """They lie back to back, in a buffer of their own."""
+        """The rows' payloads, copied back to back into a new buffer."""
         parts = [(tier, numbers[part]) for tier, part in self._parts(numbers)]
         found = [tier.payloads(own) for tier, own in reversed(parts) if len(own)]
         return ByteStrings.gathered(found or [ByteStrings.nones(0)])
@@ -159,12 +159,10 @@ class Store:
             purging, self._purges = purges != self._purges, purges
             if purging:
                 self._folder.remove_unclaimed()
-            if self._active.bytes_from(self.oldest) > SEGMENT_BYTES or (purging and self._disk):
+            if self.is_crowded or (purging and self._disk):
                 contents = Contents(self.oldest, self.end, (), self.place, self.offset, purges)
-                self._frozen, self._active = (
-                    _Frozen(self._active, contents),
-                    self._active.successor(),
-                )
+                self._frozen = _Frozen(self._active, contents)
+                self._active = self._active.successor()
         return self._frozen is not None
 
     def spill(self) -> None:

@@ -42,6 +42,8 @@ class Search(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Marks(msgspec.Struct, forbid_unknown_fields=True):
+    """Which rows wait, and where the waiting topic holds them."""
+
     oldest: int = 0
     end: int = 0
     pending: int = 0
@@ -105,7 +107,7 @@ class Waiting:
         self._tally(after, 1)
 
     def expire(self, rows: Records) -> None:
-        """Drop these, which are the oldest."""
+        """Drop the oldest rows. `rows` are their contents."""
         self._tally(rows, -1)
         self.marks.oldest += len(rows)
         self.store.expire(self.marks.oldest)
@@ -150,7 +152,7 @@ class Waiting:
     # Forgetting.
 
     def forget(self, field: str, value: str, options: ModelOptions, next_offset: int) -> None:
-        """Drop the examples whose field has that value. Among many rows, `search` goes on."""
+        """Drop the examples with that value: at once if rows are few, or else in `search`."""
         self.marks.searches.append(Search(field, value, self.marks.oldest, self.marks.end))
         if self.marks.rows <= MOST_REWRITTEN:
             kept = list(self.in_order(options))
@@ -159,7 +161,7 @@ class Waiting:
                 self.add(rows)
 
     def search(self, options: ModelOptions) -> bool:
-        """Go a little further with what is being forgotten. Say whether that has just finished."""
+        """Search the next rows for a forgotten value. Return whether that search has ended."""
         if not (searches := self.marks.searches):
             return False
         start = max(searches[0].start, self.marks.oldest)
@@ -173,7 +175,7 @@ class Waiting:
         return finished
 
     def finish_searches(self, numbers: Ints, options: ModelOptions) -> None:
-        """Call it on rows that are about to be used, so that nothing forgotten is learned again."""
+        """Drop forgotten values from rows that are about to be used, so that none is learned."""
         for search in self.marks.searches:
             own = numbers[(search.start <= numbers) & (numbers < search.stop)]
             rows, payloads = self.store.read(own), self.store.payloads(own)

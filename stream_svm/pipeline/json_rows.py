@@ -1,5 +1,5 @@
-"""Writes columns as one JSON object a row. msgspec spells each value, and compiled code puts them
-in place, so that no row needs an object of its own."""
+"""Writes columns as one JSON object a row. msgspec encodes each value, and compiled code puts
+them in place, so that no row needs an object of its own."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -83,7 +83,7 @@ def _write(
 
 @compiled
 def _copy_line(text: Bytes, at: int, words: Bytes, start: int) -> tuple[int, int]:
-    """Returns where both go on."""
+    """Copies one line of `words` into `text`. Returns the next position in each."""
     size = 0
     while words[np.uint64(start + size)] != _NEWLINE:
         text[np.uint64(at + size)] = words[np.uint64(start + size)]

@@ -16,8 +16,8 @@ def find_miskeyed(
     found = []
     for own, key in zip(features, keys, strict=True):
         values = [lookup(own, name) for name in entities] if type(own) is dict else []
-        spelled = [str(value) for value in values if value is not None]
-        found.append(bool(spelled) and not (key and _may_be_among(key, spelled)))
+        texts = [str(value) for value in values if value is not None]
+        found.append(bool(texts) and not (key and _may_be_among(key, texts)))
     return found
 
 

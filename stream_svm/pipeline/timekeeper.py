@@ -11,7 +11,7 @@ import numpy as np
 from stream_svm.compiled.arrays import Ints
 from stream_svm.join.clock import DAY_MS, FAR_MS
 from stream_svm.join.waiting import Waiting
-from stream_svm.limits import NO_TIME
+from stream_svm.limits import LONGEST_WAIT_MS, NO_TIME
 from stream_svm.options import LabelWait
 from stream_svm.pipeline.events import Events
 from stream_svm.pipeline.timeline import NEVER
@@ -21,7 +21,6 @@ logger = logging.getLogger(__name__)
 WRONG_TIMES = "wrong_times:"
 """With an input's name, a key of the pipeline's counts."""
 _REPORT_SECONDS = 60.0
-_LONGEST_WAIT_MS = 2**60
 
 
 class Source(NamedTuple):
@@ -49,7 +48,7 @@ class Timekeeper:
         counts: Counter[str],
     ) -> None:
         self._waiting, self._sources, self._counts = waiting, sources, counts
-        self._wait_ms = min(label_wait.wait_ms, _LONGEST_WAIT_MS) if label_wait else DAY_MS
+        self._wait_ms = min(label_wait.wait_ms, LONGEST_WAIT_MS) if label_wait else DAY_MS
         self._runs_clock = runs_clock
         self._quiet_until: dict[tuple[int, int], float] = {}
         self._last_seen: dict[int, tuple[int, int]] = {}

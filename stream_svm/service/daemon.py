@@ -63,7 +63,7 @@ class Daemon:
         """Returns, with everything committed, once `stop` is set."""
         try:
             self.start(stop)
-            gc.freeze()  # What the imports made need never be looked through again.
+            gc.freeze()  # Later collections need not scan the objects made at start-up.
             while not stop.is_set():
                 if self.tick():
                     self.priority.give_way()
@@ -265,7 +265,7 @@ class Daemon:
 
     @contextmanager
     def _reading(self) -> Iterator[ShardState | None]:
-        """That state, kept still while the caller reads it."""
+        """The same state as `_state`, locked while the caller reads it."""
         if shard := self._first_shard():
             with shard.lock:
                 yield shard.state

@@ -1,4 +1,4 @@
-"""Which records a topic takes."""
+"""The limits that an output topic puts on records: their size, and whether they need a key."""
 
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ class OutputLimits(NamedTuple):
 
 
 def output_limits(log: Log, config: Config, guess: RecordLimits) -> OutputLimits:
-    """The guess stands for whatever the cluster does not tell."""
+    """`guess` supplies any setting that the cluster does not report."""
 
     def limits(topic: str) -> RecordLimits:
         told = config_if_allowed(log, topic)

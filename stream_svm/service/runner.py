@@ -1,4 +1,4 @@
-"""This process's hold on one shard: taking it over, running it, and starting again on failure."""
+"""Runs one shard in this process: takes it over, commits its work, and restarts it on failure."""
 
 import logging
 import threading
@@ -165,7 +165,7 @@ class ShardRunner:
             logger.warning("Shard %d starts again from its last commit: %s", self.number, error)
 
     def release(self, deadline: float) -> None:
-        """Commits what it can by the deadline, and lets go. The next owner redoes the rest."""
+        """Commits what it can by the deadline, and stops. The next owner redoes the rest."""
         try:
             if self.shard:
                 self._finish_commit(deadline)
@@ -179,7 +179,7 @@ class ShardRunner:
             self._abandon()
 
     def _abandon(self) -> None:
-        """Lets go without waiting: in an outage, even closing a client takes seconds."""
+        """Drops the shard without waiting: in an outage, even closing a client takes seconds."""
         shard, commit, takeover = self.shard, self._commit, self._takeover
         self.shard = self._commit = self._takeover = None
         if shard:  # At once, so that the next takeover finds its folder free.

@@ -1,4 +1,4 @@
-"""Reads a model's topics as an onlooker, without fencing the daemon."""
+"""Reads a model's topics without fencing the daemon."""
 
 import time
 from collections.abc import Generator, Iterator
@@ -46,7 +46,7 @@ def read_to_end(
 def refuse_newer_format(log: Log, partition: Partition) -> None:
     """Raises Fatal if a later version made the last commit. It reads little, and fences nobody.
 
-    It does not wait out a transaction that stays open, since no live writer is behind that.
+    It does not wait for a transaction that stays open, because that one's writer is dead.
     """
     span, back = log.span(partition), _TAIL_OFFSETS
     start = span.end

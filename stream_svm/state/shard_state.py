@@ -66,9 +66,9 @@ class Head(msgspec.Struct, forbid_unknown_fields=True):
     exchange: dict[int, int] = msgspec.field(default_factory=dict)
     """The next offset to read of each other shard's changes."""
     epoch: int = 0
-    """The offset just past the last rollback or forgetting. Changes from before it are void."""
+    """The offset just past the last rollback or `forget`. Changes from before it are dropped."""
     obeyed: int = 0
-    """The offset just past the last control record obeyed, if that is after `epoch`."""
+    """The offset just past the last control record applied, if that is after `epoch`."""
     paused: bool = False
     snapshots_owed: int = 0
     """Two new snapshots let a trim remove all that the state held before them."""
@@ -149,7 +149,7 @@ class ShardState:
         return self.model.checkpoint.journal_seconds > _MOST_JOURNAL_SECONDS
 
     def snapshot(self) -> Iterator[bytes]:
-        """The records of the whole state as of now. Another thread may draw them later."""
+        """The records of the whole state as of now. Another thread may iterate over them."""
         self.model.checkpoint.journal_seconds = 0.0
         # The model is encoded in place, which saves a copy of it.
         encoder, first = msgspec.msgpack.Encoder(), bytearray()

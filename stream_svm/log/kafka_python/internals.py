@@ -75,7 +75,7 @@ def _write_response(response: Any, data: memoryview) -> None:
 
 
 def _read_response(response: Any, size: int | None = None) -> bytes | memoryview:
-    """Its own copies them twice more. The body, which is read as all the rest, needs no copy."""
+    """The client's own method copies the bytes twice more. The body needs no copy."""
     view = memoryview(response)[response.tell() :][:size]
     response.seek(response.tell() + len(view))
     return view if size is None else bytes(view)

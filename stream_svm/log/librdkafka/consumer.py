@@ -36,9 +36,8 @@ REQUIRED = {
     "isolation.level": "read_committed",
 }
 
-MEMBER_TUNING = {
-    "topic.metadata.refresh.interval.ms": 5000
-}  # How soon new partitions are assigned.
+# This decides how soon new partitions are assigned.
+MEMBER_TUNING = {"topic.metadata.refresh.interval.ms": 5000}
 
 UNREADABLE = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 

@@ -51,7 +51,7 @@ def scratch_folder(state_dir: Path | None) -> Folder | None:
 def attach_rows(
     reader: StateReader, state: ShardState, stack: ExitStack, cancelled: threading.Event
 ) -> None:
-    """Their cache is deleted when the stack closes."""
+    """Reads the state's waiting rows into a cache that is deleted when the stack closes."""
     reader.attach_rows(state.waiting, cancelled)
     stack.callback(state.waiting.store.close)
     if len(state.waiting):

@@ -25,10 +25,8 @@ def deal(
 
     No state names these pages yet, so nothing changes until the caller stores the new marks.
     """
-    new, latest = (
-        [Waiting() for _ in range(shards)],
-        max(old, key=lambda s: s.waiting.clock.reading),
-    )
+    new = [Waiting() for _ in range(shards)]
+    latest = max(old, key=lambda state: state.waiting.clock.reading)
     partitions = [Partition(names.waiting, number) for number in range(shards)]
     for waiting in new:
         waiting.clock = copy(latest.waiting.clock)
@@ -64,7 +62,7 @@ def _write(log: Log, writer: Writer, new: list[Waiting], partitions: list[Partit
 
 
 def _merged(sources: list[Iterator[Rows]]) -> Iterator[Rows]:
-    """Each source is about in order of time, and keeps its own order."""
+    """Merges sources that are roughly in order of time. Each source's rows keep their order."""
     heads: dict[int, Rows] = {}
     while True:
         for number, source in enumerate(sources):

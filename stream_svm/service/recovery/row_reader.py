@@ -102,7 +102,7 @@ class RowReader:
                 self._ahead.append((decode_page(part), record.offset + 1))
 
     def _lacking(self, marks: Marks) -> Unavailable:
-        """A standby whose state is stale meets this too, and gets past it by reading on."""
+        """Starts again, and returns the error. A standby with stale marks recovers by retrying."""
         self._start_again(marks)
         return Unavailable(
             f"{self._partition.topic} lacks some of shard {self._partition.number}'s waiting "
@@ -118,7 +118,7 @@ class RowReader:
                 logger.info("Shard %d: %s", self._partition.number, self.progress)
 
     def close(self) -> None:
-        """It can go on afterwards. The store stays open."""
+        """Closes the reader, which the next `follow` opens again. The store stays open."""
         if self._reader:
             self._reader.close()
         self._reader, self._assembler, self._ahead = None, Assembler(), deque()

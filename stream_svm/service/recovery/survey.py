@@ -1,4 +1,4 @@
-"""What the ends of the input partitions say of time, when a model starts to read them.
+"""Checks the times at both ends of each input partition, when a model starts to read it.
 
 Two things cannot be told from the next records alone: that a partition's producer has been months
 off all along, and that a label topic has lost its oldest labels.

@@ -1,4 +1,4 @@
-"""Start, failover and recovery are this one path."""
+"""Takes a shard over. A start, a failover and a recovery from an error all use this path."""
 
 import logging
 import secrets
@@ -111,8 +111,8 @@ def _restore_waiting(
         state_reader.attach_rows(waiting, cancelled)
         waiting.next_offset = log.span(state_reader.waiting).end
     elif waiting.format2 or waiting.marks.rows:
-        held = waiting.marks.end > 0
-        waiting.restart(log.span(state_reader.waiting).end if held else 0)
+        has_pages = waiting.marks.end > 0  # Otherwise the waiting topic may not exist.
+        waiting.restart(log.span(state_reader.waiting).end if has_pages else 0)
         config.remove_unused_caches()
     if waiting.format2 and len(waiting):
         state.head.snapshots_owed = 2  # So that a trim removes the rows from the state topic.

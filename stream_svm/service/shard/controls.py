@@ -1,4 +1,4 @@
-"""A shard's end of the control records. How far it has applied them is committed with its state."""
+"""Applies control records to a shard. Its offset in them is committed with the shard's state."""
 
 import logging
 import time
@@ -42,7 +42,7 @@ class Controls:
                 head.epoch, head.archived_step, head.archived_at = head.obeyed, -1, 0.0
             logger.info("Shard %d did the %s, at step %d.", head.shard, control.action, model.step)
         if self._state.waiting.search(model.options):
-            head.snapshots_owed = 2  # The search has named the value in the state until now.
+            head.snapshots_owed = 2  # Older state records hold the value that was searched for.
         return [control.action for control, _ in pending]
 
     def _roll_back(self, control: Control) -> None:

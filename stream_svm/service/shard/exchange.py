@@ -26,7 +26,7 @@ class Changes(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Exchange:
-    """One shard's end. Its place in the exchange topic is committed with the rest of its state."""
+    """Publishes and merges for one shard. Its offsets are committed with the shard's state."""
 
     def __init__(self, names: Names, lineage: str, state: ShardState) -> None:
         self._topic, self._lineage, self._state = names.exchange, lineage, state

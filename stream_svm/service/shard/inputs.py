@@ -106,7 +106,7 @@ class _Source:
         self._fitting = min(BATCH_BYTES * events.length // int(events.sizes.sum()), BATCH_EVENTS)
 
     def pause_the_full(self, most: int, crowded: bool) -> None:
-        """A pause wastes a fetch, so it waits for a crowd, and lasts until half has been merged."""
+        """A pause wastes a fetch, so a queue is paused only if `crowded`, until half is merged."""
         paused = {
             partition
             for partition in (self.queues if crowded else self._paused)
@@ -171,7 +171,7 @@ class Inputs:
         return all(self._log.span(p).end <= at for p, at in self.positions().items())
 
     def silent(self) -> bool:
-        """A cheap look: whether all was read at the last poll, and nothing has come since."""
+        """A cheap check that all was read at the last poll, and that nothing has come since."""
         if not self.caught_up:
             return False
         for source in self._sources:

@@ -31,7 +31,7 @@ class StateWriter:
         """The waiting partition's end as last asked for, which was between two transactions."""
         self._ask_at, self._end_is_stale = 0.0, False
         self.snapshot: Instalments | None = None
-        """One that has been begun, and goes on with each commit."""
+        """The unfinished snapshot, if any. Each commit writes another instalment of it."""
 
     @property
     def snapshot_due(self) -> bool:
