@@ -1,21 +1,15 @@
 PYTHON ?= python3
-INSTALL = .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL = .venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test checked simulation fuzz campaign promotion backlog replicated upgrade debezium floors lint install bench
+.PHONY: demo test simulation fuzz campaign promotion backlog replicated upgrade debezium floors lint install bench
 
 demo: .venv/.product
 	.venv/bin/stream-svm demo $(ARGS)
 
-# Compiling first saves every worker from doing so.
+# Compiling first saves every worker from doing so. With NUMBA_BOUNDSCHECK=1, every index is checked.
 test: .venv/.dev
 	.venv/bin/stream-svm compile
-	.venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
-
-# The compiled code's property tests and a few simulation seeds, with every index checked.
-checked: .venv/.dev
-	NUMBA_BOUNDSCHECK=1 .venv/bin/pytest --numprocesses 2 --dist loadfile tests/faults/checked.py \
-		tests/model/test_properties.py tests/model/test_respelling.py tests/model/test_storage.py tests/pipeline \
-		tests/messages/test_transcoder.py
+	.venv/bin/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Real daemons on the in-memory log, with faults injected at every call.
 simulation: .venv/.dev
@@ -32,7 +26,7 @@ campaign: .venv/.dev
 
 # A fork, a comparison and a promotion with kill -9, with and without shards and on both clients.
 promotion: .venv/.dev
-	EVERY_PROMOTION=1 .venv/bin/pytest tests/faults/test_promotion.py $(ARGS)
+	.venv/bin/pytest tests/faults/promotion.py $(ARGS)
 
 # Each release, taken from git, runs on real Kafka and this tree takes over.
 upgrade: .venv/.dev

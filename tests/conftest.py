@@ -1,5 +1,6 @@
 """Fixtures for every layer. Under pytest-xdist each worker has brokers of its own."""
 
+import gc
 import logging
 import uuid
 
@@ -8,6 +9,11 @@ import pytest
 from stream_svm.broker import Broker
 from tests.support.kafka import require_kafka
 from tests.support.kafka_secure import running_secure_broker
+
+
+def pytest_collection_finish():
+    """Spares every later collection of garbage the objects that all the imports made."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""`run --promote`, on the in-memory log. tests/faults/test_promotion.py has real Kafka."""
+"""`run --promote`, on the in-memory log. tests/faults/promotion.py has real Kafka."""
 
 import pytest
 

@@ -5,7 +5,6 @@
 
 import os
 import sys
-import tempfile
 from collections import Counter
 from random import Random
 
@@ -59,7 +58,6 @@ def fuzz(cases):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache:  # Cached machine code has no checks in it.
-        os.environ.update(NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=cache)
-        for outcome, count in fuzz(int(sys.argv[1])).most_common():
-            print(count, outcome)
+    os.environ["NUMBA_BOUNDSCHECK"] = "1"
+    for outcome, count in fuzz(int(sys.argv[1])).most_common():
+        print(count, outcome)

@@ -1,4 +1,4 @@
-"""The compiled JSON reader gives the bytes that msgspec would. `make checked` checks each index."""
+"""The compiled JSON reader gives the bytes that msgspec would."""
 
 import json
 from random import Random

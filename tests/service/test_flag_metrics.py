@@ -48,7 +48,7 @@ def test_they_describe_what_was_published_across_a_change_of_option():
 def test_amounts_and_reviews_are_counted_across_a_restart(shards):
     log, counted = MemoryLog(), Counter()
     log.create_topic("events", 2, {})
-    options = ModelOptions(flag_rate=0.2, flag_by="amount", review_rate=0.1, reasons=1)
+    options = ModelOptions(flag_rate=0.2, flag_by="amount", review_rate=0.2, reasons=1)
     for part in STREAM[:300], STREAM[300:]:
         send(log, "events", part)
         daemon = Threaded(log, "flags", ["events"], options=options, shards=shards)

@@ -1,7 +1,6 @@
-"""A challenger's whole life on real Kafka, under load, with kill -9 during its promotion."""
+"""`make promotion`: a challenger's life on real Kafka, with kill -9 during its promotion."""
 
 import json
-import os
 from contextlib import ExitStack
 
 import numpy as np
@@ -18,9 +17,6 @@ from tests.support.topics import published
 
 WAIT = LabelWait(wait_ms=3_600_000)
 OLD, NEW = ModelOptions(ignore=("x",)), ModelOptions(threshold=0.5)
-CASES = [(2, "librdkafka")]
-if os.environ.get("EVERY_PROMOTION"):  # `make promotion`
-    CASES += [(1, "librdkafka"), (1, "kafka-python"), (2, "kafka-python")]
 
 
 def kill_at(line, daemons):
@@ -30,7 +26,8 @@ def kill_at(line, daemons):
     return [daemon for daemon in daemons if daemon is not victim]
 
 
-@pytest.mark.parametrize(("shards", "client"), CASES)
+@pytest.mark.parametrize("client", ["librdkafka", "kafka-python"])
+@pytest.mark.parametrize("shards", [1, 2])
 def test_promotion_under_load(shards, client, log, name, cluster, start, tmp_path):
     """One shard on one partition is deterministic, and its challenger may run throughout."""
     inputs, other = [f"{name}-events", f"{name}-labels"][:shards], f"{name}-next"
