@@ -1,5 +1,6 @@
 PYTHON ?= python3
-INSTALL = .venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+# An editable install has no use for the hook that compiles, or for the packages that it needs.
+INSTALL = HATCH_BUILD_NO_HOOKS=true .venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
 .PHONY: demo test simulation fuzz campaign promotion backlog replicated upgrade debezium floors lint install bench
 

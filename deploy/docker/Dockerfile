@@ -3,6 +3,8 @@ FROM python:3.11.13-slim-bookworm AS base
 
 FROM base AS build
 COPY . /src
+# The wheel needs no machine code of its own, because all of it is compiled below.
+ENV HATCH_BUILD_NO_HOOKS=true
 RUN python -m venv /opt/stream-svm \
     && /opt/stream-svm/bin/pip install --no-cache-dir --constraint /src/constraints.txt '/src[all]'
 
