@@ -64,11 +64,11 @@ def together(calls):
 
 
 def eventually(condition, seconds=30):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+    """The first true value of `condition()`. Asking costs CPU, so a long wait asks less often."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still not so after {seconds} s"
-        time.sleep(0.01)
+        assert (waited := time.monotonic() - began) < seconds, f"still not so after {seconds} s"
+        time.sleep(min(0.01 + waited / 10, 0.15))
     return value
 
 
