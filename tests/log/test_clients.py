@@ -4,6 +4,7 @@ import gc
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, suppress
 
@@ -44,6 +45,30 @@ def test_both_spell_topic_ids_alike(log, other, name):
         if set(topic.id) & set("-_"):
             return
     pytest.fail("no id had a - or a _")
+
+
+def test_a_commit_fails_when_librdkafka_ignores_its_time_limit(broker, name, keep, monkeypatch):
+    """It can, once the group's coordinator has left the cluster: librdkafka's issue 5456."""
+    released, closed = threading.Event(), []
+
+    class Deaf(Producer):
+        def send_offsets_to_transaction(self, *_):
+            released.wait(60)
+
+        def close(self):
+            closed.append(self)
+
+    log = keep(connect(broker.address, "librdkafka", {"transaction.timeout.ms": "3000"}))
+    log.create_topic(name, 1, {})
+    with monkeypatch.context() as patch:
+        patch.setattr("stream_svm.log.librdkafka.producer.Producer", Deaf)
+        with closing(log.writer(name, name)) as stuck, pytest.raises(Unavailable, match="in time"):
+            stuck.commit([Outgoing(name, [b"lost"])], {Partition(name, 0): 1})
+    assert not closed
+    patient = keep(connect(broker.address, "librdkafka", {}))
+    keep(patient.writer(name, name)).commit([Outgoing(name, [b"kept"])], {})
+    released.set()
+    assert [record.value for record in read_topic(log, name)] == [b"kept"]
 
 
 def test_both_share_one_group_and_the_first_is_served_first(log, other, name, keep):

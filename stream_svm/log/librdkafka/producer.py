@@ -15,6 +15,7 @@ from stream_svm.log.cluster import (
     BUFFER_BYTES,
     CLOSE_SECONDS,
     ELECTION_SECONDS,
+    call_with_timeout,
     close_promptly,
 )
 from stream_svm.log.failures import commit_action
@@ -46,6 +47,8 @@ class LibrdkafkaWriter:
         self._timeout_seconds = seconds(settings, "transaction.timeout.ms")
         self._undelivered: deque[Message] = deque(maxlen=1)
         self._in_transaction = False
+        self._stuck = False
+        """Whether a call never returned. The producer cannot be closed under it."""
         required = self._required() | {"batch.size": batch_bytes}
         self._producer = make(Producer, settings, tuning=TUNING, required=required)
         if transactional_id:
@@ -70,7 +73,8 @@ class LibrdkafkaWriter:
             raise translate(self._root_cause(exception.args[0]), action) from exception
 
     def close(self) -> None:
-        close_promptly(self._release)
+        if not self._stuck:
+            close_promptly(self._release)
 
     def _required(self) -> dict[str, object]:
         required: dict[str, object] = {"enable.idempotence": True, "partitioner": "murmur2_random"}
@@ -105,15 +109,22 @@ class LibrdkafkaWriter:
 
     def _end_transaction(self, offsets: Mapping[Partition, int]) -> None:
         if offsets and self._group:
-            # librdkafka waits for a dead group coordinator rather than look for its successor.
-            # Giving up sooner lets a new writer find it.
-            self._producer.send_offsets_to_transaction(
-                [TopicPartition(*partition, offset) for partition, offset in offsets.items()],
-                _group_metadata(self._group),
-                self._timeout_seconds / 3,
-            )
+            self._send_offsets(self._group, offsets)
         self._producer.commit_transaction(self._timeout_seconds)
         self._in_transaction = False
+
+    def _send_offsets(self, group: str, offsets: Mapping[Partition, int]) -> None:
+        """Gives up early, so that a new writer can find a dead group coordinator's successor.
+
+        librdkafka does not look for it, and may wait for ever despite its own time limit.
+        """
+        positions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        send, limit = self._producer.send_offsets_to_transaction, self._timeout_seconds / 3
+        try:
+            call_with_timeout(2 * limit, lambda: send(positions, _group_metadata(group), limit))
+        except TimeoutError:
+            self._stuck = True
+            raise Unavailable(f"the coordinator of group {group} did not answer in time") from None
 
     def _flush(self) -> None:
         while self._producer.flush(0.1):
