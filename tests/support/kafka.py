@@ -67,7 +67,8 @@ def eventually(condition, seconds=30):
     """The first true value of `condition()`. Asking costs CPU, so a long wait asks less often."""
     began = time.monotonic()
     while not (value := condition()):
-        assert (waited := time.monotonic() - began) < seconds, f"still not so after {seconds} s"
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still not so after {seconds} s"
         time.sleep(min(0.01 + waited / 10, 0.15))
     return value
 
