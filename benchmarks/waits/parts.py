@@ -75,6 +75,7 @@ def _go_on(rig: Rig, daemon: Daemon, waiting: int) -> Figures:
     yield f"{live}: a prediction's median wait, s", number(median(waits))
     yield f"{live}: its longest wait, s", number(waits.max())
     yield f"{live}: written to Kafka ÷ the payments", number(ratio)
+    time.sleep(1)  # The metrics count a commit a moment after Kafka shows it.
     joined = daemon.metric("late_labels_total", outcome="joined")
     yield "Labels joined", _all_of(int(joined), rig.stream.chargebacks)
     yield "Peak memory, MB", number(daemon.peak_mb())
