@@ -1,6 +1,7 @@
 PYTHON ?= python3
 # An editable install has no use for the hook that compiles, or for the packages that it needs.
-INSTALL = HATCH_BUILD_NO_HOOKS=true .venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+export HATCH_BUILD_NO_HOOKS = true
+INSTALL = .venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
 .PHONY: demo test simulation fuzz campaign promotion backlog replicated upgrade debezium floors lint install bench
 
