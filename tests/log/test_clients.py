@@ -164,7 +164,7 @@ def test_javas_producer_is_read_and_javas_consumer_reads_commits(broker, name, k
 
 
 def test_javas_consumer_reads_every_part_of_many_batches(log, broker, name, keep):
-    log.create_topic(name, 1, {})
+    log.create_topic(name, 1, {"retention.ms": "-1"})  # Or Kafka deletes records this old.
     numbers = range(3000)
     keys = [b"key-%d" % n if n % 7 else None for n in numbers]
     values = [b"v" * (n % 1500) if n % 11 else None for n in numbers]
