@@ -11,6 +11,7 @@ from itertools import chain, pairwise
 from struct import Struct
 from typing import NamedTuple
 
+import numpy as np
 import zstandard
 
 from stream_svm.errors import Fatal
@@ -23,8 +24,10 @@ CHUNK_BYTES = 440_000
 _MAGIC = b"SSVM"
 _HEADER = Struct("<4sHBBQI")
 """Magic, format, kind, ending, sequence number, and the chunk's number within its frame."""
-_COMPRESSED = 0x80
-"""Added to the kind if the chunk's body is in Zstandard."""
+_COMPRESSED, _SHUFFLED = 0x80, 0x40
+"""Added to the kind if the chunk's body is in Zstandard, and if it was shuffled before that."""
+_SHUFFLE_WIDTH = 128
+"""The bytes in an entity's record. A shuffle brings each field's values together."""
 _CHECKSUM = Struct("<I")
 _BODY = _HEADER.size + _CHECKSUM.size
 
@@ -67,17 +70,33 @@ class Damaged(Fatal):
 def encode_frame(
     kind: Kind, sequence: int, parts: Iterable[bytes | bytearray], compress: bool = False
 ) -> Iterator[bytes]:
-    number, flags = 0, _COMPRESSED * compress
+    number = 0
     for part, following in pairwise(chain(parts, [b""])):
         for start in range(0, len(part), CHUNK_BYTES):
             ending = Ending.NOTHING
             if start + CHUNK_BYTES >= len(part):
                 ending = Ending.PART if following else Ending.FRAME
+            piece = memoryview(part)[start : start + CHUNK_BYTES]
+            flags, body = _compressed(piece) if compress else (0, piece)
             header = _HEADER.pack(_MAGIC, FORMAT, kind | flags, ending, sequence, number)
-            body = memoryview(part)[start : start + CHUNK_BYTES]
-            body = memoryview(zstandard.compress(body, 1)) if compress else body
             yield b"".join([header, _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header))), body])
             number += 1
+
+
+def _compressed(piece: memoryview) -> tuple[int, memoryview]:
+    """Its flags and its body. A shuffle helps with records and harms text, so both are tried."""
+    plain = zstandard.compress(piece, 1)
+    shuffled = zstandard.compress(_transposed(piece, (-1, _SHUFFLE_WIDTH)), 1)
+    if len(shuffled) < len(plain):
+        return _COMPRESSED | _SHUFFLED, memoryview(shuffled)
+    return _COMPRESSED, memoryview(plain)
+
+
+def _transposed(data: memoryview, shape: tuple[int, int]) -> memoryview:
+    """Transposes the bytes as a matrix of that shape. Those that are left over stay at the end."""
+    end = len(data) - len(data) % _SHUFFLE_WIDTH
+    matrix = np.frombuffer(data[:end], np.uint8).reshape(shape)
+    return memoryview(matrix.T.tobytes() + data[end:])
 
 
 def decode_chunk(record: Record) -> Chunk:
@@ -94,7 +113,9 @@ def decode_chunk(record: Record) -> Chunk:
     if checksum != zlib.crc32(value[_BODY:], zlib.crc32(value[: _HEADER.size])):
         raise Damaged(record, "the checksum is wrong")
     body = memoryview(zstandard.decompress(value[_BODY:])) if kind & _COMPRESSED else value[_BODY:]
-    return Chunk(kind & ~_COMPRESSED, ending, sequence, number, body)
+    if kind & _SHUFFLED:
+        body = _transposed(body, (_SHUFFLE_WIDTH, -1))
+    return Chunk(kind & ~(_COMPRESSED | _SHUFFLED), ending, sequence, number, body)
 
 
 class Assembler:

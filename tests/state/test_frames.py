@@ -1,10 +1,13 @@
 """The state log's format: what it carries, and what damage it notices."""
 
+import numpy as np
 import pytest
+import zstandard
 
 from stream_svm.errors import Fatal
 from stream_svm.log.interface import Record
 from stream_svm.model import Model
+from stream_svm.model.entities.table import ENTITY
 from stream_svm.model.storage.forms import FORMAT
 from stream_svm.options import LabelWait, ModelOptions
 from stream_svm.pipeline.pipeline import Pipeline
@@ -34,6 +37,25 @@ def restore(log):
     follower = Follower()
     follower.feed(Record("s", 0, n, 0, None, v, None) for n, v in enumerate(values))
     return follower.restored("s")
+
+
+def compressed_size(part):
+    """Checks that the part comes back whole."""
+    values = list(frames.encode_frame(frames.Kind.DELTA, 1, [part], compress=True))
+    chunks = [frames.decode_chunk(Record("s", 0, 0, 0, None, value, None)) for value in values]
+    assert {chunk.kind for chunk in chunks} == {frames.Kind.DELTA}
+    assert b"".join(chunk.body for chunk in chunks) == part
+    return sum(len(value) - 24 for value in values)
+
+
+@pytest.mark.parametrize("extra", [0, 1, 127])
+def test_a_shuffle_shrinks_entities_and_is_left_out_for_text(extra):
+    random, entities = np.random.default_rng(0), np.zeros(5000, ENTITY)
+    entities["visit"], entities["count"] = np.arange(5000), 1 + random.random((5000, 3))
+    records = bytes(extra) + entities.tobytes()
+    assert compressed_size(records) < 0.85 * len(zstandard.compress(records, 1))
+    text = " ".join(random.choice(["some", "words", "recur", "irregularly"], extra**2 + 1)).encode()
+    assert compressed_size(text) == len(zstandard.compress(text, 1))
 
 
 def test_deltas_and_snapshots_both_give_the_state(written):

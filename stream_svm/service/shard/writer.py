@@ -35,9 +35,8 @@ class StateWriter:
 
     @property
     def snapshot_due(self) -> bool:
-        """Deltas have reached twice the state's size, which bounds what a restore reads."""
-        gap = max(2 * self._ledger.snapshot_bytes, SMALLEST_SNAPSHOT_GAP)
-        return self._ledger.delta_bytes > gap
+        """Deltas have passed twice the state's size, which bounds what a restore reads."""
+        return self._ledger.delta_bytes > SMALLEST_SNAPSHOT_GAP + 2 * self._ledger.snapshot_bytes
 
     @property
     def trims(self) -> dict[Partition, int]:
