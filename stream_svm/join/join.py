@@ -16,6 +16,7 @@ from stream_svm.join.rows import (
     CLASS_SCORE,
     ROW,
     Rows,
+    concatenated,
     feature_starts,
     follow_settings,
     is_alive,
@@ -174,8 +175,7 @@ class Join:
 
         new, steps = rows[fetched : tally.end], sources[fetched : tally.end]
         waiting.add(Rows(new, _payloads(new, steps, examples, scores, multiclass)))
-        expired = opaque(before[: tally.head]), opaque(rows[fetched : tally.head])
-        waiting.expire(np.concatenate(expired).view(ROW))
+        waiting.expire(concatenated([before[: tally.head], rows[fetched : tally.head]]))
         self._counts.update({k: int(tally[k]) for k in LABEL_OUTCOMES + EXAMPLE_OUTCOMES})
         self.delays.watch(desk.delays[: tally.delays], new, rows[: tally.head])
 

@@ -11,7 +11,7 @@ import zstandard
 
 from stream_svm.compiled.arrays import Bytes, Ints, Records
 from stream_svm.compiled.strings import ByteStrings
-from stream_svm.join.rows import LAYOUT, ROW, Rows, back_to_back
+from stream_svm.join.rows import LAYOUT, ROW, Rows, back_to_back, concatenated
 from stream_svm.model.storage.forms import reading
 from stream_svm.model.storage.sections import Unknown
 
@@ -57,17 +57,12 @@ def join_pages(pages: Sequence[Page]) -> Page:
     if len(pages) == 1:
         return pages[0]
     new = Rows(
-        _concatenated([page.new.rows for page in pages]),
+        concatenated(page.new.rows for page in pages),
         ByteStrings.gathered([page.new.payloads for page in pages]),
     )
     changed = np.concatenate([page.changed for page in pages])
-    changes = _concatenated([page.changes for page in pages])
+    changes = concatenated(page.changes for page in pages)
     return Page(pages[-1].place, pages[0].previous, pages[0].first, new, changed, changes)
-
-
-def _concatenated(parts: list[Records]) -> Records:
-    """`np.concatenate` would compare and copy the rows field by field."""
-    return np.frombuffer(bytearray().join(part.tobytes() for part in parts), ROW)
 
 
 class _Stored(msgspec.Struct, forbid_unknown_fields=True):

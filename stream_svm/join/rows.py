@@ -3,6 +3,7 @@
 Rows are numbered in the order of their arrival, and leave in that order.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,11 @@ LAYOUT = repr((ROW.descr, SAVED.descr))
 class Rows(NamedTuple):
     rows: Records
     payloads: ByteStrings
+
+
+def concatenated(parts: Iterable[Records]) -> Records:
+    """`np.concatenate` would compare and copy the rows field by field."""
+    return np.frombuffer(bytearray().join(part.tobytes() for part in parts), ROW)
 
 
 def saved_in(rows: Records) -> Records:

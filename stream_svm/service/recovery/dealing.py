@@ -6,11 +6,10 @@ from copy import copy
 import numpy as np
 
 from stream_svm.compiled.strings import ByteStrings
-from stream_svm.join.rows import ROW, Rows
+from stream_svm.join.rows import Rows, concatenated
 from stream_svm.join.store import Store
 from stream_svm.join.waiting import Waiting
 from stream_svm.log.interface import Log, Partition, Writer
-from stream_svm.model.storage.table import opaque
 from stream_svm.service.shard.writer import pages_to
 from stream_svm.state.names import Names
 from stream_svm.state.shard_state import ShardState
@@ -74,9 +73,9 @@ def _merged(sources: list[Iterator[Rows]]) -> Iterator[Rows]:
         horizon, taken = min(each[-1] for each in times.values()), []
         for number, own in times.items():
             (rows_, payloads), count = heads.pop(number), int(own.searchsorted(horizon, "right"))
-            taken.append((opaque(rows_[:count]), payloads[:count], own[:count]))
+            taken.append((rows_[:count], payloads[:count], own[:count]))
             if count < len(own):
                 heads[number] = Rows(rows_[count:], payloads[count:])
         parts, strings, keys = zip(*taken, strict=True)
         order = np.argsort(np.concatenate(keys), kind="stable")
-        yield Rows(np.concatenate(parts)[order].view(ROW), ByteStrings.gathered(strings)[order])
+        yield Rows(concatenated(parts).take(order), ByteStrings.gathered(strings)[order])
