@@ -44,7 +44,7 @@ def reshard(log: Log, names: Names, shards: int, state_dir: Path | None = None) 
         for state, waiting in zip(new, deal(log, names, writers[0], old, shards), strict=False):
             state.waiting = waiting
         _require_stopped(log, names)
-        unneeded = _ends_of_removed_shards(log, names, shards, count)
+        unneeded = _unneeded_ends(log, names, shards, count)
         write_shards(log, names, writers[0], new)
     for partition, end in unneeded.items():
         try:
@@ -54,16 +54,16 @@ def reshard(log: Log, names: Names, shards: int, state_dir: Path | None = None) 
     return new[0]
 
 
-def _ends_of_removed_shards(
-    log: Log, names: Names, shards: int, old_shards: int
-) -> dict[Partition, int]:
-    """No daemon will trim these partitions again, and `forget` would never reach them."""
-    waiting = log.topic(names.waiting)
-    removed = [Partition(names.state, n) for n in range(shards, old_shards)]
-    removed += [
-        Partition(names.waiting, n) for n in range(shards, waiting.partitions if waiting else 0)
-    ]
-    return {partition: log.span(partition).end for partition in removed}
+def _unneeded_ends(log: Log, names: Names, shards: int, old_shards: int) -> dict[Partition, int]:
+    """The ends of the removed shards' partitions, and of the changes, which have all been merged.
+
+    No daemon may trim these again, and then `forget` would never reach them.
+    """
+    unneeded = [Partition(names.state, n) for n in range(shards, old_shards)]
+    for name, first in (names.waiting, shards), (names.exchange, 0):
+        if topic := log.topic(name):
+            unneeded += [Partition(name, n) for n in range(first, topic.partitions)]
+    return {partition: log.span(partition).end for partition in unneeded}
 
 
 def _require_stopped(log: Log, names: Names) -> None:
