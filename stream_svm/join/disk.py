@@ -37,7 +37,7 @@ from stream_svm.model.storage.index import ABSENT
 from stream_svm.model.storage.table import opaque
 
 _INDEX_CACHE_BYTES, _BLOCK_CACHE_BYTES = 56 << 20, 8 << 20
-_INFO_LOG_BYTES = 4 << 20
+_INFO_LOG_BYTES, _MOST_OPEN_FILES = 4 << 20, 256
 _COMPRESSION = rocksdict.DBCompressionType.lz4()
 _ROWS_AT_ONCE, _ERASED_AT_ONCE = 1 << 13, 1 << 18
 _SORTED_RUNS = 6
@@ -85,7 +85,7 @@ class Disk:
             (stored,) = self._get(self._index, [b"m"])
             with self._errors():
                 self._set_contents(Contents() if anew else _decode(stored or b""))
-        except CacheDamaged:
+        except Unavailable:
             self.close()
             raise
 
@@ -218,14 +218,19 @@ class Disk:
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
-        """rocksdict raises a bare Exception for everything."""
+        """rocksdict raises a bare Exception for nearly everything."""
         try:
             yield
         except Exception as error:
-            if type(error) is not Exception and not isinstance(error, msgspec.DecodeError):
-                raise
+            if "Too many open files" in str(error):
+                raise Unavailable(
+                    f"The cache in {self.folder} needs {_MOST_OPEN_FILES} open files, and this "
+                    "process may open no more. Raise its limit, as with `ulimit -n`."
+                ) from error
             if "No space left" in str(error) or "Disk quota" in str(error):
                 raise OSError(errno.ENOSPC, "No space left on device") from error
+            if type(error) is not Exception and not isinstance(error, msgspec.DecodeError):
+                raise
             raise self._damaged(error) from error
 
     def _damaged(self, cause: object) -> CacheDamaged:
@@ -256,7 +261,7 @@ def _options(cache_bytes: int, compression: rocksdict.DBCompressionType) -> rock
     options.create_missing_column_families(True)
     options.set_block_based_table_factory(tables)
     options.set_compression_type(compression)
-    options.set_max_open_files(256)
+    options.set_max_open_files(_MOST_OPEN_FILES)
     options.set_keep_log_file_num(1)
     options.set_max_log_file_size(_INFO_LOG_BYTES)
     return options

@@ -61,6 +61,9 @@ class Store:
         except (CacheDamaged, OSError) as error:
             logger.warning("%s", error)
             folder.empty()
+        except Unavailable:
+            folder.release()
+            raise
 
     @property
     def end(self) -> int:
@@ -183,7 +186,7 @@ class Store:
     def _close_disk(self) -> None:
         disk, self._disk, self._frozen = self._disk, None, None
         if disk:
-            with suppress(CacheDamaged, OSError):
+            with suppress(Unavailable, OSError):
                 disk.close()
 
     def close(self) -> None:

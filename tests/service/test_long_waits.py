@@ -4,6 +4,8 @@ import json
 import random
 import shutil
 import stat
+import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -27,6 +29,7 @@ from stream_svm.state.frames import decode_chunk
 from stream_svm.state.names import Names
 from stream_svm.state.reading import peek_state, read_to_end, state_topic
 from tests.support import streams
+from tests.support.kafka import read_topic
 from tests.support.stored import waiting_bytes
 from tests.support.threaded import Threaded
 from tests.support.topics import published, send
@@ -242,6 +245,28 @@ def test_a_full_disk_holds_the_input_up_and_says_why(site, unbroken, monkeypatch
     assert site.scores() == unbroken
 
 
+OPEN_WITH_NO_DESCRIPTORS = """
+import pathlib, resource, sys
+from stream_svm.join.folder import shard_folder
+from stream_svm.join.store import Store
+
+folder = shard_folder(pathlib.Path(sys.argv[1]), "m", 0)
+folder.claim()
+resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
+try:
+    Store(folder)
+except Exception as error:
+    print(error)
+"""
+
+
+def test_a_lack_of_file_descriptors_is_named_and_not_taken_for_damage(site):
+    site.feed(site.start(), 2).stop()
+    command = [sys.executable, "-c", OPEN_WITH_NO_DESCRIPTORS, site.folder]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "ulimit -n" in done.stdout and "rebuilt" not in done.stderr
+
+
 def test_only_its_owner_can_enter_the_cache_whose_size_is_exported(site):
     daemon = site.feed(site.start(), 2)
     (folder,) = site.folder.iterdir()
@@ -298,7 +323,9 @@ def test_a_shard_that_a_reshard_removes_leaves_no_rows_behind(tmp_path):
     with closing(Site(tmp_path / "state", partitions=2)) as site:
         site.feed(site.start(shards=2), 2).stop()
         assert list(site.folder.glob("m.1/*/*.sst"))
+        assert read_topic(site.log, NAMES.exchange)
         reshard(site.log, NAMES, 1, site.folder)
+        assert not read_topic(site.log, NAMES.exchange)
         assert not list(read_to_end(site.log, Partition(NAMES.waiting, 1)))
         assert not any(b"card-7!" in each for each in frames_of(site, Partition(NAMES.state, 1)))
         assert peek_state(site.log, NAMES, 1).head.shards == 1

@@ -1,6 +1,7 @@
 """The command on real Kafka, with nothing going wrong but the input."""
 
 import json
+import resource
 
 import pytest
 
@@ -81,6 +82,16 @@ def test_kafkas_own_console_tools_write_examples_and_read_predictions(broker, na
     )
     ids = [json.loads(line)["id"] for line in output.splitlines() if line.startswith(b"{")]
     assert ids == [f"e{number}" for number in range(20)]
+
+
+def test_the_daemon_may_open_as_many_files_as_the_system_allows(events, start):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard - 1, hard))
+    try:
+        daemon = start("--input", events)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    assert resource.prlimit(daemon.ready().child.pid, resource.RLIMIT_NOFILE) == (hard, hard)
 
 
 def test_a_missing_topic_and_a_wrong_address_are_named(broker, name):
