@@ -1,5 +1,7 @@
 """The state log's format: what it carries, and what damage it notices."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import zstandard
@@ -54,7 +56,7 @@ def test_a_shuffle_shrinks_entities_and_is_left_out_for_text(extra):
     entities["visit"], entities["count"] = np.arange(5000), 1 + random.random((5000, 3))
     records = bytes(extra) + entities.tobytes()
     assert compressed_size(records) < 0.85 * len(zstandard.compress(records, 1))
-    text = " ".join(random.choice(["some", "words", "recur", "irregularly"], extra**2 + 1)).encode()
+    text = Path(__file__).read_bytes() + bytes(extra)
     assert compressed_size(text) == len(zstandard.compress(text, 1))
 
 
