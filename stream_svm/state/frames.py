@@ -86,10 +86,10 @@ def encode_frame(
 def _compressed(piece: memoryview) -> tuple[int, memoryview]:
     """Its flags and its body. A piece that a shuffle does not halve may be better without."""
     shuffled = zstandard.compress(_transposed(piece, (-1, _SHUFFLE_WIDTH)), 1)
-    if 2 * len(shuffled) > len(piece) and len(plain := zstandard.compress(piece, 1)) <= len(
-        shuffled
-    ):
-        return _COMPRESSED, memoryview(plain)
+    if 2 * len(shuffled) > len(piece):
+        plain = zstandard.compress(piece, 1)
+        if len(plain) <= len(shuffled):
+            return _COMPRESSED, memoryview(plain)
     return _COMPRESSED | _SHUFFLED, memoryview(shuffled)
 
 
