@@ -6,8 +6,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.children import ROOT, STREAM_SVM, Daemon
 from benchmarks.cluster import Cluster
@@ -20,9 +21,10 @@ from stream_svm.log.settings import DEFAULTS
 Figures = Iterator[tuple[str, str]]
 
 _NAME = "waits"
-_STEADY_PAYMENTS, _COMPILING_PAYMENTS = 1_000_000, 20_000
-_LIVE_RATE, _LIVE_SECONDS = 10_000, 30
-"""Enough for three spills and a snapshot."""
+_TURN_PAYMENTS, _COMPILING_PAYMENTS = 250_000, 20_000
+_GROWTH = "CPU a payment ÷ that with a tenth as many waiting"
+_LIVE_RATE, _LIVE_SECONDS = 10_000, 60
+"""Enough for six spills and two snapshots."""
 _SESSION = f"with its session timeout of {int(DEFAULTS['session.timeout.ms']) / 1000:g} s"
 _SHORT_WAITING, _SHORT_PAYMENTS, _SHORT_ROUNDS = 20_000, 300_000, 4
 
@@ -34,7 +36,8 @@ def daemon(cluster: Cluster, waiting: int, folder: Path) -> Figures:
         compiling.ready().stop()
     with rig.start(f"--state-dir={own}") as first:
         yield from _fill(rig, first.ready(), waiting, own)
-        yield from _go_on(rig, first, waiting)
+        yield from _take_turns(rig, first, waiting, folder / "tenth")
+        yield from _go_on(rig, first)
     began = time.monotonic()
     with rig.start(f"--state-dir={own}") as restarted:
         restarted.ready()
@@ -65,10 +68,26 @@ def _fill(rig: Rig, daemon: Daemon, waiting: int, folder: Path) -> Figures:
     yield "Kept on local disk for a payment, bytes", number(_size_of(folder) / waiting)
 
 
-def _go_on(rig: Rig, daemon: Daemon, waiting: int) -> Figures:
-    """From here on, a payment leaves for each that comes."""
-    cpu = rig.backlog(daemon, min(waiting, _STEADY_PAYMENTS))
-    yield "CPU a payment once as many expire, µs", number(cpu)
+def _take_turns(rig: Rig, daemon: Daemon, waiting: int, folder: Path) -> Figures:
+    """From here on, a payment leaves for each that comes.
+
+    A machine's speed drifts, so a daemon with a tenth as many waiting takes turns with this one.
+    CPU is counted between the turns too, since compactions go on then.
+    """
+    small = Rig(rig.cluster, "tenth", Stream(waiting // 10), FRAUD_OPTIONS)
+    turns = max(waiting // 6 // _TURN_PAYMENTS, 4)
+    with small.start(f"--state-dir={folder}") as peer:
+        small.backlog(peer.ready(), waiting // 10)
+        began = daemon.cpu_seconds(), peer.cpu_seconds()
+        for _ in range(turns):
+            rig.backlog(daemon, _TURN_PAYMENTS)
+            small.backlog(peer, _TURN_PAYMENTS)
+        ours, theirs = daemon.cpu_seconds() - began[0], peer.cpu_seconds() - began[1]
+    yield "CPU a payment once as many expire, µs", number(ours / (turns * _TURN_PAYMENTS) * 1e6)
+    yield _GROWTH, number(ours / theirs)
+
+
+def _go_on(rig: Rig, daemon: Daemon) -> Figures:
     written, before, live = _watch(rig), rig.stream.payment_bytes, f"At {_LIVE_RATE:,} a second"
     waits = rig.live(daemon, _LIVE_RATE, _LIVE_SECONDS)
     ratio = sum(written.total().values()) / (rig.stream.payment_bytes - before)
@@ -108,24 +127,35 @@ def _take_over(active: Daemon, standby: Daemon) -> str:
 
 
 def replay(_: Cluster, waiting: int, folder: Path) -> Figures:
-    _replay(Stream(_COMPILING_PAYMENTS), _COMPILING_PAYMENTS, folder)
-    summary, cpu_seconds, peak_mb = _replay(stream := Stream(waiting), waiting, folder)
-    if _size_of(folder / "replay"):
+    """A file of a tenth the size is replayed again and again meanwhile, on the other core."""
+    tiny = _replay_command(Stream(_COMPILING_PAYMENTS), _COMPILING_PAYMENTS, folder / "tiny")
+    tenth = _replay_command(Stream(waiting // 10), waiting // 10, folder / "tenth")
+    whole = _replay_command(stream := Stream(waiting), waiting, folder / "whole")
+    _run(tiny)
+    start_up, tenths = _run(tiny)[1], []
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(_run, whole)
+        while not (tenths and running.done()):
+            tenths.append(_run(tenth)[1] - start_up)
+    summary, cpu_seconds, peak_mb = running.result()
+    if _size_of(folder / "whole" / "cache"):
         raise Failed("replay left its cache behind.")
     joined = stream.chargebacks - json.loads(summary)["unmatched_labels"]
     yield "`replay`: labels joined", _all_of(joined, stream.chargebacks)
     yield "`replay`: CPU a payment, µs", number(cpu_seconds / waiting * 1e6)
+    yield f"`replay`: {_GROWTH}", number((cpu_seconds - start_up) / (10 * mean(tenths)))
     yield "`replay`: peak memory, MB", number(peak_mb)
 
 
-def _replay(stream: Stream, count: int, folder: Path) -> tuple[bytes, float, float]:
+def _replay_command(stream: Stream, count: int, folder: Path) -> list[object]:
+    folder.mkdir()
     payments, chargebacks = folder / "payments.jsonl", folder / "chargebacks.jsonl"
     with payments.open("wb") as first, chargebacks.open("wb") as second:
         for paid, charged_back in stream.take(count):
             first.write(paid.lines())
             second.write(charged_back.lines())
     inputs = [payments, "--label-input", chargebacks, *FRAUD_OPTIONS]
-    return _run([*STREAM_SVM, "replay", *inputs, "--json", "--state-dir", folder / "replay"])
+    return [*STREAM_SVM, "replay", *inputs, "--json", "--state-dir", folder / "cache"]
 
 
 def _run(command: list[object]) -> tuple[bytes, float, float]:
