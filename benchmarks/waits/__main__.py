@@ -15,7 +15,7 @@ _LONG = {"daemon": parts.daemon, "replay": parts.replay}
 
 
 @click.command()
-@click.argument("millions", nargs=-1, type=click.FloatRange(0.05), required=True)
+@click.argument("millions", nargs=-1, type=click.FloatRange(0.5), required=True)
 @click.option("--only", type=click.Choice([*_LONG, "short"]), multiple=True, help="May repeat.")
 @click.option(
     "--release",

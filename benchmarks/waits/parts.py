@@ -136,14 +136,15 @@ def replay(_: Cluster, waiting: int, folder: Path) -> Figures:
     with ThreadPoolExecutor() as pool:
         running = pool.submit(_run, whole)
         while not (tenths and running.done()):
-            tenths.append(_run(tenth)[1] - start_up)
+            tenths.append((_run(tenth)[1] - start_up) / (waiting // 10 - _COMPILING_PAYMENTS))
     summary, cpu_seconds, peak_mb = running.result()
     if _size_of(folder / "whole" / "cache"):
         raise Failed("replay left its cache behind.")
     joined = stream.chargebacks - json.loads(summary)["unmatched_labels"]
     yield "`replay`: labels joined", _all_of(joined, stream.chargebacks)
     yield "`replay`: CPU a payment, µs", number(cpu_seconds / waiting * 1e6)
-    yield f"`replay`: {_GROWTH}", number((cpu_seconds - start_up) / (10 * mean(tenths)))
+    each = (cpu_seconds - start_up) / (waiting - _COMPILING_PAYMENTS)
+    yield f"`replay`: {_GROWTH}", number(each / mean(tenths))
     yield "`replay`: peak memory, MB", number(peak_mb)
 
 
