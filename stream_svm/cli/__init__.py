@@ -8,6 +8,7 @@ import click
 from stream_svm import __version__
 from stream_svm.cli.local import broker, compile_all, demo
 from stream_svm.cli.model import model
+from stream_svm.cli.process import raise_open_file_limit
 from stream_svm.cli.produce import produce
 from stream_svm.cli.replay import replay
 from stream_svm.cli.run import run
@@ -36,6 +37,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="stream-svm")
 def main() -> None:
     """A linear SVM that learns from a Kafka topic, exactly once, with no tuning."""
+    raise_open_file_limit()
     # Batches make many short-lived objects and no cycles, and no matrix is big enough for threads.
     gc.set_threshold(200_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

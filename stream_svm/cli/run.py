@@ -9,13 +9,7 @@ import click
 
 from stream_svm.cli import kinds, labels, options
 from stream_svm.cli.config import F, setting
-from stream_svm.cli.process import (
-    exit_soon,
-    interrupt_on_sigterm,
-    raise_open_file_limit,
-    start_logging,
-    stop_on_signals,
-)
+from stream_svm.cli.process import exit_soon, interrupt_on_sigterm, start_logging, stop_on_signals
 from stream_svm.errors import BadUsage, StreamSVMError
 
 if TYPE_CHECKING:
@@ -88,7 +82,6 @@ def _serve(given: options.Given) -> None:
     from stream_svm.service.metrics import Metrics
     from stream_svm.web.server import serving, url
 
-    raise_open_file_limit()
     config = _config(given)
     with closing(options.connect(given)) as log:
         metrics = Metrics(config.names.model, given["client"])

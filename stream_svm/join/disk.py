@@ -50,6 +50,10 @@ class CacheDamaged(Unavailable):
     """The cache cannot be read. It is deleted, and rebuilt from Kafka."""
 
 
+class DiskUnusable(Unavailable):
+    """The folder is full, or its files cannot be opened or written. Nothing has been lost."""
+
+
 class Contents(msgspec.Struct):
     oldest: int = 0
     end: int = 0
@@ -223,7 +227,7 @@ class Disk:
             yield
         except Exception as error:
             if "Too many open files" in str(error):
-                raise Unavailable(
+                raise DiskUnusable(
                     f"The cache in {self.folder} needs {_MOST_OPEN_FILES} open files, and this "
                     "process may open no more. Raise its limit, as with `ulimit -n`."
                 ) from error

@@ -15,7 +15,7 @@ import numpy as np
 from stream_svm.compiled.arrays import Ints, Records
 from stream_svm.compiled.strings import ByteStrings
 from stream_svm.errors import Unavailable
-from stream_svm.join.disk import CacheDamaged, Contents, Disk
+from stream_svm.join.disk import CacheDamaged, Contents, Disk, DiskUnusable
 from stream_svm.join.folder import Folder
 from stream_svm.join.keys import Keys
 from stream_svm.join.pages import Page, Place
@@ -27,10 +27,6 @@ from stream_svm.model.storage.table import opaque
 logger = logging.getLogger(__name__)
 
 SEGMENT_BYTES = 32 << 20
-
-
-class DiskUnusable(Unavailable):
-    """The folder is full, or cannot be written to. Nothing has been lost."""
 
 
 class _Frozen(NamedTuple):
@@ -61,7 +57,7 @@ class Store:
         except (CacheDamaged, OSError) as error:
             logger.warning("%s", error)
             folder.empty()
-        except Unavailable:
+        except DiskUnusable:
             folder.release()
             raise
 

@@ -267,6 +267,18 @@ def test_a_lack_of_file_descriptors_is_named_and_not_taken_for_damage(site):
     assert "ulimit -n" in done.stdout and "rebuilt" not in done.stderr
 
 
+def test_a_standby_that_lacks_file_descriptors_is_not_ready_and_says_why(site, monkeypatch):
+    def refuse(*_):
+        raise Exception("IO error: While open a file for random read: Too many open files")
+
+    site.feed(site.start(), 1)
+    with monkeypatch.context() as lacking:
+        lacking.setattr(rocksdict, "Rdict", refuse)
+        standby = site.start()
+        standby.until(lambda: "ulimit -n" in (standby.service.not_ready() or ""))
+    standby.ready()
+
+
 def test_only_its_owner_can_enter_the_cache_whose_size_is_exported(site):
     daemon = site.feed(site.start(), 2)
     (folder,) = site.folder.iterdir()

@@ -60,6 +60,11 @@ def test_a_shuffle_shrinks_entities_and_is_left_out_for_text(extra):
     assert compressed_size(text) == len(zstandard.compress(text, 1))
 
 
+@pytest.mark.parametrize("size", [1, 127, 128, 129])
+def test_a_tiny_piece_is_no_larger_for_the_shuffle(size):
+    assert compressed_size(bytes(size)) == len(zstandard.compress(bytes(size), 1))
+
+
 def test_deltas_and_snapshots_both_give_the_state(written):
     state, log = written
     expected = list(state.snapshot())

@@ -5,9 +5,9 @@ import threading
 import time
 
 from stream_svm.errors import OffsetGone, Unavailable
-from stream_svm.join.disk import CacheDamaged
+from stream_svm.join.disk import CacheDamaged, DiskUnusable
 from stream_svm.join.folder import Folder
-from stream_svm.join.store import DiskUnusable, Store
+from stream_svm.join.store import Store
 from stream_svm.join.waiting import Waiting
 from stream_svm.log.interface import EARLIEST, Log, Partition, Reader, records_of
 from stream_svm.service.recovery.row_reader import RowReader
@@ -64,8 +64,8 @@ class StateReader:
         return more or len(records) == RECORDS_PER_POLL
 
     def _follow_rows(self, waiting: Waiting, timeout: float = 0.0) -> bool:
-        self._rows = self._rows or RowReader(self._log, self.waiting, Store(self._folder))
         try:
+            self._rows = self._rows or RowReader(self._log, self.waiting, Store(self._folder))
             more, self.problem = self._rows.follow(waiting.marks, timeout), None
             return more
         except (DiskUnusable, CacheDamaged) as error:

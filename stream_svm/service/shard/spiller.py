@@ -4,7 +4,8 @@ import logging
 import time
 from concurrent.futures import Executor, Future
 
-from stream_svm.join.store import DiskUnusable, Store
+from stream_svm.join.disk import DiskUnusable
+from stream_svm.join.store import Store
 
 logger = logging.getLogger(__name__)
 
